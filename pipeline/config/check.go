@@ -1,0 +1,253 @@
+package config
+
+import (
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+// This file checks the keys of each section against each other.
+
+func (c *Config) finish(s section) {
+	if c.Version > 1 {
+		s.reject("version", "version %d needs a newer fixarch: this one reads version 1", c.Version)
+	}
+	if !s.has("mirror") {
+		s.reject("mirror", `the file needs "mirror": host[/prefix], or oci:DIR for a folder`)
+	}
+	if s.has("images") && len(c.Images) == 0 && len(s.problems) == 0 {
+		s.reject("images", "images lists no image")
+	}
+	if c.Signing != nil && c.Signing.isZero() {
+		c.Signing = nil
+	}
+	hosts := map[string]bool{}
+	for _, r := range c.Registries {
+		if hosts[r.Host] && r.Host != "" {
+			s.reject("registries", "the host %s is listed twice: merge its entries", r.Host)
+		}
+		hosts[r.Host] = true
+	}
+	for i := range c.Images {
+		if image := &c.Images[i]; image.Platforms.Required == nil && !image.Platforms.Others && !image.Verbatim() {
+			image.Platforms = c.Platforms
+		}
+	}
+	if len(s.problems) == 0 {
+		_, s.problems = c.targets(nil)
+	}
+}
+
+// Verbatim reports whether the image is published unchanged whatever is found:
+// a digest with no tag, or strategy copy.
+func (i *Image) Verbatim() bool {
+	return i.Strategy == Copy || i.Source.Digest != "" && i.Source.Tag == ""
+}
+
+func (i *Image) finish(s section) {
+	i.Line = s.line
+	if i.Strategy == "" {
+		i.Strategy = Auto
+	}
+	if i.Source != (Reference{}) {
+		i.checkSource(s)
+	}
+	for n, name := range i.Names {
+		i.Names[n] = strings.Trim(name, "/")
+		if err := checkName(i.Names[n]); err != nil {
+			s.reject("names", "names: %v", err)
+		}
+	}
+	if i.Strategy == Rebuild && !s.has("recipe") {
+		s.reject("strategy", "strategy rebuild needs a recipe")
+	}
+	for _, key := range []string{"env", "platforms", "platform-tags"} {
+		if s.has(key) && i.Verbatim() {
+			s.reject(key, "%s would change an image that is copied unchanged (strategy copy, or a digest with no tag): remove one of the two", key)
+		}
+	}
+	if i.Verbatim() && i.Strategy != Auto && i.Strategy != Copy {
+		s.reject("strategy", "a digest with no tag is copied unchanged: add a tag to the source, or remove strategy")
+	}
+}
+
+func (i *Image) checkSource(s section) {
+	source := &i.Source
+	if source.Host == "" && source.Repository == "" && s.has("tags") {
+		source.Repository, source.Tag = source.Tag, ""
+	}
+	switch {
+	case s.has("tags") && (source.Tag != "" || source.Digest != ""):
+		s.reject("tags", "source has a tag or digest already: remove it, or remove tags")
+	case s.has("platform-tags") && source.Digest != "":
+		s.reject("platform-tags", "one digest cannot pin several tags: put a digest on each reference in platform-tags")
+	case source.Host != "" && source.Tag == "" && source.Digest == "" && !s.has("tags"):
+		s.reject("source", "%s has no tag: add one, or list them under tags", source)
+	case source.Host == "" && !s.has("names"):
+		s.reject("source", "a source on disk needs names, such as `names: app:1.0`")
+	}
+}
+
+func (t *Tags) finish(s section) {
+	if _, err := semver.NewConstraint(t.Semver); t.Semver != "" && err != nil {
+		s.reject("semver", "semver: %q is not a version range: write it like \">=1.11 <2\"", t.Semver)
+	}
+	for key, patterns := range map[string][]string{"match": t.Match, "exclude": t.Exclude} {
+		for _, pattern := range patterns {
+			if _, err := regexp.Compile(pattern); err != nil {
+				s.reject(key, "%s takes regular expressions, such as 'v1\\..*': %v", key, err)
+			}
+		}
+	}
+	if len(s.lines) == 0 {
+		s.reject("", "tags needs semver, match, exclude or latest")
+	}
+}
+
+func (r *Recipe) finish(s section) {
+	kind, foreign := "a built-in recipe", []string{"context", "dockerfile", "target", "args"}
+	switch {
+	case !s.has("name"):
+		kind, foreign = "a recipe with a context", []string{"from", "releases", "source", "base", "toolchain"}
+		if !s.has("context") {
+			s.reject("", "recipe needs a name (etcd, coredns or pause), or a context for a Dockerfile of your own")
+			return
+		}
+	case r.Name == "pause":
+		kind, foreign = "the pause recipe, which builds from source", append(foreign, "releases")
+		if r.From == "release" {
+			s.reject("from", "pause has no release archives: remove from")
+		}
+	}
+	for _, key := range foreign {
+		if s.has(key) {
+			s.reject(key, "%s does not apply to %s", key, kind)
+		}
+	}
+	r.Releases = strings.TrimRight(r.Releases, "/")
+	s.checkURL("releases", r.Releases)
+	r.Source, r.Context = s.pathOrURL(r.Source), s.pathOrURL(r.Context)
+	if r.Dockerfile != "" && !filepath.IsLocal(r.Dockerfile) {
+		s.reject("dockerfile", "dockerfile is a path inside the context, such as build/Dockerfile")
+	}
+	for key, image := range map[string]*string{"base": &r.Base, "toolchain": &r.Toolchain} {
+		if *image == "" || key == "base" && *image == "scratch" {
+			continue
+		}
+		ref, err := ParseReference(*image)
+		if err != nil {
+			s.reject(key, "%s: %v", key, err)
+		}
+		ref.Layout, ref.Archive = s.path(ref.Layout), s.path(ref.Archive)
+		*image = ref.String()
+	}
+}
+
+func (a *Allowance) finish(s section) {
+	if _, err := oneOf(string(a.Code), finding.Codes()); a.Code != "" && err != nil {
+		s.reject("code", "code: %v", err)
+	}
+	if slices.Contains([]finding.Code{
+		finding.UnsupportedFormat, finding.LimitExceeded, finding.MissingContent, finding.UntrustedSource,
+		finding.RunFailed, finding.MissingTag, finding.MovedTag, finding.MissingSignature,
+	}, a.Code) {
+		s.reject("code", "%s cannot be accepted: it means that the image could not be checked or is not whole", a.Code)
+	}
+	if !doublestar.ValidatePattern(a.Path) {
+		s.reject("path", "path: %q is not a glob: write it like /usr/bin/box*", a.Path)
+	}
+}
+
+// Accepts reports whether the allowance covers a finding.
+func (a Allowance) Accepts(f finding.Finding) bool {
+	return a.Code == f.Code &&
+		(a.Path == "" || doublestar.MatchUnvalidated(strings.TrimPrefix(a.Path, "/"), strings.TrimPrefix(f.Path, "/")))
+}
+
+func (t *Trust) finish(s section) {
+	t.Key, t.TrustedRoot = s.pathOrURL(t.Key), s.path(t.TrustedRoot)
+	if (t.Key == "") == (t.Identity == "") || (t.Identity == "") != (t.Issuer == "") {
+		s.reject("", "verify needs either key, or both identity and issuer")
+	}
+}
+
+func (g *Signing) isZero() bool {
+	return g.Key == "" && !g.Keyless && g.PublicKey == "" && g.Identity == ""
+}
+
+func (g *Signing) finish(s section) {
+	g.Key, g.PublicKey, g.TrustedRoot = s.pathOrURL(g.Key), s.pathOrURL(g.PublicKey), s.path(g.TrustedRoot)
+	if g.isZero() && len(s.lines) > 0 && len(s.problems) == 0 {
+		s.reject("key", "signing needs key or `keyless: true`; remove the section to publish unsigned")
+	}
+	if s.has("identity") != s.has("issuer") {
+		s.reject("identity", "identity and issuer go together: give both")
+	}
+	if s.has("fulcio") && !s.has("keyless") {
+		s.reject("fulcio", "fulcio is only used with `keyless: true`")
+	}
+	s.checkURL("fulcio", g.Fulcio)
+	s.checkURL("rekor", g.Rekor)
+	for i, identity := range g.Identities {
+		if identity == "source" {
+			continue
+		}
+		place, err := ParseMirror(identity)
+		if err != nil || place.Layout != "" {
+			s.reject("identities", "identities: %q is neither host[/prefix] nor the word source", identity)
+		}
+		g.Identities[i] = place.String()
+	}
+	if len(g.Formats) == 0 {
+		g.Formats = []string{"sig"}
+	}
+}
+
+func (b *Builder) finish(s section) {
+	scheme, _, _ := strings.Cut(b.Address, "://")
+	if _, err := oneOf(scheme, []string{"unix", "tcp", "docker-container", "podman-container", "kube-pod", "ssh"}); b.Address != "" && err != nil {
+		s.reject("address", "address must start with a scheme and ://, and %v", err)
+	}
+	for _, key := range []string{"ca", "client-cert", "server-name"} {
+		if s.has(key) && scheme != "tcp" {
+			s.reject(key, "%s applies only to a tcp:// builder", key)
+		}
+	}
+	s.resolveTLS(&b.CA, &b.ClientCert, &b.ClientKey)
+}
+
+func (r *Registry) finish(s section) {
+	if r.Host != "" {
+		place, err := ParseMirror(r.Host)
+		if err != nil {
+			s.reject("host", "host: %v", err)
+		} else if place.Prefix != "" || place.Layout != "" {
+			s.reject("host", "host takes no path: write only the part before the first slash")
+		}
+		r.Host = place.Host
+	}
+	if r.PlainHTTP && (s.has("ca") || s.has("client-cert")) {
+		s.reject("plain-http", "plain-http turns TLS off, so ca and client-cert would not be used: remove one or the other")
+	}
+	s.resolveTLS(&r.CA, &r.ClientCert, &r.ClientKey)
+}
+
+func (s section) resolveTLS(ca, cert, key *string) {
+	*ca, *cert, *key = s.path(*ca), s.path(*cert), s.path(*key)
+	if s.has("client-cert") != s.has("client-key") {
+		s.reject("client-cert", "client-cert and client-key go together: give both")
+	}
+}
+
+func (s section) checkURL(key, text string) {
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+		s.reject(key, "%s must be a URL that starts with https://", key)
+	}
+}

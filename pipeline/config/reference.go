@@ -1,0 +1,175 @@
+package config
+
+import (
+	_ "crypto/sha256" // go-digest needs the hashes linked in
+	_ "crypto/sha512"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+)
+
+// Reference names an image or a repository: in a registry (Host), in an OCI
+// layout (Layout) or in an image archive (Archive, "-" for standard input).
+type Reference struct {
+	Host, Layout, Archive string
+	Repository, Tag       string
+	Digest                digest.Digest
+}
+
+var (
+	tagPattern        = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+	repositoryPattern = regexp.MustCompile(`^[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*(/[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*)*$`)
+	hostPattern       = regexp.MustCompile(`^(` + reference.DomainRegexp.String() + `)$`)
+	archivePattern    = regexp.MustCompile(`^(-$|\.{0,2}[/\\]|[A-Za-z]:[/\\]|[^:]*\.(tar|tgz|tar\.gz|tar\.zst)(:|$))`)
+	drivePattern      = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
+)
+
+// ParseReference reads a registry reference, oci:DIR[:name], or the path of an
+// image archive with an optional :name. It adds no default tag.
+func ParseReference(text string) (Reference, error) {
+	text = strings.TrimSpace(text)
+	scheme, rest, _ := strings.Cut(text, ":")
+	switch {
+	case scheme == "oci" && !strings.HasPrefix(rest, "//"):
+		ref, dir, err := parseLocal(rest)
+		ref.Layout = dir
+		return ref, err
+	case scheme == "oci-archive" || scheme == "docker-archive":
+		text = rest
+	case !archivePattern.MatchString(text):
+		return parseRemote(text)
+	}
+	ref, file, err := parseLocal(text)
+	ref.Archive = file
+	return ref, err
+}
+
+func parseLocal(text string) (ref Reference, place string, err error) {
+	if at := strings.LastIndex(text, "@sha"); at >= 0 {
+		text, ref.Digest = text[:at], digest.Digest(text[at+1:])
+		if err := ref.Digest.Validate(); err != nil {
+			return ref, "", fmt.Errorf("%q is not a digest: %w", ref.Digest, err)
+		}
+	}
+	drive := drivePattern.FindString(text)
+	place, name, _ := strings.Cut(text[len(drive):], ":")
+	if drive+place == "" {
+		return ref, "", errors.New("the path is missing: write it like oci:./mirror")
+	}
+	if ref.Repository, ref.Tag = SplitName(name); ref.Tag == "" {
+		ref.Repository, ref.Tag = "", name
+	}
+	return ref, filepath.Clean(drive + place), nil
+}
+
+func parseRemote(text string) (Reference, error) {
+	bare := strings.TrimRight(trimScheme(text), "/")
+	if host, rest, found := strings.Cut(bare, "/"); found && strings.ContainsAny(host, ".:") {
+		bare = canonicalHost(host) + "/" + rest
+	}
+	named, err := reference.ParseNormalizedNamed(bare)
+	if err != nil {
+		return Reference{}, fmt.Errorf("%q is not an image reference (%w): write it like registry.k8s.io/pause:3.10", text, err)
+	}
+	ref := Reference{Host: reference.Domain(named), Repository: reference.Path(named)}
+	if tagged, ok := named.(reference.Tagged); ok {
+		ref.Tag = tagged.Tag()
+	}
+	if digested, ok := named.(reference.Digested); ok {
+		ref.Digest = digested.Digest()
+	}
+	return ref, nil
+}
+
+func trimScheme(text string) string {
+	for _, scheme := range []string{"docker://", "https://", "oci://"} {
+		text = strings.TrimPrefix(text, scheme)
+	}
+	return text
+}
+
+func canonicalHost(host string) string {
+	switch host = strings.ToLower(host); host {
+	case "index.docker.io", "registry-1.docker.io":
+		return "docker.io"
+	}
+	return host
+}
+
+// SplitName splits "repository:tag". The tag is empty where there is none.
+func SplitName(name string) (repository, tag string) {
+	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
+		return name[:colon], name[colon+1:]
+	}
+	return name, ""
+}
+
+// String gives the form that ParseReference reads.
+func (r Reference) String() string {
+	text := r.Host + "/" + r.Repository
+	if r.Host == "" {
+		if text = r.Archive; r.Layout != "" {
+			text = "oci:" + r.Layout
+		}
+		if r.Repository != "" {
+			text += ":" + r.Repository
+		}
+	}
+	if r.Tag != "" {
+		text += ":" + r.Tag
+	}
+	if r.Digest != "" {
+		text += "@" + r.Digest.String()
+	}
+	return text
+}
+
+// Mirror is a place that holds many repositories: a registry with an optional
+// path prefix, or an OCI layout.
+type Mirror struct {
+	Host, Prefix string
+	Layout       string
+}
+
+// ParseMirror reads host[/prefix] or oci:DIR.
+func ParseMirror(text string) (Mirror, error) {
+	bare := trimScheme(strings.TrimSpace(text))
+	if dir, found := strings.CutPrefix(bare, "oci:"); found && dir != "" {
+		return Mirror{Layout: filepath.Clean(dir)}, nil
+	}
+	if strings.HasPrefix(bare, "http://") {
+		return Mirror{}, fmt.Errorf("leave http:// out of %q: loopback needs no setting, and any other host needs `plain-http: true` under registries", text)
+	}
+	host, prefix, _ := strings.Cut(bare, "/")
+	m := Mirror{Host: canonicalHost(host), Prefix: strings.Trim(prefix, "/")}
+	if strings.Contains(host, "@") {
+		return Mirror{}, errors.New("the address holds credentials: leave them out and use `docker login`")
+	}
+	if !hostPattern.MatchString(m.Host) || !strings.ContainsAny(m.Host, ".:") && m.Host != "localhost" {
+		return Mirror{}, fmt.Errorf("%q does not start with a registry host: write it like registry.example.com/k8s, or oci:./mirror for a folder", text)
+	}
+	if m.Prefix != "" && !repositoryPattern.MatchString(m.Prefix) {
+		return Mirror{}, fmt.Errorf("%q is not a repository path: use lower-case letters, digits, '.', '_', '-' and '/', with no tag", m.Prefix)
+	}
+	return m, nil
+}
+
+// String gives the form that ParseMirror reads.
+func (m Mirror) String() string {
+	if m.Layout != "" {
+		return "oci:" + m.Layout
+	}
+	return path.Join(m.Host, m.Prefix)
+}
+
+// At gives the reference of a "repository[:tag]" under the mirror.
+func (m Mirror) At(name string) Reference {
+	repository, tag := SplitName(name)
+	return Reference{Host: m.Host, Layout: m.Layout, Repository: path.Join(m.Prefix, repository), Tag: tag}
+}

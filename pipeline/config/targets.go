@@ -1,0 +1,158 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// Target is one source image and the names that it gets under the mirror.
+type Target struct {
+	Image  *Image
+	Source Reference
+	// Names are "repository:tag", without the mirror's address.
+	Names []string
+}
+
+// Targets lists every source image with its names. selected has the tags that
+// each selector chose; an image whose selector is not in it is left out.
+// Two sources for one name give an *Error.
+func (c *Config) Targets(selected map[*Image][]string) ([]Target, error) {
+	targets, problems := c.targets(selected)
+	if len(problems) > 0 {
+		return nil, &Error{File: c.File, Problems: problems}
+	}
+	return targets, nil
+}
+
+func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
+	var targets []Target
+	for i := range c.Images {
+		image := &c.Images[i]
+		if image.Tags.List == nil && !image.Tags.IsSelector() {
+			targets = append(targets, Target{Image: image, Source: image.Source})
+		}
+		for _, tag := range slices.Concat(image.Tags.List, selected[image]) {
+			source := image.Source
+			source.Tag = tag
+			targets = append(targets, Target{Image: image, Source: source})
+		}
+	}
+	var problems []Problem
+	owners := map[string]*Target{}
+	// A recipe's extra names come second, so that they give way.
+	for _, extra := range []bool{false, true} {
+		for i := range targets {
+			t := &targets[i]
+			for _, name := range c.names(t, extra) {
+				owner, taken := owners[name]
+				switch err := checkFullName(name); {
+				case err != nil:
+					problems = append(problems, Problem{t.Image.Line, err.Error()})
+				case !taken:
+					owners[name], t.Names = t, append(t.Names, name)
+				case !extra && !sameWork(owner, t):
+					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(
+						"%s would be published as %s, and so would %s on line %d: give one of them other names",
+						t.Source, name, owner.Source, owner.Image.Line)})
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(targets, func(t Target) bool { return len(t.Names) == 0 }), problems
+}
+
+// sameWork reports whether two targets differ at most in how they came to be listed.
+func sameWork(a, b *Target) bool {
+	settings := func(t *Target) Image {
+		image := *t.Image
+		image.Source, image.Tags, image.Names, image.Line = t.Source, Tags{}, nil, 0
+		return image
+	}
+	return reflect.DeepEqual(settings(a), settings(b))
+}
+
+func (c *Config) names(t *Target, extra bool) []string {
+	tag := t.Source.Tag
+	if tag == "" && t.Source.Digest != "" {
+		tag = "pinned-" + t.Source.Digest.Algorithm().String() + "-" + t.Source.Digest.Encoded()[:64]
+	}
+	var names []string
+	switch {
+	case len(t.Image.Names) > 0 && !extra:
+		for _, name := range t.Image.Names {
+			repository, template := SplitName(name)
+			names = append(names, repository+":"+Expand(cmp.Or(template, "{tag}"), tag))
+		}
+	case len(t.Image.Names) > 0:
+	case !extra:
+		names = []string{c.defaultRepository(t.Source) + ":" + tag}
+	case t.Image.Recipe != nil && t.Source.Tag != "":
+		names = recipes.Names(t.Image.Recipe.Name, tag)
+	}
+	for i := range names {
+		if c.Flatten {
+			names[i] = path.Base(names[i])
+		}
+	}
+	return names
+}
+
+// defaultRepository is the source's path; inside the mirror, its path under the mirror.
+func (c *Config) defaultRepository(source Reference) string {
+	if source.Host == c.Mirror.Host {
+		return strings.TrimPrefix(source.Repository, c.Mirror.Prefix+"/")
+	}
+	return source.Repository
+}
+
+// Expand fills in {tag} and {version}.
+func Expand(template, tag string) string {
+	return strings.NewReplacer("{tag}", tag, "{version}", recipes.Version(tag)).Replace(template)
+}
+
+// Source gives the reference of this platform for a source with a tag.
+func (p PlatformTag) Source(source Reference) (Reference, error) {
+	text := strings.ReplaceAll(Expand(p.Template, source.Tag), "{arch}", p.Platform.Architecture)
+	if !strings.ContainsAny(text, "/:") {
+		if !tagPattern.MatchString(text) {
+			return source, fmt.Errorf("%q is not a tag: it may use {tag}, {version} and {arch}", p.Template)
+		}
+		source.Tag = text
+		return source, nil
+	}
+	ref, err := ParseReference(text)
+	if err == nil && ref.Host != "" && ref.Tag == "" && ref.Digest == "" {
+		ref.Tag = source.Tag
+	}
+	return ref, err
+}
+
+// signatureTag matches the tags that hold signatures, attestations and referrers.
+var signatureTag = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
+
+func checkName(name string) error {
+	repository, template := SplitName(name)
+	if !repositoryPattern.MatchString(repository) || template != "" && !tagPattern.MatchString(Expand(template, "1")) {
+		return fmt.Errorf("%q is not repository or repository:tag: use lower case before the colon, and {tag} or {version} only after it", name)
+	}
+	return nil
+}
+
+func checkFullName(name string) error {
+	switch repository, tag := SplitName(name); {
+	case tag == "":
+		return fmt.Errorf("the source has no tag, so the name %s needs one: write %[1]s:TAG", repository)
+	case signatureTag.MatchString(tag):
+		return fmt.Errorf("%s is a signature's tag: signatures travel with their image, so list the image instead", name)
+	case !tagPattern.MatchString(tag):
+		return fmt.Errorf("%q is not a valid tag: give the image other names", tag)
+	}
+	return nil
+}

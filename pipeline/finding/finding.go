@@ -1,0 +1,102 @@
+// Package finding describes what can be wrong with an image.
+package finding
+
+import "slices"
+
+// Code names a kind of finding. Codes never change between releases.
+type Code string
+
+// Faults that a change of labels or config mends.
+const (
+	ConfigMismatch    Code = "config-mismatch"
+	IndexMismatch     Code = "index-mismatch"
+	InvalidPlatform   Code = "invalid-platform"
+	DuplicatePlatform Code = "duplicate-platform"
+	MixedMediaTypes   Code = "mixed-media-types"
+	MissingEnv        Code = "missing-env"
+)
+
+// Faults that need a rebuild.
+const (
+	WrongBinary     Code = "wrong-binary"
+	MixedBinaries   Code = "mixed-binaries"
+	LoaderMissing   Code = "loader-missing"
+	NotExecutable   Code = "not-executable"
+	WrongVersion    Code = "wrong-version"
+	MissingPlatform Code = "missing-platform"
+	MissingContent  Code = "missing-content"
+)
+
+// Faults that stop an image.
+const (
+	UnsupportedFormat Code = "unsupported-format"
+	LimitExceeded     Code = "limit-exceeded"
+	UntrustedSource   Code = "untrusted-source"
+	RunFailed         Code = "run-failed"
+)
+
+// Faults of a mirror.
+const (
+	MissingTag       Code = "missing-tag"
+	MovedTag         Code = "moved-tag"
+	MissingSignature Code = "missing-signature"
+)
+
+// Warnings, which change nothing.
+const (
+	ForeignFile       Code = "foreign-file"
+	CPULevel          Code = "cpu-level"
+	NestedIndex       Code = "nested-index"
+	EntrypointMissing Code = "entrypoint-missing"
+	Unverified        Code = "unverified"
+)
+
+// Severity says whether a finding stops an image from running.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Finding is one thing that is wrong with an image, or worth knowing about it.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Platform string   `json:"platform"`
+	Path     string   `json:"path"`
+	Message  string   `json:"message"`
+	// List, Config and Executables are what each of the three places said.
+	List        string `json:"list,omitempty"`
+	Config      string `json:"config,omitempty"`
+	Executables string `json:"executables,omitempty"`
+	// Next is the step that mends it.
+	Next string `json:"next,omitempty"`
+	// Accepted is the reason from images.yaml's allow, if one matches.
+	Accepted string `json:"accepted,omitempty"`
+}
+
+// New makes a finding with its code's severity and usual next step.
+func New(code Code, platform, path, message string) Finding {
+	return Finding{
+		Code: code, Severity: catalogue[code].severity, Platform: platform, Path: path,
+		Message: message, Next: catalogue[code].next,
+	}
+}
+
+// Counts reports whether f is an error that nobody accepted.
+func (f Finding) Counts() bool { return f.Severity == Error && f.Accepted == "" }
+
+// Summary says in one sentence what the code means.
+func (c Code) Summary() string { return catalogue[c].summary }
+
+// Codes lists every code, sorted.
+func Codes() []Code {
+	codes := make([]Code, 0, len(catalogue))
+	for code := range catalogue {
+		codes = append(codes, code)
+	}
+	slices.Sort(codes)
+	return codes
+}

@@ -1,0 +1,38 @@
+// Package limits bounds what an untrusted image may ask of fixarch. Each limit
+// is far above what real images need.
+package limits
+
+import "fmt"
+
+// The limits. docs/security.md lists them for users.
+const (
+	ManifestBytes = 8 << 20
+	ConfigBytes   = 16 << 20
+	ListDepth     = 4
+	// ListEntries counts the entries of a list and of the lists inside it.
+	ListEntries   = 1024
+	Layers        = 1024
+	LayerEntries  = 2_000_000
+	NameBytes     = 256 << 20
+	UnpackedBytes = 256 << 30
+	PathBytes     = 4096
+	Tags          = 1_000_000
+)
+
+// Error says which limit was passed.
+type Error struct {
+	What  string
+	Limit int64
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s is over the limit of %d", e.What, e.Limit)
+}
+
+// Check fails if value is past limit.
+func Check[N int | int64](what string, value N, limit int64) error {
+	if int64(value) > limit {
+		return &Error{What: what, Limit: limit}
+	}
+	return nil
+}

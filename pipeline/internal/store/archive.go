@@ -1,0 +1,181 @@
+package store
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/scratch"
+)
+
+// archive is an OCI or `docker save` tar, read in place by offsets. Its members'
+// names are only keys in a map, never paths on disk.
+type archive struct {
+	load    func() error
+	cleanUp []func()
+	members map[string]*io.SectionReader
+	entries []ocispec.Descriptor
+	raw     []byte
+}
+
+func newArchive(name string, stdin io.Reader) *archive {
+	a := &archive{members: map[string]*io.SectionReader{}}
+	a.load = sync.OnceValue(func() error {
+		file, err := a.seekable(name, stdin)
+		if err != nil {
+			return fmt.Errorf("reading the archive %s: %w", name, err)
+		}
+		if err = a.listMembers(file); err == nil {
+			err = a.readIndex()
+		}
+		if err != nil {
+			return fmt.Errorf("the archive %s is %w or not an image archive: %w", name, ErrCorrupt, err)
+		}
+		return nil
+	})
+	return a
+}
+
+func (a *archive) close() {
+	for _, cleanUp := range a.cleanUp {
+		cleanUp()
+	}
+}
+
+// seekable opens a plain tar where it is, and copies a pipe or a compressed tar to a temporary file.
+func (a *archive) seekable(name string, stream io.Reader) (*os.File, error) {
+	var file *os.File
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		a.cleanUp, stream = append(a.cleanUp, func() { _ = file.Close() }), file
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("it is a folder; for an OCI layout write oci:%s", name)
+		}
+	}
+	if stream == nil {
+		return nil, errors.New("there is no standard input")
+	}
+	buffered := bufio.NewReader(stream)
+	stream = buffered
+	switch magic, _ := buffered.Peek(4); {
+	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
+		unpacked, err := gzip.NewReader(buffered)
+		if err != nil {
+			return nil, err
+		}
+		stream = unpacked
+	case string(magic) == "\x28\xb5\x2f\xfd":
+		unpacked, err := zstd.NewReader(buffered)
+		if err != nil {
+			return nil, err
+		}
+		defer unpacked.Close()
+		stream = unpacked
+	case file != nil:
+		if _, err := file.Seek(0, io.SeekStart); err == nil {
+			return file, nil
+		}
+	}
+	copied, err := scratch.New("")
+	if err != nil {
+		return nil, err
+	}
+	a.cleanUp = append(a.cleanUp, copied.Discard)
+	size, err := io.Copy(copied, io.LimitReader(stream, limits.UnpackedBytes+1))
+	if err == nil {
+		_, err = copied.Seek(0, io.SeekStart)
+	}
+	return copied.File, errors.Join(err, limits.Check("an archive's unpacked size in bytes", size, limits.UnpackedBytes))
+}
+
+func (a *archive) listMembers(file *os.File) error {
+	links := map[string]string{}
+	for members := tar.NewReader(file); ; {
+		header, err := members.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return err
+		}
+		switch name := path.Clean(header.Name); header.Typeflag {
+		case tar.TypeReg:
+			offset, err := file.Seek(0, io.SeekCurrent)
+			if err != nil {
+				return err
+			}
+			a.members[name] = io.NewSectionReader(file, offset, header.Size)
+		case tar.TypeSymlink:
+			links[name] = path.Join(path.Dir(name), header.Linkname)
+		case tar.TypeLink:
+			links[name] = path.Clean(header.Linkname)
+		}
+		if err := limits.Check("the number of files in an archive", len(a.members)+len(links), limits.LayerEntries); err != nil {
+			return err
+		}
+	}
+	// docker save links a layer that it has written already.
+	for name, target := range links {
+		if member := a.members[target]; member != nil {
+			a.members[name] = member
+		}
+	}
+	return nil
+}
+
+func (a *archive) readJSON(name string, into any) ([]byte, error) {
+	member := a.members[name]
+	if member == nil {
+		return nil, fmt.Errorf("it holds no %s", name)
+	}
+	raw, err := io.ReadAll(io.NewSectionReader(member, 0, largestIndex))
+	if err == nil {
+		err = json.Unmarshal(raw, into)
+	}
+	return raw, err
+}
+
+func (a *archive) readIndex() (err error) {
+	var index ocispec.Index
+	a.raw, err = a.readJSON(ocispec.ImageIndexFile, &index)
+	if a.entries = index.Manifests; len(a.entries) == 0 && a.members["manifest.json"] != nil {
+		return a.readDockerSave()
+	}
+	return err
+}
+
+func (a *archive) index() ([]ocispec.Descriptor, []byte, error) {
+	err := a.load()
+	return a.entries, a.raw, err
+}
+
+func (a *archive) open(name string) (io.ReadCloser, error) {
+	if err := a.load(); err != nil {
+		return nil, err
+	}
+	member := a.members[name]
+	if member == nil {
+		return nil, fs.ErrNotExist
+	}
+	return io.NopCloser(io.NewSectionReader(member, 0, member.Size())), nil
+}
+
+func (a *archive) has(blob ocispec.Descriptor) bool {
+	return a.load() == nil && a.members[BlobPath(blob.Digest)] != nil
+}

@@ -1,0 +1,188 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// ContainerdName is the annotation in which containerd and Docker keep an image's full name.
+const ContainerdName = "io.containerd.image.name"
+
+// files is an OCI layout, in a folder or an archive.
+type files interface {
+	// index gives the entries of index.json, and the file itself.
+	index() ([]ocispec.Descriptor, []byte, error)
+	open(name string) (io.ReadCloser, error)
+	has(blob ocispec.Descriptor) bool
+}
+
+// BlobPath is where a layout keeps a blob.
+func BlobPath(d digest.Digest) string {
+	return path.Join(ocispec.ImageBlobsDir, d.Algorithm().String(), d.Encoded())
+}
+
+// localReader reads the entries of a layout that are named "repository:tag".
+type localReader struct {
+	files files
+	name  config.Reference
+}
+
+func (l *localReader) Name() config.Reference { return l.name }
+
+func entryName(entry ocispec.Descriptor) string {
+	return cmp.Or(entry.Annotations[ContainerdName], entry.Annotations[ocispec.AnnotationRefName])
+}
+
+// isBareList reports whether index.json is itself one image's list, as some tools write it.
+func isBareList(entries []ocispec.Descriptor) bool {
+	return len(entries) > 1 && !slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Platform == nil || entryName(e) != "" })
+}
+
+func (l *localReader) Resolve(_ context.Context, ref string) (digest.Digest, error) {
+	entries, raw, err := l.files.index()
+	if err != nil {
+		return "", err
+	}
+	if wanted, err := digest.Parse(ref); err == nil {
+		if l.files.has(ocispec.Descriptor{Digest: wanted, Size: -1}) || wanted == digest.FromBytes(raw) {
+			return wanted, nil
+		}
+		return "", fmt.Errorf("%s@%s: %w", l.name, ref, ErrNotFound)
+	}
+	if ref == "" {
+		return l.only(entries, raw)
+	}
+	name := strings.TrimPrefix(l.name.Repository+":"+ref, ":")
+	for _, entry := range slices.Backward(entries) {
+		// Docker writes out the host and namespace of a name that its user typed short.
+		full := entry.Annotations[ContainerdName]
+		if entry.Annotations[ocispec.AnnotationRefName] == name || full == name || full == "docker.io/"+name || full == "docker.io/library/"+name {
+			return entry.Digest, entry.Digest.Validate()
+		}
+	}
+	return "", fmt.Errorf("%s:%s: %w", l.name, ref, ErrNotFound)
+}
+
+func (l *localReader) only(entries []ocispec.Descriptor, index []byte) (digest.Digest, error) {
+	if isBareList(entries) {
+		return digest.FromBytes(index), nil
+	}
+	images := slices.DeleteFunc(slices.Clone(entries), isAttachment)
+	if len(images) == 0 || slices.ContainsFunc(images, func(e ocispec.Descriptor) bool { return e.Digest != images[0].Digest }) {
+		return "", fmt.Errorf("%s holds %d images: add :NAME to the path; `fixarch audit` lists the names", l.name, len(images))
+	}
+	return images[0].Digest, images[0].Digest.Validate()
+}
+
+func isAttachment(entry ocispec.Descriptor) bool {
+	_, tag := config.SplitName(":" + entryName(entry))
+	return strings.HasPrefix(tag, "sha256-")
+}
+
+func (l *localReader) Manifest(ctx context.Context, ref string) (Manifest, error) {
+	d, err := l.Resolve(ctx, ref)
+	if err != nil {
+		return Manifest{}, err
+	}
+	var raw []byte
+	if file, openErr := l.files.open(BlobPath(d)); openErr == nil {
+		defer file.Close()
+		raw, err = readManifest(file)
+	} else if _, raw, err = l.files.index(); err == nil && digest.FromBytes(raw) != d {
+		err = l.missing(d, openErr)
+	}
+	if err != nil {
+		return Manifest{}, err
+	}
+	return checkedManifest(raw, "", d.String())
+}
+
+func (l *localReader) missing(d digest.Digest, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNotFound
+	}
+	return fmt.Errorf("reading %s from %s: %w", d, l.name, err)
+}
+
+func (l *localReader) Blob(_ context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	file, err := l.files.open(BlobPath(blob.Digest))
+	if err != nil {
+		return nil, l.missing(blob.Digest, err)
+	}
+	return verified(file, blob, l.name), nil
+}
+
+func (l *localReader) HasBlob(_ context.Context, blob ocispec.Descriptor) (bool, error) {
+	return l.files.has(blob), nil
+}
+
+func (l *localReader) Tags(context.Context) ([]string, error) {
+	entries, _, err := l.files.index()
+	var tags []string
+	for _, entry := range entries {
+		name := entry.Annotations[ocispec.AnnotationRefName]
+		if repository, tag := config.SplitName(name); repository == l.name.Repository && tag != "" {
+			tags = append(tags, tag)
+		} else if l.name.Repository == "" && tag == "" && name != "" {
+			tags = append(tags, name)
+		}
+	}
+	return tags, err
+}
+
+func (l *localReader) Referrers(context.Context, digest.Digest) ([]ocispec.Descriptor, error) {
+	return nil, ErrNoReferrersAPI
+}
+
+// Images lists what a layout or archive holds, signatures and the like aside.
+func (p *Pool) Images(place config.Reference) ([]config.Reference, error) {
+	entries, _, err := p.local(place).index()
+	if err != nil {
+		return nil, err
+	}
+	if isBareList(entries) {
+		return []config.Reference{place}, nil
+	}
+	var images []config.Reference
+	for _, entry := range entries {
+		ref, name := place, entryName(entry)
+		switch ref.Repository, ref.Tag = config.SplitName(name); {
+		case name == "" || strings.Contains(name, "@"):
+			ref.Repository, ref.Tag, ref.Digest = "", "", entry.Digest
+		case ref.Tag == "":
+			ref.Repository, ref.Tag = "", name
+		}
+		if !isAttachment(entry) && !slices.Contains(images, ref) {
+			images = append(images, ref)
+		}
+	}
+	if len(images) == 0 {
+		return nil, fmt.Errorf("%s holds no image", place)
+	}
+	return images, nil
+}
+
+// File reads a small file that lies beside index.json.
+func (p *Pool) File(place config.Reference, name string) ([]byte, error) {
+	file, err := p.local(place).open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, largestIndex))
+}
+
+// largestIndex bounds index.json and its like, which list a whole mirror.
+const largestIndex = 256 << 20

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// Options are the settings that all of a run's stores share.
+type Options struct {
+	Registries []config.Registry
+	// StallTimeout ends a request that makes no progress. Default: one minute.
+	StallTimeout time.Duration
+	// Stdin is the archive named "-".
+	Stdin io.Reader
+	// Rehash makes a layout read a blob before it says that it has it.
+	Rehash bool
+	// Waiting is told when a request is put off for long enough to notice.
+	Waiting func(reason string)
+}
+
+// Pool opens stores. They share connections, tokens and limits.
+type Pool struct {
+	options     Options
+	credentials *credentials
+	transports  *transports
+
+	mu       sync.Mutex
+	hosts    map[string]*host
+	layouts  map[string]*layout
+	archives map[string]*archive
+}
+
+// NewPool fails if a certificate in the settings cannot be read.
+func NewPool(options Options) (*Pool, error) {
+	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
+	if options.Waiting == nil {
+		options.Waiting = func(string) {}
+	}
+	transports, err := newTransports(options.Registries)
+	if err != nil {
+		return nil, err
+	}
+	return &Pool{
+		options: options, credentials: newCredentials(), transports: transports,
+		hosts: map[string]*host{}, layouts: map[string]*layout{}, archives: map[string]*archive{},
+	}, nil
+}
+
+// Close releases connections and temporary files.
+func (p *Pool) Close() {
+	p.transports.closeIdle()
+	for _, a := range p.archives {
+		a.close()
+	}
+}
+
+// Source reads a repository, through its host's pull-from endpoints if it has any.
+func (p *Pool) Source(ref config.Reference) Reader {
+	endpoints := p.settings(ref.Host).PullFrom
+	if len(endpoints) == 0 {
+		return p.Reader(ref)
+	}
+	through := &pullThrough{name: repositoryOf(ref)}
+	for _, endpoint := range endpoints {
+		through.endpoints = append(through.endpoints, p.Reader(endpoint.At(ref.Repository)))
+	}
+	return through
+}
+
+// Reader reads a repository where it is. Nothing that it returns can write.
+func (p *Pool) Reader(ref config.Reference) Reader {
+	if ref.Host != "" {
+		return &registry{host: p.host(ref.Host), name: repositoryOf(ref), actions: "pull"}
+	}
+	return &localReader{files: p.local(ref), name: repositoryOf(ref)}
+}
+
+// Writer reads and writes a repository of a registry or a layout.
+func (p *Pool) Writer(ref config.Reference) Writer {
+	if ref.Host != "" {
+		return &registryWriter{registry{host: p.host(ref.Host), name: repositoryOf(ref), actions: "pull,push"}}
+	}
+	l := p.layout(ref.Layout)
+	return &layoutWriter{localReader{files: l, name: repositoryOf(ref)}, l}
+}
+
+// Downloads is a client for files that are not in a registry. It uses the
+// proxy, each host's certificates and the same retries, and no credentials.
+func (p *Pool) Downloads() *http.Client {
+	return &http.Client{Transport: downloads{p}}
+}
+
+func repositoryOf(ref config.Reference) config.Reference {
+	ref.Tag, ref.Digest = "", ""
+	return ref
+}
+
+func (p *Pool) settings(host string) config.Registry {
+	for _, r := range p.options.Registries {
+		if r.Host == host {
+			return r
+		}
+	}
+	return config.Registry{Host: host}
+}
+
+func (p *Pool) host(name string) *host {
+	return shared(&p.mu, p.hosts, name, func() *host { return newHost(p, p.settings(name)) })
+}
+
+func (p *Pool) layout(dir string) *layout {
+	return shared(&p.mu, p.layouts, dir, func() *layout { return &layout{dir: dir, rehash: p.options.Rehash} })
+}
+
+func (p *Pool) local(ref config.Reference) files {
+	if ref.Layout != "" {
+		return p.layout(ref.Layout)
+	}
+	return shared(&p.mu, p.archives, ref.Archive, func() *archive { return newArchive(ref.Archive, p.options.Stdin) })
+}
+
+func shared[V any](mu *sync.Mutex, values map[string]*V, key string, create func() *V) *V {
+	mu.Lock()
+	defer mu.Unlock()
+	if values[key] == nil {
+		values[key] = create()
+	}
+	return values[key]
+}
+
+// downloads retries a plain GET like a registry request.
+type downloads struct{ pool *Pool }
+
+func (d downloads) RoundTrip(r *http.Request) (response *http.Response, err error) {
+	h := d.pool.host(r.URL.Host)
+	err = h.retry(r.Context(), func() error {
+		watch := newWatchdog(r.Context(), d.pool.options.StallTimeout)
+		if response, err = h.client.Transport.RoundTrip(r.WithContext(watch.ctx)); err != nil {
+			watch.stop()
+			return networkError(watch.ctx, err)
+		}
+		response.Body = watch.body(response.Body)
+		if transientStatus(response.StatusCode) {
+			return errors.Join(statusError(response), response.Body.Close())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r.URL.Host, err)
+	}
+	return response, nil
+}

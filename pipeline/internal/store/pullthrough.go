@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// pullThrough reads a repository from the first endpoint that can serve each request.
+type pullThrough struct {
+	name      config.Reference
+	endpoints []Reader
+}
+
+// first is "not found" only if every endpoint says so: one that is down may have it.
+func first[T any](p *pullThrough, ask func(Reader) (T, error)) (value T, err error) {
+	var failures []error
+	for _, endpoint := range p.endpoints {
+		if value, err = ask(endpoint); err == nil {
+			return value, nil
+		}
+		if !errors.Is(err, ErrNotFound) {
+			failures = append(failures, err)
+		}
+	}
+	if len(failures) > 0 {
+		err = errors.Join(failures...)
+	}
+	return value, fmt.Errorf("through pull-from of %s: %w", p.name.Host, err)
+}
+
+func (p *pullThrough) Name() config.Reference { return p.name }
+
+func (p *pullThrough) Resolve(ctx context.Context, ref string) (digest.Digest, error) {
+	return first(p, func(r Reader) (digest.Digest, error) { return r.Resolve(ctx, ref) })
+}
+
+func (p *pullThrough) Manifest(ctx context.Context, ref string) (Manifest, error) {
+	return first(p, func(r Reader) (Manifest, error) { return r.Manifest(ctx, ref) })
+}
+
+func (p *pullThrough) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	return first(p, func(r Reader) (io.ReadCloser, error) { return r.Blob(ctx, blob) })
+}
+
+func (p *pullThrough) HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
+	has, err := first(p, func(r Reader) (bool, error) {
+		has, err := r.HasBlob(ctx, blob)
+		if err == nil && !has {
+			err = ErrNotFound
+		}
+		return has, err
+	})
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return has, err
+}
+
+func (p *pullThrough) Tags(ctx context.Context) ([]string, error) {
+	return first(p, func(r Reader) ([]string, error) { return r.Tags(ctx) })
+}
+
+func (p *pullThrough) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
+	return first(p, func(r Reader) ([]ocispec.Descriptor, error) { return r.Referrers(ctx, subject) })
+}

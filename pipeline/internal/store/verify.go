@@ -1,0 +1,53 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// verifiedBlob hands over a blob's last bytes only once the digest is right, so
+// nothing that copies from it can complete with wrong content.
+type verifiedBlob struct {
+	io.ReadCloser
+	blob     ocispec.Descriptor
+	from     config.Reference
+	digester digest.Digester
+	read     int64
+	err      error
+}
+
+func verified(body io.ReadCloser, blob ocispec.Descriptor, from config.Reference) io.ReadCloser {
+	return &verifiedBlob{ReadCloser: body, blob: blob, from: from, digester: blob.Digest.Algorithm().Digester()}
+}
+
+func (v *verifiedBlob) Read(p []byte) (int, error) {
+	if v.err != nil {
+		return 0, v.err
+	}
+	n, err := v.ReadCloser.Read(p)
+	v.digester.Hash().Write(p[:n])
+	v.read += int64(n)
+	switch {
+	case v.read == v.blob.Size && v.digester.Digest() == v.blob.Digest:
+		v.err = io.EOF
+		return n, nil
+	case v.read == v.blob.Size:
+		v.err = v.corrupt("its content has the digest " + v.digester.Digest().String())
+	case v.read > v.blob.Size || errors.Is(err, io.EOF):
+		v.err = v.corrupt(fmt.Sprintf("it is not the %d bytes that the manifest says", v.blob.Size))
+	default:
+		v.err = err
+		return n, err
+	}
+	return 0, v.err
+}
+
+func (v *verifiedBlob) corrupt(how string) error {
+	return fmt.Errorf("the blob %s in %s is %w: %s; the copy there must be replaced", v.blob.Digest, v.from, ErrCorrupt, how)
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+var errStalled = errors.New("the transfer stalled")
+
+// watchdog cancels a request when its peer is silent for too long. Time spent
+// waiting for our own side of a transfer does not count.
+type watchdog struct {
+	ctx     context.Context //nolint:containedctx // it is the request's own
+	cancel  context.CancelCauseFunc
+	timer   *time.Timer
+	timeout time.Duration
+}
+
+func newWatchdog(ctx context.Context, timeout time.Duration) *watchdog {
+	w := &watchdog{timeout: timeout}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	w.timer = time.AfterFunc(timeout, func() { w.cancel(fmt.Errorf("%w for %s", errStalled, timeout)) })
+	return w
+}
+
+func (w *watchdog) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
+
+// body watches a response, and ends the request when it is closed.
+func (w *watchdog) body(body io.ReadCloser) io.ReadCloser {
+	w.timer.Stop()
+	return &closeHook{&watchedDownload{body, w}, w.stop}
+}
+
+type watchedDownload struct {
+	io.ReadCloser
+	watch *watchdog
+}
+
+func (d *watchedDownload) Read(p []byte) (int, error) {
+	d.watch.timer.Reset(d.watch.timeout)
+	n, err := d.ReadCloser.Read(p)
+	d.watch.timer.Stop()
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = networkError(d.watch.ctx, err)
+	}
+	return n, err
+}
+
+func (w *watchdog) upload(body io.ReadCloser, size int64) io.ReadCloser {
+	return &watchedUpload{body, w, size}
+}
+
+type watchedUpload struct {
+	io.ReadCloser
+	watch *watchdog
+	size  int64
+}
+
+func (u *watchedUpload) Read(p []byte) (int, error) {
+	u.watch.timer.Stop()
+	n, err := u.ReadCloser.Read(p)
+	wait := u.watch.timeout
+	if errors.Is(err, io.EOF) {
+		// A registry may hash and move the whole blob before it answers.
+		const slowestCommit = 10 << 20
+		wait += time.Duration(u.size/slowestCommit) * time.Second
+	} else if err != nil {
+		u.watch.cancel(final{err})
+	}
+	u.watch.timer.Reset(wait)
+	return n, err
+}

@@ -1,0 +1,184 @@
+package platforms
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/bits"
+)
+
+// debug/elf needs random access and trusts its input, so the few fields that
+// matter are read here from the stream.
+
+type machine struct {
+	number    elf.Machine
+	wide, big bool
+}
+
+var architectures = map[machine]string{
+	{elf.EM_X86_64, true, false}:    "amd64",
+	{elf.EM_386, false, false}:      "386",
+	{elf.EM_AARCH64, true, false}:   "arm64",
+	{elf.EM_ARM, false, false}:      "arm",
+	{elf.EM_PPC64, true, false}:     "ppc64le",
+	{elf.EM_PPC64, true, true}:      "ppc64",
+	{elf.EM_S390, true, true}:       "s390x",
+	{elf.EM_RISCV, true, false}:     "riscv64",
+	{elf.EM_LOONGARCH, true, false}: "loong64",
+	{elf.EM_MIPS, true, false}:      "mips64le",
+	{elf.EM_MIPS, true, true}:       "mips64",
+	{elf.EM_MIPS, false, false}:     "mipsle",
+	{elf.EM_MIPS, false, true}:      "mips",
+}
+
+var elfSystems = map[elf.OSABI]string{
+	elf.ELFOSABI_FREEBSD: "freebsd", elf.ELFOSABI_NETBSD: "netbsd",
+	elf.ELFOSABI_OPENBSD: "openbsd", elf.ELFOSABI_SOLARIS: "solaris",
+}
+
+type segment struct {
+	kind         elf.ProgType
+	writable     bool
+	offset, size uint64
+}
+
+func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
+	exe := &Executable{Format: ELF}
+	if len(head) < 64 || head[4]-1 > 1 || head[5]-1 > 1 {
+		exe.Damage = "its ELF header is cut short or malformed"
+		return exe, nil
+	}
+	m := machine{wide: head[4] == 2, big: head[5] == 2}
+	var order binary.ByteOrder = binary.LittleEndian
+	if m.big {
+		order = binary.BigEndian
+	}
+	m.number = elf.Machine(order.Uint16(head[18:]))
+	exe.Platform = Platform{OS: "linux", Architecture: architectures[m]}
+	if exe.Platform.Architecture == "" {
+		exe.Platform.Architecture = fmt.Sprintf("elf%d-machine-%d", 32*int(head[4]), m.number)
+	}
+	if system, ok := elfSystems[elf.OSABI(head[7])]; ok {
+		exe.Platform.OS = system
+	}
+	if kind := elf.Type(order.Uint16(head[16:])); kind != elf.ET_EXEC && kind != elf.ET_DYN || m.number == elf.EM_BPF {
+		exe.Object = true
+		return exe, nil
+	}
+	table, entrySize := programHeaders(head, m.wide, order)
+	if table.limit == 0 || table.offset > uint64(size) || uint64(table.limit) > uint64(size)-table.offset {
+		exe.Damage = "its program headers are cut short or malformed"
+		return exe, nil
+	}
+	if table.offset+uint64(table.limit) > uint64(len(head)) {
+		// A tool moved the table to the end, past what it points to. The platform is still known.
+		return exe, nil
+	}
+	body := &stream{head: head, rest: rest}
+	segments := parseSegments(head[table.offset:][:table.limit], entrySize, m.wide, order)
+	return exe, readSegments(exe, body, segments, uint64(size))
+}
+
+// programHeaders locates the table; its limit is 0 if the header makes no sense.
+func programHeaders(head []byte, wide bool, order binary.ByteOrder) (table span, entrySize int) {
+	offset, stated, count, entrySize := uint64(order.Uint32(head[28:])), order.Uint16(head[42:]), order.Uint16(head[44:]), 32
+	if wide {
+		offset, stated, count, entrySize = order.Uint64(head[32:]), order.Uint16(head[54:]), order.Uint16(head[56:]), 56
+	}
+	if int(stated) != entrySize {
+		return span{}, entrySize
+	}
+	return span{offset: offset, limit: int(count) * entrySize}, entrySize
+}
+
+func parseSegments(table []byte, entrySize int, wide bool, order binary.ByteOrder) []segment {
+	var segments []segment
+	for ; len(table) >= entrySize; table = table[entrySize:] {
+		s := segment{kind: elf.ProgType(order.Uint32(table))}
+		flags := order.Uint32(table[24:])
+		s.offset, s.size = uint64(order.Uint32(table[4:])), uint64(order.Uint32(table[16:]))
+		if wide {
+			flags, s.offset, s.size = order.Uint32(table[4:]), order.Uint64(table[8:]), order.Uint64(table[32:])
+		}
+		s.writable = elf.ProgFlag(flags)&elf.PF_W != 0
+		segments = append(segments, s)
+	}
+	return segments
+}
+
+func readSegments(exe *Executable, body *stream, segments []segment, size uint64) error {
+	var loader, properties span
+	for _, s := range segments {
+		switch s.kind {
+		case elf.PT_INTERP:
+			loader = span{offset: s.offset, limit: int(min(s.size, 4096))}
+		case elf.PT_GNU_PROPERTY:
+			properties = span{offset: s.offset, limit: int(min(s.size, 4096))}
+		case elf.PT_LOAD:
+			if s.size > 0 && (s.offset > size || s.size > size-s.offset) {
+				exe.Damage = fmt.Sprintf("it is cut short at %d bytes", size)
+			}
+		default:
+		}
+	}
+	goInfo, attributes := newGoInfoSearch(), newARMAttributeSearch()
+	watchers := []watcher{&loader, &properties, goInfo}
+	if exe.Platform.Architecture == "arm" {
+		watchers = append(watchers, attributes)
+	}
+	if err := body.feed(watchers); err != nil {
+		return err
+	}
+	name, _, _ := bytes.Cut(loader.data, []byte{0})
+	exe.Interpreter = string(name)
+	exe.Level = armLevel(attributes.found)
+	if exe.Platform.Architecture == "amd64" {
+		exe.Level = x86Level(properties.data)
+	}
+	applyGoInfo(exe, goInfo.found, segments)
+	return nil
+}
+
+// x86Level reads GNU_PROPERTY_X86_ISA_1_NEEDED from a GNU property note.
+func x86Level(note []byte) string {
+	const noteHeader, isaNeeded = 16, 0xc0008002
+	le := binary.LittleEndian
+	for at := int64(noteHeader); at+12 <= int64(len(note)); at += 8 + (int64(le.Uint32(note[at+4:]))+7)&^7 {
+		if level := bits.Len32(le.Uint32(note[at+8:]) & 0xf); le.Uint32(note[at:]) == isaNeeded && level > 1 {
+			return fmt.Sprintf("v%d", level)
+		}
+	}
+	return ""
+}
+
+func newARMAttributeSearch() *search {
+	return &search{marker: []byte("aeabi\x00\x01"), limit: 128}
+}
+
+// armLevel reads Tag_CPU_arch from what follows the "aeabi" vendor name.
+func armLevel(found []span) string {
+	if len(found) == 0 || len(found[len(found)-1].data) < 4 {
+		return ""
+	}
+	const rawName, name, cpuArch, conformance = 4, 5, 6, 67
+	tags := found[len(found)-1].data[4:]
+	for len(tags) > 1 && (tags[0] == rawName || tags[0] == name || tags[0] == conformance) {
+		_, tags, _ = bytes.Cut(tags, []byte{0})
+	}
+	if len(tags) < 2 || tags[0] != cpuArch {
+		return ""
+	}
+	switch value := tags[1]; {
+	case value <= 5:
+		return "v5"
+	case value <= 9:
+		return "v6"
+	case value == 10:
+		return "v7"
+	case value == 14, value >= 18 && value <= 20, value == 22:
+		return "v8"
+	}
+	return ""
+}

@@ -1,0 +1,151 @@
+package recipes
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/opencontainers/go-digest"
+)
+
+// releaseArchive describes upstream's download for one version and architecture.
+type releaseArchive struct {
+	file, checksums    string
+	programs, optional []string
+}
+
+// netBindService is cap_net_bind_service=+ep as the kernel stores it.
+const netBindService = "\x01\x00\x00\x02\x00\x04\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// fetch downloads and checks the archive, and leaves its programs in the
+// context as programs.tar.
+func (r *releaseArchive) fetch(ctx context.Context, client *http.Client, b *Build) error {
+	fill := strings.NewReplacer("{version}", b.version, "{arch}", b.Platform.Architecture)
+	folder, name := b.settings.Releases+"/v"+b.version+"/", fill.Replace(r.file)
+	want, err := fetchChecksum(ctx, client, folder+fill.Replace(r.checksums), name)
+	if err != nil {
+		return err
+	}
+	body, err := download(ctx, client, folder+name)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if err := os.MkdirAll(b.ContextDir, 0o700); err != nil {
+		return err
+	}
+	out, err := os.Create(filepath.Join(b.ContextDir, "programs.tar"))
+	if err != nil {
+		return err
+	}
+	digester := digest.SHA256.Digester()
+	archive := io.TeeReader(body, digester.Hash())
+	repackErr := errors.Join(r.repack(out, archive, b.bindsLowPorts), out.Close())
+	if _, err := io.Copy(io.Discard, archive); err != nil {
+		return fmt.Errorf("downloading %s: %w", name, err)
+	}
+	if got := digester.Digest(); got != want {
+		return fmt.Errorf("%s has the checksum %s, but upstream's checksum file says %s: the download is damaged or was replaced", name, got.Encoded(), want.Encoded())
+	}
+	if repackErr != nil {
+		return fmt.Errorf("reading %s: %w", name, repackErr)
+	}
+	return nil
+}
+
+func (r *releaseArchive) repack(out io.Writer, archive io.Reader, bindsLowPorts bool) error {
+	unpacked, err := gzip.NewReader(archive)
+	if err != nil {
+		return err
+	}
+	in, programs := tar.NewReader(unpacked), tar.NewWriter(out)
+	wanted := slices.Concat(r.programs, r.optional)
+	for {
+		header, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		at := slices.Index(wanted, path.Base(header.Name))
+		if at < 0 || header.Typeflag != tar.TypeReg {
+			continue
+		}
+		program := &tar.Header{Name: wanted[at], Mode: 0o755, Size: header.Size}
+		if bindsLowPorts {
+			program.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": netBindService}
+		}
+		wanted = slices.Delete(wanted, at, at+1)
+		if err := programs.WriteHeader(program); err != nil {
+			return err
+		}
+		if _, err := io.CopyN(programs, in, header.Size); err != nil {
+			return err
+		}
+	}
+	for _, name := range r.programs {
+		if slices.Contains(wanted, name) {
+			return fmt.Errorf("it holds no %s", name)
+		}
+	}
+	return programs.Close()
+}
+
+func fetchChecksum(ctx context.Context, client *http.Client, address, name string) (digest.Digest, error) {
+	body, err := download(ctx, client, address)
+	if err != nil {
+		return "", err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(io.LimitReader(body, 1<<20))
+	if err != nil {
+		return "", fmt.Errorf("downloading %s: %w", withoutSecrets(address), err)
+	}
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Fields(line); len(fields) == 2 && path.Base(strings.TrimPrefix(fields[1], "*")) == name {
+			return digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(fields[0])), nil
+		}
+	}
+	return "", fmt.Errorf("%s lists no %s: %s", withoutSecrets(address), name, noArchiveAdvice)
+}
+
+const noArchiveAdvice = "if upstream has no archive for this platform, set `from: source` in the recipe"
+
+func download(ctx context.Context, client *http.Client, address string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		if wrapped := new(url.Error); errors.As(err, &wrapped) {
+			err = wrapped.Err // its text has the redirect's signed query
+		}
+		return nil, fmt.Errorf("downloading %s: %w; in an air gap, set `releases` in the recipe", withoutSecrets(address), err)
+	}
+	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("downloading %s: %s; %s", withoutSecrets(address), response.Status, noArchiveAdvice)
+	}
+	return response.Body, nil
+}
+
+func withoutSecrets(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	u.User, u.RawQuery = nil, ""
+	return u.String()
+}
