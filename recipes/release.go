@@ -117,7 +117,7 @@ func fetchChecksum(ctx context.Context, client *http.Client, address, name strin
 			return digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(fields[0])), nil
 		}
 	}
-	return "", fmt.Errorf("%s lists no %s: %s", withoutSecrets(address), name, noArchiveAdvice)
+	return "", fmt.Errorf("%w: %s lists no %s; %s", ErrUnsupported, withoutSecrets(address), name, noArchiveAdvice)
 }
 
 const noArchiveAdvice = "if upstream has no archive for this platform, set `from: source` in the recipe"

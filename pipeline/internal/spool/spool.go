@@ -229,3 +229,11 @@ func (f *follower) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// FromOwnSource reports whether the download came from this lease's repository.
+func (l *Lease) FromOwnSource() bool {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	d := l.spool.slots[l.key].download
+	return d != nil && d.from == l.from.Name()
+}

@@ -58,6 +58,21 @@ func (m *Once[K, V]) run(key K, c *call[V], compute func() (V, error)) (V, error
 	return value, err
 }
 
+// Peek gives a key's value if it is known already.
+func (m *Once[K, V]) Peek(key K) (value V, known bool) {
+	m.mu.Lock()
+	c, found := m.calls[key]
+	m.mu.Unlock()
+	if found {
+		select {
+		case <-c.done:
+			return c.value, c.ok
+		default:
+		}
+	}
+	return value, false
+}
+
 // Forget drops a key's value. Those who already wait for it still get it.
 func (m *Once[K, V]) Forget(key K) {
 	m.mu.Lock()

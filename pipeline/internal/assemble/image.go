@@ -1,0 +1,192 @@
+package assemble
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// Change is an edit of an image's config. Its zero value changes nothing.
+type Change struct {
+	Platform    *platforms.Platform
+	Env, Labels map[string]string
+	User        string
+}
+
+// Config returns the image with an edited config and the same layers.
+func Config(n *image.Node, change Change) (*image.Node, error) {
+	if change.Platform == nil && len(change.Env)+len(change.Labels) == 0 && change.User == "" {
+		return n, nil
+	}
+	config, err := parseObject(n.RawConfig)
+	if err != nil {
+		return nil, err
+	}
+	if change.Platform != nil {
+		setPlatform(&config, *change.Platform)
+	}
+	if len(change.Env)+len(change.Labels) > 0 || change.User != "" {
+		if err := config.edit("config", change.applyToProcess); err != nil {
+			return nil, err
+		}
+	}
+	raw := config.bytes()
+	edited, err := editManifest(n, n.MediaType, func(manifest *object) error {
+		return manifest.edit("config", func(descriptor *object) error {
+			pointAt(descriptor, digest.FromBytes(raw), len(raw))
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return edited, edited.SetConfig(raw)
+}
+
+func setPlatform(o *object, p platforms.Platform) {
+	o.setText("architecture", p.Architecture)
+	o.setText("os", p.OS)
+	o.setText("variant", p.Variant)
+	o.setText("os.version", p.OSVersion)
+}
+
+func pointAt(descriptor *object, d digest.Digest, size int) {
+	descriptor.setText("digest", d.String())
+	descriptor.set("size", json.RawMessage(strconv.Itoa(size)))
+	// Both would still give the old content.
+	descriptor.remove("data")
+	descriptor.remove("urls")
+}
+
+func (c Change) applyToProcess(process *object) error {
+	if c.User != "" {
+		process.setText("User", c.User)
+	}
+	if len(c.Env) > 0 {
+		env, err := process.list("Env")
+		if err != nil {
+			return err
+		}
+		for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+			env = setVariable(env, name, c.Env[name])
+		}
+		process.set("Env", array(env))
+	}
+	if len(c.Labels) == 0 {
+		return nil
+	}
+	return process.edit("Labels", func(labels *object) error {
+		for _, name := range slices.Sorted(maps.Keys(c.Labels)) {
+			labels.setText(name, c.Labels[name])
+		}
+		return nil
+	})
+}
+
+func setVariable(env []json.RawMessage, name, value string) []json.RawMessage {
+	found := false
+	for i, raw := range env {
+		var variable string
+		if json.Unmarshal(raw, &variable) == nil && strings.HasPrefix(variable, name+"=") {
+			env[i], found = quote(name+"="+value), true
+		}
+	}
+	if !found {
+		env = append(env, quote(name+"="+value))
+	}
+	return env
+}
+
+func editManifest(n *image.Node, mediaType string, change func(*object) error) (*image.Node, error) {
+	manifest, err := parseObject(n.Raw)
+	if err == nil {
+		err = change(&manifest)
+	}
+	if err != nil {
+		return nil, err
+	}
+	edited := *n
+	return &edited, edited.Parse(store.NewManifest(manifest.bytes(), mediaType))
+}
+
+// dockerTypes pairs each OCI type with Docker's, where Docker has one.
+var dockerTypes = map[string]string{
+	ocispec.MediaTypeImageManifest:                                 store.DockerManifest,
+	ocispec.MediaTypeImageConfig:                                   store.DockerConfig,
+	ocispec.MediaTypeImageLayerGzip:                                store.DockerLayer,
+	"application/vnd.oci.image.layer.nondistributable.v1.tar+gzip": store.DockerForeignLayer,
+}
+
+func ociType(mediaType string) string {
+	for oci, docker := range dockerTypes {
+		if docker == mediaType {
+			return oci
+		}
+	}
+	switch mediaType {
+	case "application/vnd.docker.image.rootfs.diff.tar":
+		return ocispec.MediaTypeImageLayer
+	case "application/vnd.docker.image.rootfs.diff.tar.zstd":
+		return ocispec.MediaTypeImageLayerZstd
+	}
+	return mediaType
+}
+
+// Family puts all of an image's media types in one family, with the same blobs.
+// Docker's has no zstd or plain layers, so an image with those becomes OCI.
+func Family(n *image.Node, docker bool) (*image.Node, error) {
+	docker = docker && !slices.ContainsFunc(n.Layers, func(l ocispec.Descriptor) bool { return dockerTypes[ociType(l.MediaType)] == "" })
+	if docker == image.IsDocker(n.MediaType) && !n.MixesFamilies() {
+		return n, nil
+	}
+	convert := func(mediaType string) string {
+		if docker {
+			return dockerTypes[ociType(mediaType)]
+		}
+		return ociType(mediaType)
+	}
+	return editManifest(n, convert(n.MediaType), func(manifest *object) error {
+		manifest.setText("mediaType", convert(n.MediaType))
+		layers, err := manifest.list("layers")
+		for i := 0; err == nil && i < min(len(layers), len(n.Layers)); i++ {
+			var layer object
+			layer, err = parseObject(layers[i])
+			layer.setText("mediaType", convert(n.Layers[i].MediaType))
+			layers[i] = layer.bytes()
+		}
+		if err != nil {
+			return err
+		}
+		manifest.set("layers", array(layers))
+		return manifest.edit("config", func(config *object) error {
+			config.setText("mediaType", convert(n.ConfigBlob.MediaType))
+			return nil
+		})
+	})
+}
+
+// SameButForMending reports whether two images differ at most in their platform,
+// their media types and the given variables.
+func SameButForMending(a, b *image.Node, variables map[string]string) bool {
+	essence := func(n *image.Node) string {
+		blank := Change{Platform: &platforms.Platform{}, Env: map[string]string{}}
+		for name := range variables {
+			blank.Env[name] = ""
+		}
+		if edited, err := Config(n, blank); err == nil {
+			return edited.ConfigBlob.Digest.String()
+		}
+		return n.Digest.String()
+	}
+	sameLayer := func(a, b ocispec.Descriptor) bool { return a.Digest == b.Digest }
+	return slices.EqualFunc(a.Layers, b.Layers, sameLayer) && essence(a) == essence(b)
+}

@@ -1,0 +1,146 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// Decide judges a source and says what to do with each platform.
+func Decide(source Source, policy Policy) Decision {
+	var judges []*judge
+	for _, child := range source.Children {
+		judges = append(judges, newJudge(child, policy))
+	}
+	markTwins(judges)
+	settle(judges, policy)
+	for _, j := range judges {
+		j.examine(source.List && len(judges) > 1)
+	}
+	checkDuplicates(judges)
+	judges = append(judges, missing(judges, policy)...)
+
+	var decision Decision
+	for _, j := range judges {
+		j.act()
+		decision.Verdicts = append(decision.Verdicts, j.Verdict)
+	}
+	// Leaving everything out would publish an empty list.
+	if !slices.ContainsFunc(decision.Verdicts, func(v Verdict) bool { return v.Action != LeaveOut }) {
+		j := &judge{policy: policy, Verdict: Verdict{Action: Refuse, Wanted: true}}
+		j.report(finding.MissingPlatform, "", "the list holds no image that can be published")
+		decision.Verdicts = append(decision.Verdicts, j.Verdict)
+	}
+	if source.Nested {
+		j := &judge{policy: policy}
+		j.report(finding.NestedIndex, "", "the list holds another list, which podman and CRI-O cannot pull")
+		decision.General = j.Findings
+	}
+	return decision
+}
+
+func (j *judge) examine(needsEntry bool) {
+	switch {
+	case j.Fault != nil:
+		j.broken, j.unreadable = j.report(j.Fault.Code, j.Fault.Path, "%s", j.Fault.Message), true
+	case j.Artifact, j.Unexamined:
+	default:
+		j.checkLabels(needsEntry)
+		j.checkFiles()
+		j.checkRecipe()
+	}
+}
+
+func (p Policy) requires(platform platforms.Platform) bool {
+	return slices.ContainsFunc(p.Platforms.Required, platform.Is)
+}
+
+func (p Policy) keepsAll() bool { return len(p.Platforms.Required) == 0 || p.Platforms.Others }
+
+// Wants reports whether a platform belongs on the mirror.
+func (p Policy) Wants(platform platforms.Platform) bool { return p.keepsAll() || p.requires(platform) }
+
+// Replaces reports whether a platform is rebuilt whatever it holds.
+func (p Policy) Replaces(platform platforms.Platform) bool {
+	return p.Strategy == config.Rebuild && platform.Respelled().OS == "linux"
+}
+
+// serves ignores os.version, which moves with every Windows update.
+func (p Policy) serves(platform platforms.Platform) bool {
+	platform.OSVersion = ""
+	return slices.ContainsFunc(p.Served, func(served platforms.Platform) bool { return served.Is(platform) })
+}
+
+// missing makes a judge for each platform that must be there and is not.
+func missing(judges []*judge, policy Policy) (absent []*judge) {
+	if len(judges) > 0 && !slices.ContainsFunc(judges, func(j *judge) bool { return !j.Artifact }) {
+		return nil
+	}
+	need := func(p platforms.Platform, why string) {
+		if slices.ContainsFunc(slices.Concat(judges, absent), func(j *judge) bool { return j.Platform.Is(p) }) {
+			return
+		}
+		j := &judge{policy: policy, absent: true, Verdict: Verdict{Platform: p}}
+		if !policy.Replaces(p) {
+			j.broken = j.report(finding.MissingPlatform, "", why, p)
+		}
+		absent = append(absent, j)
+	}
+	for _, p := range policy.Platforms.Required {
+		need(p, "%s is required, and the source does not have it")
+	}
+	if !policy.keepsAll() {
+		return absent
+	}
+	for _, j := range judges {
+		if j.moved && !j.soft {
+			need(j.claim, "the list claims %s, and no image in it is built for that")
+		}
+	}
+	for _, p := range policy.Served {
+		if p.OSVersion = ""; p.Respelled().Valid() {
+			need(p.Respelled(), "the mirror serves %s under this tag, and the source no longer has it")
+		}
+	}
+	return absent
+}
+
+// act turns what is known about a child into an action.
+func (j *judge) act() {
+	policy := j.policy
+	unlabelled := j.Entry == nil && (j.Artifact || j.unreadable)
+	j.Wanted = policy.Wants(j.Platform) || unlabelled
+	j.Optional = policy.Platforms.Others && !policy.requires(j.Platform) && !policy.serves(j.Platform) && !unlabelled
+	faulty := slices.ContainsFunc(j.Findings, finding.Finding.Counts)
+	rebuildable := policy.CanRebuild && !j.hopeless && j.Platform.Valid() && j.Platform.OS == "linux"
+	switch {
+	case !j.Wanted:
+		j.Action, j.Findings = LeaveOut, nil
+	case policy.Replaces(j.Platform) && !j.Artifact:
+		j.Action = Rebuild
+	case j.absent && !faulty: // given up by `allow`
+		j.Action = LeaveOut
+	case policy.Strategy == config.Copy:
+		j.Action = Keep
+		if j.unreadable || j.absent && policy.serves(j.Platform) {
+			j.Action = Refuse
+		} else if j.absent {
+			j.Action = LeaveOut
+		}
+	case j.broken && rebuildable && policy.Strategy == config.Auto:
+		j.Action = Rebuild
+	case j.broken, faulty && policy.Strategy == config.Keep:
+		if j.Action = Refuse; j.Optional {
+			j.Verdict.LeaveOut()
+		}
+	case j.NewEntry != nil || j.NewConfig != nil || j.OneFamily || len(j.Env) > 0:
+		j.Action = Relabel
+	default:
+		j.Action = Keep
+	}
+	if j.Action != Relabel {
+		j.NewEntry, j.NewConfig, j.OneFamily, j.Env = nil, nil, false, nil
+	}
+}

@@ -1,0 +1,207 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// judged reports whether the child's executables agree on a platform.
+func (j *judge) judged() bool { return j.actual != platforms.Platform{} }
+
+// truth is the label that the files support: the config's if it fits, else their own.
+func (j *judge) truth() platforms.Platform {
+	if written := j.Child.Config.Respelled(); written.Valid() && written.Runs(j.actual) && written.Architecture == j.actual.Architecture {
+		return withoutLevel(written)
+	}
+	derived := j.actual.Normal()
+	if derived.OS == "windows" {
+		derived.OSVersion = j.Child.Config.OSVersion
+	}
+	return derived
+}
+
+// withoutLevel drops amd64/vN, which most runtimes never match.
+func withoutLevel(p platforms.Platform) platforms.Platform {
+	if p.Architecture == "amd64" {
+		p.Variant = ""
+	}
+	return p
+}
+
+// canMove reports whether the files' own platform is one that may be published.
+func (j *judge) canMove() bool {
+	return j.judged() && j.actual.Valid() && (j.actual.OS == "linux" || j.actual.OS == "windows" && j.Evidence.WindowsLayout)
+}
+
+// slot is what no two entries may share.
+type slot struct {
+	platform platforms.Platform
+	flavour  string
+}
+
+func (j *judge) slot(p platforms.Platform) slot {
+	if p.OS == "windows" && p.OSVersion == "" {
+		p.OSVersion = j.Child.Config.OSVersion
+	}
+	return slot{p.Normal(), j.Flavour}
+}
+
+// settle decides which platform each child is served as. A child that its files
+// contradict moves to their platform, unless that is taken, or the move would
+// only hide that the claimed platform holds the wrong program.
+func settle(judges []*judge, policy Policy) {
+	for _, j := range judges {
+		if j.canMove() && !j.claim.Runs(j.actual) {
+			j.Platform, j.moved = j.truth(), true
+		}
+	}
+	tellTwinsApart(judges)
+	for again := true; again; {
+		again = false
+		for _, j := range judges {
+			if j.moved && !j.mayMove(judges, policy) {
+				j.Platform, j.moved, again = j.claim, false, true
+			}
+		}
+	}
+}
+
+// tellTwinsApart moves children that fit their label only loosely (386 under
+// amd64, v6 under v7) when a sibling needs that label.
+func tellTwinsApart(judges []*judge) {
+	for _, j := range judges {
+		if j.moved || !j.canMove() || j.actual.Normal() == j.slot(j.claim).platform || j.actual.Architecture == j.claim.Architecture && j.actual.Variant == "" {
+			continue
+		}
+		if slices.ContainsFunc(judges, func(other *judge) bool {
+			return other.Digest != j.Digest && other.slot(other.Platform) == j.slot(j.claim)
+		}) {
+			j.Platform, j.moved = j.actual.Normal(), true
+		}
+	}
+}
+
+func (j *judge) mayMove(judges []*judge, policy Policy) bool {
+	servedBySibling := false
+	for _, other := range judges {
+		if other == j {
+			continue
+		}
+		if other.slot(other.Platform) == j.slot(j.Platform) && (!other.moved && other.claim.Runs(other.actual) || !other.judged() || other.moved) {
+			return false
+		}
+		servedBySibling = servedBySibling || other.slot(other.Platform) == j.slot(j.claim)
+	}
+	configAgrees := j.Entry != nil && j.Child.Config.Runs(j.actual)
+	askedFor := policy.requires(j.Platform) && (j.Entry == nil || !policy.requires(j.claim))
+	return j.soft || servedBySibling || configAgrees || askedFor
+}
+
+// checkLabels reports each label that the files contradict, and sets the one to write.
+func (j *judge) checkLabels(needsEntry bool) {
+	written := j.Child.Config.Platform
+	if j.judged() && j.Platform.Runs(j.actual) {
+		j.checkConfig(written)
+		j.checkEntry(needsEntry)
+	}
+	if j.Entry != nil && j.Entry.OS == "windows" && written.OS == "windows" && written.OSVersion != "" && windowsBuild(j.Entry.OSVersion) != windowsBuild(written.OSVersion) &&
+		j.report(finding.IndexMismatch, "", "the config says os.version %s and the list entry does not, so Windows nodes cannot pick their build", written.OSVersion) {
+		j.Platform.OSVersion = written.OSVersion
+		j.NewEntry = &j.Platform
+	}
+	if j.StaleEntry && j.report(finding.IndexMismatch, "", "the list entry gives the wrong size or media type for its manifest") {
+		j.NewEntry = &j.Platform
+	}
+	j.OneFamily = j.MixesFamilies && j.report(finding.MixedMediaTypes, "", "the manifest has both Docker and OCI media types, which podman and some registries refuse")
+}
+
+// windowsBuild leaves out the revision, which runtimes ignore.
+func windowsBuild(version string) string {
+	parts := strings.Split(version, ".")
+	return strings.Join(parts[:min(len(parts), 3)], ".")
+}
+
+func (j *judge) witness() string {
+	if j.Evidence.Main != "" {
+		return j.Evidence.Main
+	}
+	return j.decisive[0].Path
+}
+
+func (j *judge) checkConfig(written platforms.Platform) {
+	label := withoutLevel(j.Platform)
+	if label.OSVersion = written.OSVersion; label.OS != "windows" && written.OS == "windows" {
+		label.OSVersion = ""
+	}
+	respelled := written.Respelled()
+	// 386 code satisfies an amd64 config, but a 386 node that follows the entry does not.
+	fitting := respelled.Runs(j.actual) && (respelled.Architecture == label.Architecture || respelled.Architecture == j.actual.Architecture)
+	switch {
+	case !fitting:
+		if j.report(finding.ConfigMismatch, j.witness(), "the config says %s, but %s is built for %s", said(written), j.witness(), j.actual) {
+			j.NewConfig = &label
+		}
+	case !written.Valid():
+		if j.report(finding.InvalidPlatform, "", "the config spells its platform %s; runtimes know it as %s", written, respelled) {
+			j.NewConfig = &respelled
+		}
+	}
+}
+
+func said(p platforms.Platform) string {
+	switch {
+	case p == platforms.Platform{}:
+		return "no platform"
+	case p.OS == "":
+		return p.Architecture + " with no os"
+	}
+	return p.String()
+}
+
+func (j *judge) checkEntry(needsEntry bool) {
+	var mend bool
+	switch {
+	case j.Entry == nil:
+		mend = needsEntry && j.report(finding.IndexMismatch, "", "the list entry names no platform, so podman takes it for any")
+	case j.moved && j.twin:
+		mend = j.report(finding.DuplicatePlatform, j.witness(), "two entries say %s, but %s in this one is built for %s", j.Entry, j.witness(), j.actual)
+	case j.moved && j.Entry.Valid():
+		mend = j.report(finding.IndexMismatch, j.witness(), "the list says %s, but %s is built for %s", j.Entry, j.witness(), j.actual)
+	case !j.Entry.Valid():
+		mend = j.report(finding.InvalidPlatform, "", "the list entry says %s; runtimes know it as %s", said(*j.Entry), j.Platform)
+	}
+	if mend {
+		j.NewEntry = &j.Platform
+	} else if j.Entry != nil {
+		j.Platform = j.claim
+	}
+}
+
+// markTwins notes the children whose entry another child has too.
+func markTwins(judges []*judge) {
+	for _, j := range judges {
+		j.twin = slices.ContainsFunc(judges, func(other *judge) bool {
+			return other.Digest != j.Digest && other.slot(other.claim) == j.slot(j.claim)
+		})
+	}
+}
+
+// checkDuplicates refuses the later of two children that end up as one platform.
+func checkDuplicates(judges []*judge) {
+	first := map[slot]*judge{}
+	for _, j := range judges {
+		earlier, taken := first[j.slot(j.Platform)]
+		switch {
+		case j.Artifact || j.Unexamined || !j.Platform.Valid():
+		case !taken:
+			first[j.slot(j.Platform)] = j
+		case earlier.Digest != j.Digest && (j.Executables != "" || earlier.Executables != "") &&
+			j.report(finding.DuplicatePlatform, "", "two entries say %s, and their executables do not tell them apart", j.Platform):
+			j.broken, j.hopeless = true, true
+			j.Findings[len(j.Findings)-1].Next = "Ask the publisher to remove one, take the right one by digest with `platform-tags`, or accept it with `allow`."
+		}
+	}
+}

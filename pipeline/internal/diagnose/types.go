@@ -1,0 +1,119 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/platforms"
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// Rules changes whenever the same image could be judged differently, so that a
+// verdict in a lock is not taken for a current one.
+const Rules = 1
+
+// Source is the facts about one tag.
+type Source struct {
+	Children []Child
+	// List is false for a lone manifest, and Nested is true for a list in a list.
+	List, Nested bool
+}
+
+// Child is the facts about one image or artifact. Attestations are not among them.
+type Child struct {
+	Digest digest.Digest
+	// Entry is the platform in its list entry, or nil.
+	Entry *platforms.Platform
+	// Flavour tells apart entries that rightly share a platform, such as a zstd twin.
+	Flavour string
+	// StaleEntry means that the entry's size or media type is not the manifest's.
+	StaleEntry bool
+	Artifact   bool
+	// Unexamined children are known only by their entry.
+	Unexamined bool
+	// Fault is why the child could not be read.
+	Fault *Problem
+
+	Config        image.Config
+	MixesFamilies bool
+	Evidence      Evidence
+}
+
+// Policy is what the user wants, and what the mirror serves already.
+type Policy struct {
+	Platforms  config.Platforms
+	Served     []platforms.Platform
+	Strategy   config.Strategy
+	CanRebuild bool
+	Env        config.Env
+	Checks     recipes.Checks
+	Allow      []config.Allowance
+}
+
+// Action is what happens to a platform.
+type Action string
+
+// The actions.
+const (
+	Keep     Action = "keep"
+	Relabel  Action = "relabel"
+	Rebuild  Action = "rebuild"
+	LeaveOut Action = "leave-out"
+	Refuse   Action = "refuse"
+)
+
+// Verdict is the decision about one child, or about a platform that the source lacks.
+type Verdict struct {
+	Action Action
+	// Platform is what it will be served as.
+	Platform platforms.Platform
+	// List, Config and Executables are what the three places said.
+	List, Config, Executables string
+
+	// NewEntry and NewConfig are labels to write, or nil.
+	NewEntry, NewConfig *platforms.Platform
+	Env                 map[string]string
+	OneFamily           bool
+	// Wanted is false for a platform that `platforms` leaves out.
+	Wanted bool
+	// Optional platforms are left out if they cannot be mended.
+	Optional bool
+	Findings []finding.Finding
+}
+
+// Decision is the plan for one tag.
+type Decision struct {
+	// Verdicts has one for each child, in order, and then one for each missing platform.
+	Verdicts []Verdict
+	// General has the findings that concern no one platform.
+	General []finding.Finding
+}
+
+// Findings lists all the findings.
+func (d Decision) Findings() []finding.Finding {
+	all := slices.Clone(d.General)
+	for _, v := range d.Verdicts {
+		all = append(all, v.Findings...)
+	}
+	return all
+}
+
+// Refused reports whether the image cannot be made right.
+func (d Decision) Refused() bool {
+	return slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Action == Refuse })
+}
+
+// LeaveOut gives up an optional platform, and turns its errors into warnings.
+func (v *Verdict) LeaveOut() {
+	v.Action = LeaveOut
+	for i := range v.Findings {
+		if f := &v.Findings[i]; f.Counts() {
+			f.Severity = finding.Warning
+			f.Next = "It cannot be mended and is not required, so it is left out. Name it in `platforms` to make this an error."
+		}
+	}
+}

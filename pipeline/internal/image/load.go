@@ -1,0 +1,153 @@
+package image
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/together"
+)
+
+// FormatError is content that arrived whole and cannot be understood.
+type FormatError struct{ Reason string }
+
+func (e *FormatError) Error() string { return e.Reason }
+
+func malformed(format string, args ...any) error { return &FormatError{fmt.Sprintf(format, args...)} }
+
+// Load fetches a manifest, and every list inside it. The other entries stay
+// Unread, so that platforms which nobody wants cost nothing.
+func Load(ctx context.Context, from store.Reader, ref string) (*Node, error) {
+	root := &Node{From: from}
+	return root, root.load(ctx, ref, 1, new(atomic.Int64))
+}
+
+// LoadAll is Load with every manifest read.
+func LoadAll(ctx context.Context, from store.Reader, ref string) (*Node, error) {
+	root, err := Load(ctx, from, ref)
+	if err != nil {
+		return nil, err
+	}
+	return root, together.Each(root.Leaves(), func(_ int, leaf *Node) error { return leaf.Read(ctx) })
+}
+
+func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.Int64) error {
+	m, err := n.From.Manifest(ctx, ref)
+	if err == nil {
+		err = n.Parse(m)
+	}
+	if err != nil || n.Kind != List {
+		return err
+	}
+	if err := cmp.Or(
+		limits.Check("the nesting of lists", depth, limits.ListDepth),
+		limits.Check("the number of entries in a list", entries.Add(int64(len(n.Children))), limits.ListEntries),
+	); err != nil {
+		return err
+	}
+	lists := slices.DeleteFunc(slices.Clone(n.Children), func(c *Node) bool { return !isList(c.Entry.MediaType) })
+	return together.Each(lists, func(_ int, list *Node) error {
+		err := list.load(ctx, list.Entry.Digest.String(), depth+1, entries)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil // it stays unread, and Read reports it
+		}
+		return err
+	})
+}
+
+func isList(mediaType string) bool {
+	return mediaType == ocispec.MediaTypeImageIndex || mediaType == store.DockerList
+}
+
+// Read fetches the manifest of an Unread node.
+func (n *Node) Read(ctx context.Context) error {
+	if n.Kind != Unread {
+		return nil
+	}
+	m, err := n.From.Manifest(ctx, n.Entry.Digest.String())
+	if err != nil {
+		return err
+	}
+	if isList(m.MediaType) {
+		return malformed("the entry %s says %s, but it is a list", n.Entry.Digest, n.Entry.MediaType)
+	}
+	return n.Parse(m)
+}
+
+// Parse fills the node in from its manifest.
+func (n *Node) Parse(m store.Manifest) error {
+	if m.MediaType == store.DockerSchema1 {
+		return malformed("it is a Docker schema 1 image, which current runtimes do not pull")
+	}
+	var body struct {
+		ocispec.Manifest
+		Manifests []ocispec.Descriptor `json:"manifests"`
+	}
+	if err := json.Unmarshal(m.Raw, &body); err != nil {
+		return malformed("the manifest %s is not valid: %v", m.Digest, err)
+	}
+	list, named := isList(m.MediaType), append(slices.Clone(body.Layers), body.Config)
+	switch {
+	case len(body.Manifests) > 0 && (!list || len(body.Layers) > 0):
+		// Clients would disagree on which of the two it is.
+		return malformed("the manifest %s is both a list and an image", m.Digest)
+	case list:
+		named = body.Manifests
+	case m.MediaType != ocispec.MediaTypeImageManifest && m.MediaType != store.DockerManifest:
+		return malformed("the manifest %s has the unknown media type %q", m.Digest, m.MediaType)
+	}
+	for _, d := range named {
+		if d.Digest.Validate() != nil || d.Size < 0 {
+			return malformed("the manifest %s names the invalid digest %q or size %d", m.Digest, d.Digest, d.Size)
+		}
+	}
+	if err := limits.Check("the number of layers in an image", len(body.Layers), limits.Layers); err != nil {
+		return err
+	}
+	n.Manifest, n.ArtifactType, n.Annotations = m, body.ArtifactType, body.Annotations
+	if list {
+		n.Kind, n.Children = List, nil
+		for _, entry := range body.Manifests {
+			n.Children = append(n.Children, &Node{Entry: entry, From: n.From})
+		}
+		return nil
+	}
+	n.Kind, n.ConfigBlob, n.Layers = Artifact, body.Config, body.Layers
+	if t := body.Config.MediaType; (t == ocispec.MediaTypeImageConfig || t == store.DockerConfig) && !n.IsAttestation() {
+		n.Kind = Image
+	}
+	return nil
+}
+
+// ReadConfig fetches and parses an image's config.
+func (n *Node) ReadConfig(ctx context.Context) error {
+	if n.Kind != Image || n.RawConfig != nil {
+		return nil
+	}
+	if err := limits.Check("a config's size in bytes", n.ConfigBlob.Size, limits.ConfigBytes); err != nil {
+		return err
+	}
+	raw, err := store.ReadBlob(ctx, n.From, n.ConfigBlob)
+	if err != nil {
+		return err
+	}
+	return n.SetConfig(raw)
+}
+
+// SetConfig parses a config into the node.
+func (n *Node) SetConfig(raw []byte) error {
+	var parsed Config
+	if err := json.Unmarshal(raw, &parsed); err != nil {
+		return malformed("the config %s is not valid: %v", n.ConfigBlob.Digest, err)
+	}
+	n.RawConfig, n.Config = raw, parsed
+	return nil
+}

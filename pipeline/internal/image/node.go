@@ -1,0 +1,160 @@
+// Package image is the value that passes between stages: a manifest or list,
+// byte for byte, with the parts of it that fixarch reads.
+package image
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// Kind says what a node is.
+type Kind int
+
+// The kinds of node.
+const (
+	// Unread is a list entry whose manifest has not been fetched.
+	Unread Kind = iota
+	List
+	Image
+	// Artifact is anything that does not run: a chart, an attestation, a signature.
+	Artifact
+)
+
+// Node is a list, an image or an artifact. Once read it is never changed;
+// edits make new nodes.
+type Node struct {
+	store.Manifest
+	Kind Kind
+	// Entry is the node's entry in its list, and zero for a root.
+	Entry ocispec.Descriptor
+	// From is where its blobs are.
+	From store.Reader
+
+	Children []*Node
+
+	ConfigBlob ocispec.Descriptor
+	Layers     []ocispec.Descriptor
+	RawConfig  []byte
+	Config     Config
+
+	ArtifactType string
+	Annotations  map[string]string
+}
+
+// Config is the part of an image config that says what runs, and where.
+type Config struct {
+	platforms.Platform
+	Process Process `json:"config"`
+}
+
+// Process is a config's "config".
+type Process struct {
+	Entrypoint, Cmd, Shell, Env []string
+	WorkingDir, User            string
+	Labels                      map[string]string
+	Healthcheck                 struct{ Test []string }
+}
+
+// Getenv gives a variable's last value.
+func (p Process) Getenv(name string) (value string, set bool) {
+	for _, variable := range slices.Backward(p.Env) {
+		if value, set = strings.CutPrefix(variable, name+"="); set {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// All yields the node and everything under it, children before their list.
+func (n *Node) All() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) { n.each(yield) }
+}
+
+func (n *Node) each(yield func(*Node) bool) bool {
+	for _, child := range n.Children {
+		if !child.each(yield) {
+			return false
+		}
+	}
+	return yield(n)
+}
+
+// Leaves lists everything but the lists, in order.
+func (n *Node) Leaves() []*Node {
+	return slices.DeleteFunc(slices.Collect(n.All()), func(n *Node) bool { return n.Kind == List })
+}
+
+// Label is the platform in the node's list entry, or nil.
+func (n *Node) Label() *platforms.Platform {
+	p := n.Entry.Platform
+	if p == nil {
+		return nil
+	}
+	return &platforms.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant, OSVersion: p.OSVersion}
+}
+
+// Platform is what a client takes the node for: its entry's word, else its config's.
+func (n *Node) Platform() platforms.Platform {
+	if label := n.Label(); label != nil {
+		return *label
+	}
+	return n.Config.Platform
+}
+
+// Labelled is a copy of the node with another platform in its entry.
+func (n *Node) Labelled(p platforms.Platform) *Node {
+	labelled := *n
+	labelled.Entry.Platform = &ocispec.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant, OSVersion: p.OSVersion}
+	return &labelled
+}
+
+// IsAttestation reports whether the entry is one that runtimes skip.
+func (n *Node) IsAttestation() bool {
+	p := n.Entry.Platform
+	return p != nil && p.OS == "unknown" && p.Architecture == "unknown" || n.Entry.Annotations["vnd.docker.reference.type"] != ""
+}
+
+// Attests is the digest of the sibling that an attestation entry describes, or "".
+func (n *Node) Attests() digest.Digest {
+	return digest.Digest(n.Entry.Annotations["vnd.docker.reference.digest"])
+}
+
+// Blobs lists the config and the layers that a registry holds.
+func (n *Node) Blobs() []ocispec.Descriptor {
+	blobs := slices.DeleteFunc(slices.Clone(n.Layers), IsForeign)
+	if n.ConfigBlob.Digest != "" {
+		blobs = append(blobs, n.ConfigBlob)
+	}
+	return blobs
+}
+
+// IsForeign reports whether a layer is held outside the registry.
+func IsForeign(layer ocispec.Descriptor) bool {
+	return layer.MediaType == store.DockerForeignLayer || strings.Contains(layer.MediaType, ".layer.nondistributable.")
+}
+
+// IsFileSystem reports whether a layer is a tar that can be read.
+func IsFileSystem(layer ocispec.Descriptor) bool {
+	return !IsForeign(layer) && !strings.HasSuffix(layer.MediaType, "+encrypted") &&
+		(strings.HasPrefix(layer.MediaType, ocispec.MediaTypeImageLayer) || strings.HasPrefix(layer.MediaType, "application/vnd.docker.image.rootfs.diff.tar"))
+}
+
+// IsDocker reports whether a media type is of Docker's family.
+func IsDocker(mediaType string) bool { return strings.HasPrefix(mediaType, "application/vnd.docker.") }
+
+// MixesFamilies reports whether an image's manifest has both Docker and OCI types.
+func (n *Node) MixesFamilies() bool {
+	return slices.ContainsFunc(append([]ocispec.Descriptor{n.ConfigBlob}, n.Layers...), func(blob ocispec.Descriptor) bool {
+		if IsDocker(n.MediaType) {
+			return strings.HasPrefix(blob.MediaType, "application/vnd.oci.")
+		}
+		return IsDocker(blob.MediaType)
+	})
+}

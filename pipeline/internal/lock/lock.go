@@ -1,0 +1,164 @@
+// Package lock reads and writes images.lock.
+package lock
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/atomicfile"
+)
+
+const version = 1
+
+// File is a whole lock. Nothing in it holds the mirror's address.
+type File struct {
+	Version int `json:"lock-version"`
+	// Updated has the names that shards changed, so that Merge can tell a new
+	// entry from another shard's old copy.
+	Updated []string `json:"updated,omitempty"`
+	// Names maps "repository:tag" to what was published under it.
+	Names map[string]Entry `json:"names"`
+}
+
+// Entry is what one name was made from, and what it became.
+type Entry struct {
+	// Source is the source's repository and tag, without its host.
+	Source       string        `json:"source"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	// Parts has the source digest of each of platform-tags.
+	Parts    map[string]digest.Digest `json:"parts,omitempty"`
+	Settings digest.Digest            `json:"settings"`
+	Rules    int                      `json:"rules"`
+	Digest   digest.Digest            `json:"digest"`
+	// Platforms, Findings and Notes let an unchanged run report without reading a layer.
+	Platforms []Platform        `json:"platforms,omitempty"`
+	Findings  []finding.Finding `json:"findings,omitempty"`
+	Notes     []string          `json:"notes,omitempty"`
+}
+
+// Platform is what was found and done for one platform.
+type Platform struct {
+	Platform     string        `json:"platform"`
+	Action       string        `json:"action"`
+	List         string        `json:"list,omitempty"`
+	Config       string        `json:"config,omitempty"`
+	Executables  string        `json:"executables,omitempty"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Digest       digest.Digest `json:"digest,omitempty"`
+	Build        *Build        `json:"build,omitempty"`
+}
+
+// Build is what a rebuilt platform was made from.
+type Build struct {
+	Recipe      string                   `json:"recipe"`
+	Inputs      digest.Digest            `json:"inputs"`
+	Bases       map[string]digest.Digest `json:"bases,omitempty"`
+	Commit      string                   `json:"commit,omitempty"`
+	ContextHash digest.Digest            `json:"context-hash,omitempty"`
+}
+
+// New is an empty lock.
+func New() *File { return &File{Version: version, Names: map[string]Entry{}} }
+
+// Load gives an empty lock if the file does not exist.
+func Load(name string) (*File, error) {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return New(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return f, nil
+}
+
+// Parse reads a lock.
+func Parse(data []byte) (*File, error) {
+	f := &File{}
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), f)
+	switch {
+	case f.Version > version:
+		return nil, fmt.Errorf("lock version %d needs a newer fixarch: this one reads version %d", f.Version, version)
+	case err != nil || f.Version != version || f.Names == nil:
+		return nil, errors.New("this is not a whole fixarch lock: resolve any merge conflict in it, or delete it and publish again")
+	}
+	for name, e := range f.Names {
+		if e.Digest.Validate() != nil || e.SourceDigest != "" && e.SourceDigest.Validate() != nil ||
+			slices.ContainsFunc(slices.Collect(maps.Values(e.Parts)), func(d digest.Digest) bool { return d != "" && d.Validate() != nil }) {
+			return nil, fmt.Errorf("the entry %q has an invalid digest: delete the entry and publish again", name)
+		}
+	}
+	return f, nil
+}
+
+// Bytes is the file's content, sorted.
+func (f *File) Bytes() []byte { return encode(f) }
+
+func encode[T *File | Entry](value T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value) // these types always encode
+	return out.Bytes()
+}
+
+func (e Entry) equal(other Entry) bool { return bytes.Equal(encode(e), encode(other)) }
+
+// Update writes entries into the lock as it is on disk now, and leaves the file
+// alone if they change nothing.
+func Update(name string, entries map[string]Entry, sharded bool) error {
+	f, err := Load(name)
+	if err != nil {
+		return err
+	}
+	changed := !sharded && f.Updated != nil
+	for name, entry := range entries {
+		if !f.Names[name].equal(entry) {
+			f.Names[name], f.Updated, changed = entry, append(f.Updated, name), true
+		}
+	}
+	slices.Sort(f.Updated)
+	if f.Updated = slices.Compact(f.Updated); !sharded {
+		f.Updated = nil
+	}
+	// A shard with nothing to do still leaves a lock to merge.
+	if _, err := os.Stat(name); !changed && (err == nil || !sharded) {
+		return nil
+	}
+	return atomicfile.WriteBytes(name, f.Bytes())
+}
+
+// Merge joins the locks of shards. An updated entry wins over one that was only kept.
+func Merge(files []*File) (*File, error) {
+	merged := New()
+	for _, updatedPass := range []bool{true, false} {
+		settled := maps.Clone(merged.Names)
+		for _, f := range files {
+			for name, entry := range f.Names {
+				_, done := settled[name]
+				if _, updated := slices.BinarySearch(f.Updated, name); done || updated != updatedPass {
+					continue
+				}
+				if earlier, found := merged.Names[name]; found && !earlier.equal(entry) {
+					return nil, fmt.Errorf("the locks disagree about %s: merge only the shards of one run", name)
+				}
+				merged.Names[name] = entry
+			}
+		}
+	}
+	return merged, nil
+}
