@@ -62,36 +62,36 @@ type Build struct {
 	Layouts map[string]Layout
 	// Pins are the digests to use for images that the builder pulls itself.
 	Pins map[string]digest.Digest
+	// Login finds the credentials for those pulls.
+	Login func(host string) (Login, error)
+	// Progress hears the name of each step as it starts.
+	Progress func(step string)
 
 	settings      Settings
 	version       string
 	bindsLowPorts bool
 }
 
-// Layout is one image in an OCI layout on disk.
-type Layout struct {
-	Dir    string
-	Digest digest.Digest
-}
-
-// Run is a request to start one command in an image, without a network.
-type Run struct {
+// Request says what to plan.
+type Request struct {
+	Settings Settings
+	// Tag is the source's tag.
+	Tag      string
 	Platform platforms.Platform
-	Image    Layout
-	Args     []string
+	// Ignore has files, such as the lock, that do not count as part of a context.
+	Ignore []string
+	// Commit, if set, is used in place of what a git ref points to now.
+	Commit string
 }
-
-// ErrCannotRun means that no builder can execute a platform's code.
-var ErrCannotRun = errors.New("the builder has no emulator for this platform")
 
 // ErrUnsupported means that a recipe cannot make this platform or version.
 var ErrUnsupported = errors.New("the recipe cannot build this")
 
-// Plan works out the build of one platform for a source tag. It reads the
-// context or asks git for a commit, and needs no builder. Files in ignore, such
-// as the lock, do not count as part of a context.
-func Plan(ctx context.Context, s Settings, tag string, platform platforms.Platform, ignore []string) (*Build, error) {
-	b := &Build{Platform: platform.Normal(), Target: s.Target, Args: map[string]string{}, Images: map[string]string{}, version: Version(tag)}
+// Plan works out the build of one platform. It reads the context or asks git
+// for a commit, and needs no builder.
+func Plan(ctx context.Context, r Request) (*Build, error) {
+	s, tag := r.Settings, r.Tag
+	b := &Build{Platform: r.Platform.Normal(), Target: s.Target, Args: map[string]string{}, Images: map[string]string{}, version: Version(tag)}
 	fill := strings.NewReplacer("{tag}", tag, "{version}", b.version)
 	for name, value := range s.Args {
 		b.Args[name] = fill.Replace(value)
@@ -104,18 +104,17 @@ func Plan(ctx context.Context, s Settings, tag string, platform platforms.Platfo
 	}
 	s.Context = fill.Replace(s.Context)
 	b.settings = s
-	if err := b.identifyContext(ctx, ignore); err != nil {
+	if err := b.identifyContext(ctx, r); err != nil {
 		return nil, err
 	}
 	dockerfile, _ := files.ReadFile(s.Name + "/Dockerfile")
 	inputs, err := json.Marshal(struct {
-		Format                                         int
-		Recipe, Dockerfile, Platform, Target, Revision string
-		Args                                           map[string]string
-		Images                                         map[string]string
+		Format                                                   int
+		Recipe, Dockerfile, Platform, Target, Revision, Releases string
+		Args, Images                                             map[string]string
 	}{
 		buildFormat, string(dockerfile), s.Dockerfile, b.Platform.String(), b.Target,
-		b.Commit + gitFolder(s.Context) + b.ContextHash.String(), b.Args, b.Images,
+		b.Commit + gitFolder(s.Context) + b.ContextHash.String(), withoutSecrets(s.Releases), b.Args, b.Images,
 	})
 	b.Inputs = digest.FromBytes(inputs)
 	return b, err
@@ -145,13 +144,15 @@ func (b *Build) planBuiltIn(known *builtIn, s *Settings, tag string) error {
 	return nil
 }
 
-func (b *Build) identifyContext(ctx context.Context, ignore []string) (err error) {
+func (b *Build) identifyContext(ctx context.Context, r Request) (err error) {
 	switch source := b.settings.Context; {
 	case source == "":
+	case isGit(source) && commitPattern.MatchString(r.Commit):
+		b.Commit = r.Commit
 	case isGit(source):
 		b.Commit, err = gitCommit(ctx, source)
 	default:
-		b.ContextHash, b.Exclude, err = hashFolder(source, b.settings, ignore)
+		b.ContextHash, b.Exclude, err = hashFolder(source, b.settings, r.Ignore)
 	}
 	return err
 }

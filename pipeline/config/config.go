@@ -2,6 +2,9 @@
 package config
 
 import (
+	"path/filepath"
+	"strings"
+
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -129,6 +132,18 @@ type Signing struct {
 	Fulcio      string   `yaml:"fulcio" doc:"The Fulcio address for keyless signing."`
 	Rekor       string   `yaml:"rekor" doc:"The Rekor address. With a key, nothing is logged unless this is set."`
 	TrustedRoot string   `yaml:"trusted-root" doc:"A Sigstore trusted_root.json. Default: the public Sigstore's."`
+}
+
+// PublicKeyRef names the key that checks signatures: public-key, else the .pub
+// beside the key file, else the KMS key itself. It is "" if there is none.
+func (g *Signing) PublicKeyRef() string {
+	switch {
+	case g.PublicKey != "" || g.Key == "" || strings.HasPrefix(g.Key, "env://"):
+		return g.PublicKey
+	case strings.Contains(g.Key, "://"):
+		return g.Key
+	}
+	return strings.TrimSuffix(g.Key, filepath.Ext(g.Key)) + ".pub"
 }
 
 // Builder is one BuildKit daemon.

@@ -68,6 +68,20 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 	return slices.DeleteFunc(targets, func(t Target) bool { return len(t.Names) == 0 }), problems
 }
 
+// Repositories lists the repositories under the mirror that an image may write
+// to, whatever its tags are.
+func (c *Config) Repositories(image *Image) []string {
+	t := &Target{Image: image, Source: image.Source}
+	t.Source.Tag = "1"
+	var repositories []string
+	for _, name := range append(c.names(t, false), c.names(t, true)...) {
+		repository, _ := SplitName(name)
+		repositories = append(repositories, repository)
+	}
+	slices.Sort(repositories)
+	return slices.Compact(repositories)
+}
+
 // sameWork reports whether two targets differ at most in how they came to be listed.
 func sameWork(a, b *Target) bool {
 	settings := func(t *Target) Image {

@@ -75,6 +75,8 @@ type Finding struct {
 	Next string `json:"next,omitempty"`
 	// Accepted is the reason from images.yaml's allow, if one matches.
 	Accepted string `json:"accepted,omitempty"`
+	// Mended means that what is published, or would be, no longer has the fault.
+	Mended bool `json:"mended,omitempty"`
 }
 
 // New makes a finding with its code's severity and usual next step.
@@ -85,8 +87,8 @@ func New(code Code, platform, path, message string) Finding {
 	}
 }
 
-// Counts reports whether f is an error that nobody accepted.
-func (f Finding) Counts() bool { return f.Severity == Error && f.Accepted == "" }
+// Counts reports whether f is an error that is neither accepted nor mended.
+func (f Finding) Counts() bool { return f.Severity == Error && f.Accepted == "" && !f.Mended }
 
 // Summary says in one sentence what the code means.
 func (c Code) Summary() string { return catalogue[c].summary }

@@ -62,6 +62,11 @@ func (p Policy) keepsAll() bool { return len(p.Platforms.Required) == 0 || p.Pla
 // Wants reports whether a platform belongs on the mirror.
 func (p Policy) Wants(platform platforms.Platform) bool { return p.keepsAll() || p.requires(platform) }
 
+// MayLeaveOut reports whether a platform is given up if it cannot be mended.
+func (p Policy) MayLeaveOut(platform platforms.Platform) bool {
+	return p.Platforms.Others && !p.NoneOptional && !p.requires(platform) && !p.serves(platform)
+}
+
 // Replaces reports whether a platform is rebuilt whatever it holds.
 func (p Policy) Replaces(platform platforms.Platform) bool {
 	return p.Strategy == config.Rebuild && platform.Respelled().OS == "linux"
@@ -112,7 +117,7 @@ func (j *judge) act() {
 	policy := j.policy
 	unlabelled := j.Entry == nil && (j.Artifact || j.unreadable)
 	j.Wanted = policy.Wants(j.Platform) || unlabelled
-	j.Optional = policy.Platforms.Others && !policy.requires(j.Platform) && !policy.serves(j.Platform) && !unlabelled
+	j.Optional = policy.MayLeaveOut(j.Platform) && !unlabelled
 	faulty := slices.ContainsFunc(j.Findings, finding.Finding.Counts)
 	rebuildable := policy.CanRebuild && !j.hopeless && j.Platform.Valid() && j.Platform.OS == "linux"
 	switch {

@@ -45,13 +45,15 @@ type Child struct {
 
 // Policy is what the user wants, and what the mirror serves already.
 type Policy struct {
-	Platforms  config.Platforms
-	Served     []platforms.Platform
-	Strategy   config.Strategy
-	CanRebuild bool
-	Env        config.Env
-	Checks     recipes.Checks
-	Allow      []config.Allowance
+	Platforms config.Platforms
+	// NoneOptional makes the platforms that `others` keeps count like the required ones.
+	NoneOptional bool
+	Served       []platforms.Platform
+	Strategy     config.Strategy
+	CanRebuild   bool
+	Env          config.Env
+	Checks       recipes.Checks
+	Allow        []config.Allowance
 }
 
 // Action is what happens to a platform.
@@ -105,6 +107,11 @@ func (d Decision) Findings() []finding.Finding {
 // Refused reports whether the image cannot be made right.
 func (d Decision) Refused() bool {
 	return slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Action == Refuse })
+}
+
+// KeepsDigest reports whether the child is published byte for byte.
+func (v *Verdict) KeepsDigest() bool {
+	return v.Action == Keep || v.Action == Relabel && v.NewConfig == nil && !v.OneFamily && len(v.Env) == 0
 }
 
 // LeaveOut gives up an optional platform, and turns its errors into warnings.

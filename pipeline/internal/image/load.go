@@ -36,7 +36,12 @@ func LoadAll(ctx context.Context, from store.Reader, ref string) (*Node, error) 
 	if err != nil {
 		return nil, err
 	}
-	return root, together.Each(root.Leaves(), func(_ int, leaf *Node) error { return leaf.Read(ctx) })
+	return root, root.ReadAll(ctx)
+}
+
+// ReadAll fetches every manifest under the node that is still unread.
+func (n *Node) ReadAll(ctx context.Context) error {
+	return together.Each(n.Leaves(), func(_ int, leaf *Node) error { return leaf.Read(ctx) })
 }
 
 func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.Int64) error {

@@ -23,9 +23,12 @@ type Cache struct {
 	live map[digest.Digest]weak.Pointer[Layer]
 }
 
-// NewCache keeps its files under dir. Several runs may share one.
+// NewCache keeps its files under dir, or none if dir is empty. Several runs may share one.
 func NewCache(dir string) *Cache {
-	return &Cache{dir: filepath.Join(dir, fmt.Sprintf("scan-v%d", Version)), live: map[digest.Digest]weak.Pointer[Layer]{}}
+	if dir != "" {
+		dir = filepath.Join(dir, fmt.Sprintf("scan-v%d", Version))
+	}
+	return &Cache{dir: dir, live: map[digest.Digest]weak.Pointer[Layer]{}}
 }
 
 // Get returns a layer's facts, or nil.
@@ -33,7 +36,7 @@ func (c *Cache) Get(d digest.Digest) *Layer {
 	c.mu.Lock()
 	layer := c.live[d].Value()
 	c.mu.Unlock()
-	if layer != nil {
+	if layer != nil || c.dir == "" {
 		return layer
 	}
 	data, err := os.ReadFile(c.path(d))
@@ -53,7 +56,7 @@ func (c *Cache) Get(d digest.Digest) *Layer {
 func (c *Cache) Put(d digest.Digest, layer *Layer) {
 	c.remember(d, layer)
 	var body bytes.Buffer
-	if gob.NewEncoder(&body).Encode(layer) == nil && os.MkdirAll(c.dir, 0o700) == nil {
+	if c.dir != "" && gob.NewEncoder(&body).Encode(layer) == nil && os.MkdirAll(c.dir, 0o700) == nil {
 		_ = os.WriteFile(c.path(d), append(checksum(d, body.Bytes()), body.Bytes()...), 0o600)
 	}
 }

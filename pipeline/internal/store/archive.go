@@ -26,6 +26,7 @@ import (
 type archive struct {
 	load    func() error
 	cleanUp []func()
+	file    *os.File
 	members map[string]*io.SectionReader
 	entries []ocispec.Descriptor
 	raw     []byte
@@ -38,6 +39,7 @@ func newArchive(name string, stdin io.Reader) *archive {
 		if err != nil {
 			return fmt.Errorf("reading the archive %s: %w", name, err)
 		}
+		a.file = file
 		if err = a.listMembers(file); err == nil {
 			err = a.readIndex()
 		}
@@ -47,6 +49,19 @@ func newArchive(name string, stdin io.Reader) *archive {
 		return nil
 	})
 	return a
+}
+
+// Tar gives an archive's own bytes, uncompressed.
+func (p *Pool) Tar(name string) (*io.SectionReader, error) {
+	a := p.archive(name)
+	if err := a.load(); err != nil {
+		return nil, err
+	}
+	info, err := a.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(a.file, 0, info.Size()), nil
 }
 
 func (a *archive) close() {

@@ -50,6 +50,12 @@ func asError(err error) *Error {
 	return e
 }
 
+// Refused reports whether a host answered, and asking again would not help.
+func Refused(err error) bool {
+	e := asError(err)
+	return e != nil && e.Status >= http.StatusBadRequest && !e.transient
+}
+
 func hasStatus(err error, status int) bool {
 	e := asError(err)
 	return e != nil && e.Status == status

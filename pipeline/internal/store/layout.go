@@ -195,9 +195,9 @@ func (w *layoutWriter) PutBlob(ctx context.Context, blob ocispec.Descriptor, _ s
 	})
 }
 
-func (w *layoutWriter) PutManifest(ctx context.Context, ref string, m Manifest) (listed bool, err error) {
+func (w *layoutWriter) PutManifest(ctx context.Context, ref string, m Manifest) error {
 	if err := w.PutBlob(ctx, m.Descriptor(), "", FromBytes(m.Raw)); err != nil || isDigest(ref) {
-		return false, err
+		return err
 	}
-	return false, w.layout.tag(ctx, w.name.Repository+":"+ref, m.Descriptor())
+	return w.layout.tag(ctx, w.name.Repository+":"+ref, m.Descriptor())
 }

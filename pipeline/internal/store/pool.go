@@ -91,7 +91,7 @@ func (p *Pool) Writer(ref config.Reference) Writer {
 	return &layoutWriter{localReader{files: l, name: repositoryOf(ref)}, l}
 }
 
-// Downloads is a client for files that are not in a registry. It uses the
+// Downloads is a client for release pages and signing services. It uses the
 // proxy, each host's certificates and the same retries, and no credentials.
 func (p *Pool) Downloads() *http.Client {
 	return &http.Client{Transport: downloads{p}}
@@ -119,11 +119,15 @@ func (p *Pool) layout(dir string) *layout {
 	return shared(&p.mu, p.layouts, dir, func() *layout { return &layout{dir: dir, rehash: p.options.Rehash} })
 }
 
+func (p *Pool) archive(name string) *archive {
+	return shared(&p.mu, p.archives, name, func() *archive { return newArchive(name, p.options.Stdin) })
+}
+
 func (p *Pool) local(ref config.Reference) files {
 	if ref.Layout != "" {
 		return p.layout(ref.Layout)
 	}
-	return shared(&p.mu, p.archives, ref.Archive, func() *archive { return newArchive(ref.Archive, p.options.Stdin) })
+	return p.archive(ref.Archive)
 }
 
 func shared[V any](mu *sync.Mutex, values map[string]*V, key string, create func() *V) *V {
@@ -135,17 +139,22 @@ func shared[V any](mu *sync.Mutex, values map[string]*V, key string, create func
 	return values[key]
 }
 
-// downloads retries a plain GET like a registry request.
+// downloads retries a request like one to a registry.
 type downloads struct{ pool *Pool }
 
 func (d downloads) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	h := d.pool.host(r.URL.Host)
 	err = h.retry(r.Context(), func() error {
 		watch := newWatchdog(r.Context(), d.pool.options.StallTimeout)
-		if response, err = h.client.Transport.RoundTrip(r.WithContext(watch.ctx)); err != nil {
+		attempt := r.Clone(watch.ctx)
+		if r.GetBody != nil {
+			attempt.Body, _ = r.GetBody() // bodies in memory always open
+		}
+		if response, err = h.client.Transport.RoundTrip(attempt); err != nil {
 			watch.stop()
 			return networkError(watch.ctx, err)
 		}
+		h.reached.Store(true)
 		response.Body = watch.body(response.Body)
 		if transientStatus(response.StatusCode) {
 			return errors.Join(statusError(response), response.Body.Close())

@@ -62,12 +62,12 @@ func (r *registry) Resolve(ctx context.Context, ref string) (found digest.Digest
 		return nil
 	})
 	// A HEAD has no body to say why it was refused, and some registries give it no digest.
-	switch e := asError(err); {
+	switch {
 	case err == nil && isDigest(ref):
 		return digest.Digest(ref), nil
 	case err == nil && found.Validate() == nil:
 		return found, nil
-	case err == nil, e != nil && e.Status >= 400 && e.Status != http.StatusNotFound && !e.transient:
+	case err == nil, Refused(err) && !errors.Is(err, ErrNotFound):
 		m, err := r.Manifest(ctx, ref)
 		return m.Digest, err
 	}
@@ -127,7 +127,7 @@ func (r *registry) Referrers(ctx context.Context, subject digest.Digest) ([]ocis
 		return limits.Check("the number of a digest's referrers", len(referrers), limits.ListEntries)
 	})
 	// Registries without the API refuse the path in many ways.
-	if e := asError(err); e != nil && e.Status >= 400 && !e.transient {
+	if Refused(err) {
 		return nil, ErrNoReferrersAPI
 	}
 	return referrers, r.explain(err, "listing the referrers of", subject.String(), false)

@@ -58,8 +58,7 @@ type Writer interface {
 	// PutBlob stores a blob. If the named sibling repository holds it, it may be
 	// mounted from there; otherwise open is called, once for each attempt.
 	PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open Opener) error
-	// PutManifest reports whether the registry listed it among its subject's referrers.
-	PutManifest(ctx context.Context, ref string, m Manifest) (listed bool, err error)
+	PutManifest(ctx context.Context, ref string, m Manifest) error
 }
 
 // Opener gives a blob's content from its start.

@@ -30,7 +30,7 @@ func (w *registryWriter) HasBlob(ctx context.Context, blob ocispec.Descriptor) (
 func (w *registryWriter) PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open Opener) error {
 	err := w.host.retry(ctx, func() error {
 		session, err := w.startUpload(ctx, blob.Digest, sibling)
-		if e := asError(err); sibling != "" && e != nil && e.Status != 0 && !e.transient {
+		if sibling != "" && Refused(err) {
 			sibling = "" // a refused mount is no reason not to upload
 			session, err = w.startUpload(ctx, blob.Digest, "")
 		}
@@ -82,23 +82,22 @@ func (w *registryWriter) startUpload(ctx context.Context, blob digest.Digest, si
 	return session, err
 }
 
-func (w *registryWriter) PutManifest(ctx context.Context, ref string, m Manifest) (listed bool, err error) {
+func (w *registryWriter) PutManifest(ctx context.Context, ref string, m Manifest) error {
 	put := w.request(http.MethodPut, "manifests/"+ref, http.StatusCreated, http.StatusOK, http.StatusAccepted, http.StatusNoContent)
 	put.body, put.size, put.header = FromBytes(m.Raw), int64(len(m.Raw)), http.Header{"Content-Type": {m.MediaType}}
-	err = w.host.call(ctx, put, func(response *http.Response) error {
-		listed = response.Header.Get("OCI-Subject") != ""
+	err := w.host.call(ctx, put, func(response *http.Response) error {
 		if stored, err := digest.Parse(response.Header.Get("Docker-Content-Digest")); err == nil && stored != stored.Algorithm().FromBytes(m.Raw) {
 			return fmt.Errorf("the registry changed the manifest from %s to %s, which voids its signatures", m.Digest, stored)
 		}
 		return nil
 	})
 	// An immutable tag refuses even its own digest: after a lost answer, or beside another publisher.
-	if e := asError(err); e != nil && e.Status != 0 && !e.transient {
+	if Refused(err) {
 		if held, lookErr := w.Resolve(ctx, ref); lookErr == nil && held == m.Digest {
-			return false, nil
+			return nil
 		}
 	}
-	return listed, w.explain(err, "pushing", ref, true)
+	return w.explain(err, "pushing", ref, true)
 }
 
 // Lookup finds what a mirror holds under a tag or digest, or "" for nothing.

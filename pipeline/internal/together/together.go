@@ -120,3 +120,31 @@ func Each[T any](items []T, work func(i int, item T) error) error {
 func All(jobs ...func() error) error {
 	return Each(jobs, func(_ int, job func() error) error { return job() })
 }
+
+// Slots bounds how much runs at once. Several lists of work may share one.
+type Slots chan struct{}
+
+// NewSlots makes n slots.
+func NewSlots(n int) Slots { return make(Slots, n) }
+
+// Acquire waits for a slot.
+func (s Slots) Acquire() { s <- struct{}{} }
+
+// Release frees one.
+func (s Slots) Release() { <-s }
+
+// Start gives each item a slot in turn, and returns once the last has begun.
+func Start[T any](slots Slots, items []T, work func(T)) (wait func()) {
+	var group sync.WaitGroup
+	for _, item := range items {
+		slots.Acquire()
+		group.Go(func() {
+			defer slots.Release()
+			work(item)
+		})
+	}
+	return group.Wait
+}
+
+// Bounded is Start, and waits for the work to end.
+func Bounded[T any](slots Slots, items []T, work func(T)) { Start(slots, items, work)() }

@@ -57,7 +57,7 @@ func (m Mover) needsNew(n *image.Node, w store.Writer) bool {
 
 // Manifest writes one manifest under a tag or digest.
 func (m Mover) Manifest(ctx context.Context, to store.Writer, ref string, manifest store.Manifest) error {
-	_, err := to.PutManifest(ctx, ref, manifest)
+	err := to.PutManifest(ctx, ref, manifest)
 	if err == nil {
 		m.Wrote(0)
 	}

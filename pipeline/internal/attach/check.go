@@ -1,0 +1,169 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Formats says which kinds of signature a mirror has.
+type Formats struct{ Sig, Bundle bool }
+
+// Demand is what must be signed about one digest.
+type Demand struct {
+	Formats
+	Verifiers  []Verifier
+	Identities []string
+	// Thorough also looks for the signatures' blobs, and for bundles that hide a .sig.
+	Thorough bool
+}
+
+// Lacks says in words what a repository is missing of a demand.
+func (f *Finder) Lacks(ctx context.Context, from store.Reader, subject digest.Digest, d Demand) (gaps []string, err error) {
+	if d.Sig {
+		if gaps, err = lacksSig(ctx, from, subject, d); err != nil {
+			return nil, err
+		}
+	}
+	if !d.Bundle && !d.Thorough {
+		return gaps, nil
+	}
+	bundles, err := f.bundles(ctx, from, subject)
+	if err != nil || !d.Bundle && len(bundles) == 0 {
+		return gaps, err
+	}
+	for _, verifier := range d.Verifiers {
+		switch held, err := holdsStatement(ctx, from, bundleLayers(bundles), verifier, subject, signStatement(subject)); {
+		case err != nil:
+			return nil, err
+		case !held && d.Bundle:
+			gaps = append(gaps, "no valid Sigstore bundle")
+		case !held:
+			gaps = append(gaps, "another signer's bundle, which hides its signature from current verifiers")
+		}
+	}
+	return slices.Compact(gaps), nil
+}
+
+func lacksSig(ctx context.Context, from store.Reader, subject digest.Digest, d Demand) (gaps []string, err error) {
+	set, err := open(ctx, from, tagOf(subject, signatures))
+	if err != nil && !errors.As(err, new(*image.FormatError)) {
+		return nil, err
+	}
+	if set == nil || err != nil {
+		return []string{"no signature"}, nil
+	}
+	for _, identity := range d.Identities {
+		if slices.ContainsFunc(d.Verifiers, func(v Verifier) bool { return !holdsName(ctx, set.Layers, v, subject, identity) }) {
+			gaps = append(gaps, "no valid signature for "+identity)
+		}
+	}
+	if !d.Thorough {
+		return gaps, nil
+	}
+	for _, blob := range set.Blobs() {
+		if _, ok, err := withData(ctx, from, blob); err != nil {
+			return nil, err
+		} else if !ok {
+			gaps = append(gaps, fmt.Sprintf("a signature whose blob %s is gone", blob.Digest))
+		}
+	}
+	return gaps, nil
+}
+
+// holdsName needs no request: the payload is known, and the signature is in the manifest.
+func holdsName(ctx context.Context, layers []ocispec.Descriptor, verifier Verifier, subject digest.Digest, identity string) bool {
+	payload := signedName(identity, subject)
+	wanted := digest.FromBytes(payload)
+	return slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool {
+		if layer.Digest != wanted || layer.MediaType != simpleSigningType {
+			return false
+		}
+		layer.Data = payload
+		_, err := verifier.Verify(ctx, subject, layer)
+		return err == nil
+	})
+}
+
+func holdsStatement(ctx context.Context, from store.Reader, layers []ocispec.Descriptor, verifier Verifier, subject digest.Digest, s statement) (bool, error) {
+	return anySigned(ctx, from, slices.DeleteFunc(slices.Clone(layers), func(layer ocispec.Descriptor) bool {
+		return cmp.Or(layer.Annotations[predicateKey], s.PredicateType) != s.PredicateType
+	}), verifier, subject, func(payload []byte) bool { return s.saidBy(payload, subject) })
+}
+
+func anySigned(ctx context.Context, from store.Reader, layers []ocispec.Descriptor, verifier Verifier, subject digest.Digest, fits func(payload []byte) bool) (bool, error) {
+	for _, layer := range layers {
+		layer, ok, err := withData(ctx, from, layer)
+		if err != nil {
+			return false, err
+		}
+		if !ok {
+			continue
+		}
+		if payload, err := verifier.Verify(ctx, subject, layer); err == nil && fits(payload) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// withData is not ok for a blob that is gone, damaged or too large to be a signature.
+func withData(ctx context.Context, from store.Reader, blob ocispec.Descriptor) (_ ocispec.Descriptor, ok bool, err error) {
+	if blob.Size > limits.ConfigBytes {
+		return blob, false, nil
+	}
+	blob.Data, err = store.ReadBlob(ctx, from, blob)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrCorrupt) {
+		return blob, false, nil
+	}
+	return blob, err == nil, err
+}
+
+const (
+	predicateKey       = "predicateType"
+	bundlePredicateKey = "dev.sigstore.bundle.predicateType"
+)
+
+// bundleLayers marks each layer with its predicate type, as .att layers are.
+func bundleLayers(bundles []*image.Node) (layers []ocispec.Descriptor) {
+	for _, n := range bundles {
+		layer := n.Layers[0]
+		layer.Annotations = map[string]string{predicateKey: n.Annotations[bundlePredicateKey]}
+		layers = append(layers, layer)
+	}
+	return layers
+}
+
+// Signed reports whether a verifier's signer has vouched for a digest, in either
+// format. Bundles name no image, so they count only where no .sig names another.
+func (f *Finder) Signed(ctx context.Context, from store.Reader, subject digest.Digest, verifier Verifier, rightName func(identity string) bool) (bool, error) {
+	set, err := open(ctx, from, tagOf(subject, signatures))
+	if err != nil {
+		return false, err
+	}
+	if set != nil {
+		var otherName bool
+		signed, err := anySigned(ctx, from, set.Layers, verifier, subject, func(payload []byte) bool {
+			identity, ok := nameIn(payload, subject)
+			otherName = otherName || ok
+			return ok && (rightName == nil || rightName(identity))
+		})
+		if signed || otherName || err != nil {
+			return signed, err
+		}
+	}
+	bundles, err := f.bundles(ctx, from, subject)
+	if err != nil {
+		return false, err
+	}
+	return holdsStatement(ctx, from, bundleLayers(bundles), verifier, subject, signStatement(subject))
+}

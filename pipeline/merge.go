@@ -1,0 +1,72 @@
+package pipeline
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/fixarch/fixarch/pipeline/internal/lock"
+)
+
+// MergeLocks joins the locks that the shards of one run wrote.
+func MergeLocks(locks ...[]byte) ([]byte, error) {
+	var files []*lock.File
+	for i, data := range locks {
+		file, err := lock.Parse(data)
+		if err != nil {
+			return nil, usage("lock %d of %d: %w", i+1, len(locks), err)
+		}
+		files = append(files, file)
+	}
+	merged, err := lock.Merge(files)
+	if err != nil {
+		return nil, &UsageError{err}
+	}
+	return merged.Bytes(), nil
+}
+
+// MergeReports joins the JSON reports of all the shards of one run.
+func MergeReports(reports ...[]byte) (*Report, error) {
+	merged := &Report{Version: reportVersion, Images: []*Image{}}
+	var shards []string
+	for i, data := range reports {
+		var r Report
+		switch err := json.Unmarshal(data, &r); {
+		case r.Version > reportVersion:
+			return nil, usage("report version %d needs a newer fixarch: this one reads version %d", r.Version, reportVersion)
+		case err != nil || r.Version != reportVersion || r.Command == "" || slices.Contains(r.Images, nil):
+			return nil, usage("report %d of %d is not a whole JSON report: write it with --report FILE.json", i+1, len(reports))
+		case i > 0 && (r.Command != merged.Command || r.Mirror != merged.Mirror):
+			return nil, usage("the reports are of %s on %s and of %s on %s: merge only the shards of one run", merged.Command, merged.Mirror, r.Command, r.Mirror)
+		}
+		merged.Command, merged.Config, merged.Mirror = r.Command, r.Config, r.Mirror
+		merged.Images, merged.Changed = append(merged.Images, r.Images...), merged.Changed || r.Changed
+		merged.Notes = append(merged.Notes, where(r.Notes, func(note string) bool { return !slices.Contains(merged.Notes, note) })...)
+		if r.Shard != "" {
+			shards = append(shards, r.Shard)
+		}
+	}
+	slices.SortStableFunc(merged.Images, func(a, b *Image) int { return cmp.Compare(a.Line, b.Line) })
+	return merged, checkShards(shards)
+}
+
+// checkShards keeps a shard that died without a report from going unnoticed.
+func checkShards(shards []string) error {
+	if len(shards) == 0 {
+		return nil
+	}
+	var index, count int
+	if _, err := fmt.Sscanf(shards[0], "%d/%d", &index, &count); err != nil {
+		return usage("%q is not a shard", shards[0])
+	}
+	for i := range count {
+		if name := fmt.Sprintf("%d/%d", i, count); !slices.Contains(shards, name) {
+			return usage("the report of shard %s is missing: run that shard again", name)
+		}
+	}
+	if len(shards) > count {
+		return usage("there are %d reports for %d shards: give each once", len(shards), count)
+	}
+	return nil
+}

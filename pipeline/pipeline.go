@@ -1,0 +1,112 @@
+// Package pipeline audits images, and publishes, checks and moves mirrors of
+// them. It prints nothing: progress goes out as events, and results come back
+// in a Report. One image's failure is a result; an error means that the run
+// as a whole could not start or finish.
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/platforms"
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// Options are the settings that every job takes. The zero value is usable for
+// mirrors that need no signing and no rebuild.
+type Options struct {
+	// CacheDir holds layers' facts and the blobs in transit. Empty: keep nothing.
+	CacheDir string
+	// Jobs is how many images are worked on at once. Default 64.
+	Jobs int
+	// StallTimeout ends and retries a request that makes no progress. Default: one minute.
+	StallTimeout time.Duration
+	// Stdin is the archive named "-".
+	Stdin io.Reader
+	// Events is called from many goroutines.
+	Events func(Event)
+
+	Keyring Keyring
+	Builder Builder
+
+	// Lock is the lock's path. Empty: use none.
+	Lock string
+	// Only keeps the images whose source or name matches one of these patterns, in which * is any text.
+	Only  []string
+	Shard Shard
+}
+
+// Shard is part Index, from 0, of Count parts. Its zero value is the whole.
+type Shard struct{ Index, Count int }
+
+// Keyring makes signers and verifiers. Their requests should go through client,
+// which has the run's proxy, certificates and retries.
+type Keyring interface {
+	// Signers fails if a key or token does not work.
+	Signers(ctx context.Context, signing config.Signing, client *http.Client) ([]Signer, error)
+	Verifier(ctx context.Context, trust config.Trust) (Verifier, error)
+}
+
+// Verifier checks one signer's signatures.
+type Verifier interface {
+	// Verify checks a signed layer, whose Data is filled in, and returns what was signed.
+	Verify(ctx context.Context, subject digest.Digest, layer ocispec.Descriptor) (payload []byte, err error)
+}
+
+// Signer makes signatures, and knows its own.
+type Signer interface {
+	Verifier
+	// Sign gives a layer with its Data: simple signing, a DSSE envelope or a Sigstore bundle, as mediaType says.
+	Sign(ctx context.Context, mediaType string, payload []byte) (ocispec.Descriptor, error)
+}
+
+// Builder builds and starts images. It is not called in a run that needs neither.
+type Builder interface {
+	// Native is the platform on which builds for target run.
+	Native(ctx context.Context, target platforms.Platform) (platforms.Platform, error)
+	// Build writes the image to an OCI layout under dir.
+	Build(ctx context.Context, build *recipes.Build, dir string) (recipes.Built, error)
+	// Run fails with recipes.ErrCannotRun if the platform's code cannot be executed.
+	Run(ctx context.Context, run recipes.Run) (recipes.Ran, error)
+}
+
+// UsageError is a mistake in the options or in the files that they name.
+type UsageError struct{ Err error }
+
+func (e *UsageError) Error() string { return e.Err.Error() }
+func (e *UsageError) Unwrap() error { return e.Err }
+
+func usage(format string, args ...any) error { return &UsageError{fmt.Errorf(format, args...)} }
+
+// EventKind says what an Event tells.
+type EventKind int
+
+// The kinds of event.
+const (
+	// Queued adds one image to the run.
+	Queued EventKind = iota
+	// Step says in Text what is now being done for an image.
+	Step
+	// Downloaded adds to the bytes that an image expects and has received.
+	Downloaded
+	// Finished has an image's Status in Text.
+	Finished
+	// Notice is something that a person should hear of now, such as a long wait.
+	Notice
+)
+
+// Event is a piece of progress. Its texts may come from images, and are not safe to print as they are.
+type Event struct {
+	Kind EventKind
+	// Job tells images apart, and Image is the source's name.
+	Job                int
+	Image, Text        string
+	Expected, Received int64
+}

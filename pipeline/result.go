@@ -1,0 +1,127 @@
+package pipeline
+
+import (
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+const reportVersion = 1
+
+// Report is the result of a run. Its JSON form is the report that docs/reports.md describes.
+type Report struct {
+	Version int    `json:"version"`
+	Command string `json:"command"`
+	// Config is the file that the images' lines refer to.
+	Config string `json:"config,omitempty"`
+	Mirror string `json:"mirror,omitempty"`
+	// Shard is "I/N" for a part of a run.
+	Shard string `json:"shard,omitempty"`
+	// Changed says whether the mirror was written to, or would be.
+	Changed bool     `json:"changed"`
+	Images  []*Image `json:"images"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// Status is the outcome for one image.
+type Status string
+
+// The statuses.
+const (
+	// Healthy images have no fault, and keep their digest.
+	Healthy Status = "healthy"
+	// Mended images are published under a new digest.
+	Mended Status = "mended"
+	// Copied images have faults, and are published unchanged as images.yaml asks.
+	Copied Status = "copied"
+	// Faulty images have faults that remain.
+	Faulty Status = "faulty"
+	// Failed means that a registry, the network, the builder or the signer failed.
+	Failed Status = "failed"
+)
+
+// Image is the result for one source.
+type Image struct {
+	Source       string        `json:"source"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Line         int           `json:"line,omitempty"`
+	Status       Status        `json:"status"`
+	// Error is why the image failed, or was refused without a finding.
+	Error string `json:"error,omitempty"`
+	// Digest is what the names hold, or would hold. A plan cannot tell it before a rebuild.
+	Digest    digest.Digest     `json:"digest,omitempty"`
+	Names     []Name            `json:"names,omitempty"`
+	Platforms []Platform        `json:"platforms"`
+	Findings  []finding.Finding `json:"findings"`
+	Notes     []string          `json:"notes,omitempty"`
+	Changed   bool              `json:"changed"`
+	// Bytes is the size of the blobs uploaded, or to upload.
+	Bytes int64 `json:"bytes"`
+}
+
+// TagState says what became of a name, or would.
+type TagState string
+
+// The states. A name that a run did not reach has none.
+const (
+	Created   TagState = "created"
+	Moved     TagState = "moved"
+	Unchanged TagState = "unchanged"
+	// Held tags stay at another digest, because of `overwrite: false`.
+	Held TagState = "held"
+)
+
+// Name is one of an image's names on the mirror.
+type Name struct {
+	Reference string   `json:"reference"`
+	State     TagState `json:"state,omitempty"`
+	// Previous is the digest that a moved tag had, or that a held one has.
+	Previous digest.Digest `json:"previous,omitempty"`
+}
+
+// Action is what was done with a platform, or would be.
+type Action string
+
+// The actions. Commands that only check give none.
+const (
+	Keep     Action = "keep"
+	Relabel  Action = "relabel"
+	Rebuild  Action = "rebuild"
+	LeaveOut Action = "leave-out"
+	Refuse   Action = "refuse"
+)
+
+// Platform is the result for one image of a list, or for one that the list lacks.
+type Platform struct {
+	Platform string `json:"platform"`
+	Action   Action `json:"action,omitempty"`
+	// List, Config and Executables are what the source's three places said.
+	List         string        `json:"list,omitempty"`
+	Config       string        `json:"config,omitempty"`
+	Executables  string        `json:"executables,omitempty"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Digest       digest.Digest `json:"digest,omitempty"`
+	Build        *Build        `json:"build,omitempty"`
+	// Run is set if starting the platform was asked for.
+	Run Trial `json:"run,omitempty"`
+}
+
+// Trial is the outcome of starting a platform.
+type Trial string
+
+// The outcomes.
+const (
+	RunPassed Trial = "passed"
+	RunFailed Trial = "failed"
+	NotRun    Trial = "not-run"
+)
+
+// Build is what a rebuilt platform was made from.
+type Build struct {
+	Recipe string `json:"recipe"`
+	// Inputs is a hash of all that the result depends on, apart from its bases.
+	Inputs      digest.Digest            `json:"inputs"`
+	Bases       map[string]digest.Digest `json:"bases,omitempty"`
+	Commit      string                   `json:"commit,omitempty"`
+	ContextHash digest.Digest            `json:"context-hash,omitempty"`
+}
