@@ -1,0 +1,162 @@
+package signing
+
+import (
+	"bytes"
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/sigstore/cosign/v2/pkg/cosign"
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
+	"github.com/sigstore/sigstore/pkg/signature"
+	"github.com/sigstore/sigstore/pkg/signature/kms"
+	_ "github.com/sigstore/sigstore/pkg/signature/kms/aws" // each provider registers its scheme
+	_ "github.com/sigstore/sigstore/pkg/signature/kms/azure"
+	_ "github.com/sigstore/sigstore/pkg/signature/kms/gcp"
+	_ "github.com/sigstore/sigstore/pkg/signature/kms/hashivault"
+	"github.com/sigstore/sigstore/pkg/signature/options"
+)
+
+// Key says how to sign with a key.
+type Key struct {
+	// Ref is a file, env://NAME or a KMS URI.
+	Ref string
+	// Password is asked only for a key that does not open without one.
+	Password func() ([]byte, error)
+	// Rekor is the address of a transparency log. Empty: nothing is logged.
+	Rekor  string
+	Client *http.Client
+}
+
+// GenerateKey makes a pair in cosign's format.
+func GenerateKey(password []byte) (privatePEM, publicPEM []byte, err error) {
+	pair, err := cosign.GenerateKeyPair(func(bool) ([]byte, error) { return password, nil })
+	if err != nil {
+		return nil, nil, err
+	}
+	return pair.PrivateBytes, pair.PublicBytes, nil
+}
+
+// NewKeySigner makes one trial signature, since a KMS may show a key that it will not use.
+func NewKeySigner(ctx context.Context, k Key) (*Signer, error) {
+	private, err := loadPrivate(ctx, k)
+	if err != nil {
+		return nil, fmt.Errorf("signing key %s: %w", shown(k.Ref), err)
+	}
+	c := credential{key: private}
+	s := &Signer{credential: func(context.Context) (credential, error) { return c, nil }}
+	if c.public, err = private.PublicKey(options.WithContext(ctx)); err == nil {
+		c.pem, err = cryptoutils.MarshalPublicKeyToPEM(c.public)
+	}
+	if err == nil {
+		s.Verifier, err = keyVerifier(c.public)
+	}
+	if err == nil {
+		err = trySigning(ctx, private, s.options.SigVerifier)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("signing key %s: %w; check the key's name and this account's right to sign with it", shown(k.Ref), err)
+	}
+	if s.needsEntry = k.Rekor != ""; s.needsEntry {
+		s.log, err = openLog(ctx, k.Rekor, k.Client)
+	}
+	return s, err
+}
+
+func trySigning(ctx context.Context, private signature.Signer, public signature.Verifier) error {
+	const message = "fixarch checks this key"
+	signed, err := private.SignMessage(strings.NewReader(message), options.WithContext(ctx))
+	if err != nil {
+		return err
+	}
+	return public.VerifySignature(bytes.NewReader(signed), strings.NewReader(message))
+}
+
+func isKMS(ref string) bool { return strings.Contains(ref, "://") && !strings.HasPrefix(ref, "env://") }
+
+// shown keeps a key that was pasted in place of its name out of messages.
+func shown(ref string) string {
+	if strings.Contains(ref, "-----BEGIN") {
+		return "(a key's text; put it in a variable and write env://NAME)"
+	}
+	return ref
+}
+
+func openKMS(ctx context.Context, ref string) (kms.SignerVerifier, error) {
+	key, err := kms.Get(ctx, ref, crypto.SHA256)
+	if errors.As(err, new(*kms.ProviderNotFoundError)) {
+		return nil, errors.New("a key is a file, env://NAME, awskms://, gcpkms://, azurekms:// or hashivault://")
+	}
+	return key, err
+}
+
+func readPEM(ref string) ([]byte, error) {
+	if name, found := strings.CutPrefix(ref, "env://"); found {
+		if os.Getenv(name) == "" {
+			return nil, errors.New("the variable is empty or not set")
+		}
+		return []byte(os.Getenv(name)), nil
+	}
+	content, err := os.ReadFile(ref)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+}
+
+func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {
+	if isKMS(k.Ref) {
+		return openKMS(ctx, k.Ref)
+	}
+	pem, err := readPEM(k.Ref)
+	if err != nil {
+		return nil, fmt.Errorf("%w; `fixarch keygen` makes a key", err)
+	}
+	if !bytes.Contains(pem, []byte("ENCRYPTED SIGSTORE PRIVATE KEY")) && !bytes.Contains(pem, []byte("ENCRYPTED COSIGN PRIVATE KEY")) {
+		return nil, errors.New("it is not a private key in cosign's format: make one with `fixarch keygen`, or convert it with `cosign import-key-pair`")
+	}
+	password, given := os.LookupEnv("COSIGN_PASSWORD")
+	key, err := cosign.LoadPrivateKey(pem, []byte(password), nil)
+	if err != nil && !given && k.Password != nil {
+		var typed []byte
+		if typed, err = k.Password(); err == nil {
+			key, err = cosign.LoadPrivateKey(pem, typed, nil)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; set COSIGN_PASSWORD to the key's password", err)
+	}
+	return key, nil
+}
+
+// PublicKey gives the PEM of a public key in a file, in env://NAME or in a KMS.
+func PublicKey(ctx context.Context, ref string) ([]byte, error) {
+	key, err := loadPublic(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return cryptoutils.MarshalPublicKeyToPEM(key)
+}
+
+func loadPublic(ctx context.Context, ref string) (key crypto.PublicKey, err error) {
+	if isKMS(ref) {
+		var remote kms.SignerVerifier
+		if remote, err = openKMS(ctx, ref); err == nil {
+			key, err = remote.PublicKey(options.WithContext(ctx))
+		}
+	} else {
+		var pem []byte
+		if pem, err = readPEM(ref); err == nil {
+			key, err = cryptoutils.UnmarshalPEMToPublicKey(pem)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("public key %s: %w; name the .pub file of the pair", shown(ref), err)
+	}
+	return key, nil
+}

@@ -1,0 +1,125 @@
+package signing
+
+import (
+	"context"
+	"crypto"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/sigstore/cosign/v2/pkg/cosign"
+	"github.com/sigstore/cosign/v2/pkg/cosign/bundle"
+	"github.com/sigstore/cosign/v2/pkg/oci/static"
+	"github.com/sigstore/cosign/v2/pkg/types"
+	sigstorebundle "github.com/sigstore/sigstore-go/pkg/bundle"
+	"github.com/sigstore/sigstore-go/pkg/root"
+	"github.com/sigstore/sigstore-go/pkg/verify"
+	"github.com/sigstore/sigstore/pkg/signature"
+)
+
+// Trust names a signer: by Key, or by Identity and Issuer.
+type Trust struct {
+	// Key is a public key: a file, env://NAME or a KMS URI.
+	Key              string
+	Identity, Issuer string
+	// TrustedRoot is a trusted_root.json. Empty: the public Sigstore's, fetched over TUF.
+	TrustedRoot string
+}
+
+// Verifier checks one signer's signatures. Once made, it contacts nobody.
+type Verifier struct {
+	options cosign.CheckOpts
+	// needsEntry refuses a key's signatures that were never logged.
+	needsEntry bool
+}
+
+// NewVerifier loads the key, or the trusted root. A key's signatures need no log entry.
+func NewVerifier(ctx context.Context, trust Trust) (*Verifier, error) {
+	if trust.Key != "" {
+		key, err := loadPublic(ctx, trust.Key)
+		if err != nil {
+			return nil, err
+		}
+		return keyVerifier(key)
+	}
+	var material root.TrustedMaterial
+	var err error
+	if trust.TrustedRoot != "" {
+		material, err = root.NewTrustedRootFromPath(trust.TrustedRoot)
+	} else {
+		material, err = cosign.TrustedRoot()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading Sigstore's trusted root: %w; `trusted-root` names a trusted_root.json on disk", err)
+	}
+	return &Verifier{options: cosign.CheckOpts{
+		TrustedMaterial: material, Identities: []cosign.Identity{{Subject: trust.Identity, Issuer: trust.Issuer}},
+		// A private Sigstore may run no certificate log.
+		IgnoreSCT: len(material.CTLogs()) == 0, Offline: true,
+	}}, nil
+}
+
+func keyVerifier(key crypto.PublicKey) (*Verifier, error) {
+	verifier, err := signature.LoadVerifier(key, crypto.SHA256)
+	return &Verifier{options: cosign.CheckOpts{SigVerifier: verifier, IgnoreTlog: true, TrustedMaterial: &root.BaseTrustedMaterial{}}}, err
+}
+
+var errNotLogged = errors.New("the signature is not in the transparency log")
+
+// Verify checks that a layer was signed by this signer and is about the
+// subject. It returns the simple-signing payload, or the in-toto statement.
+func (v *Verifier) Verify(ctx context.Context, subject digest.Digest, layer ocispec.Descriptor) ([]byte, error) {
+	check := v.options
+	if strings.HasPrefix(layer.MediaType, "application/vnd.dev.sigstore.bundle") {
+		return v.verifyBundle(ctx, &check, subject, layer.Data)
+	}
+	var extras []static.Option
+	if certificate := layer.Annotations[static.CertificateAnnotationKey]; certificate != "" {
+		extras = append(extras, static.WithCertChain([]byte(certificate), []byte(layer.Annotations[static.ChainAnnotationKey])))
+	}
+	if proof := new(bundle.RekorBundle); json.Unmarshal([]byte(layer.Annotations[static.BundleAnnotationKey]), proof) == nil {
+		extras = append(extras, static.WithBundle(proof))
+	} else if v.needsEntry {
+		return nil, errNotLogged
+	}
+	signed, err := static.NewSignature(layer.Data, layer.Annotations[static.SignatureAnnotationKey], extras...)
+	if err != nil {
+		return nil, err
+	}
+	hash := v1.Hash{Algorithm: subject.Algorithm().String(), Hex: subject.Encoded()}
+	if layer.MediaType != types.DssePayloadType {
+		check.ClaimVerifier = cosign.SimpleClaimVerifier
+		_, err = cosign.VerifyImageSignature(ctx, signed, hash, &check)
+		return layer.Data, err
+	}
+	check.ClaimVerifier = cosign.IntotoSubjectClaimVerifier
+	if _, err := cosign.VerifyBlobAttestation(ctx, signed, hash, &check); err != nil {
+		return nil, err
+	}
+	var envelope struct{ Payload []byte }
+	err = json.Unmarshal(layer.Data, &envelope)
+	return envelope.Payload, err
+}
+
+func (v *Verifier) verifyBundle(ctx context.Context, check *cosign.CheckOpts, subject digest.Digest, data []byte) ([]byte, error) {
+	var b sigstorebundle.Bundle
+	if err := b.UnmarshalJSON(data); err != nil {
+		return nil, err
+	}
+	if v.needsEntry && len(b.GetVerificationMaterial().GetTlogEntries()) == 0 {
+		return nil, errNotLogged
+	}
+	sum, err := hex.DecodeString(subject.Encoded())
+	if err != nil {
+		return nil, err
+	}
+	// Rekor 2 gives no time of its own, so its entries come with a signed one.
+	check.UseSignedTimestamps = check.SigVerifier == nil && len(b.GetVerificationMaterial().GetTimestampVerificationData().GetRfc3161Timestamps()) > 0
+	_, err = cosign.VerifyNewBundle(ctx, check, verify.WithArtifactDigest(subject.Algorithm().String(), sum), &b)
+	return b.GetDsseEnvelope().GetPayload(), err
+}
