@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
@@ -96,11 +97,7 @@ func (r *run) choose(ctx context.Context, fromLock bool) ([]*job, error) {
 func (r *run) selectTags(ctx context.Context, image *config.Image, fromLock bool) (chosen []string, err error) {
 	var tags []string
 	if fromLock {
-		for _, entry := range r.lock.Names {
-			if repository, tag := config.SplitName(entry.Source); repository == r.lockedSource(image.Source) {
-				tags = append(tags, tag)
-			}
-		}
+		tags = r.lockedTags(r.lock, image)
 	}
 	switch chosen = image.Tags.Select(tags); {
 	case len(chosen) > 0:
@@ -118,6 +115,15 @@ func (r *run) selectTags(ctx context.Context, image *config.Image, fromLock bool
 		return nil, refuse("the selector matches none of the repository's %d tags: widen semver or match, or narrow exclude", len(tags))
 	}
 	return chosen, nil
+}
+
+func (r *run) lockedTags(in *lock.File, image *config.Image) (tags []string) {
+	for _, entry := range in.Names {
+		if repository, tag := config.SplitName(entry.Source); repository == r.lockedSource(image.Source) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
 }
 
 type patterns struct {

@@ -63,7 +63,7 @@ func (j *job) moveTags(ctx context.Context) error {
 			}
 		}
 	}
-	err := together.Each(j.names, func(i int, n *name) (err error) {
+	return together.Each(j.names, func(i int, n *name) (err error) {
 		// Somebody may have made the tag since the run began.
 		if n.held == "" && j.Image.Overwrite != nil && !*j.Image.Overwrite {
 			n.held, err = store.Lookup(ctx, n.reader, n.ref.Tag)
@@ -77,6 +77,10 @@ func (j *job) moveTags(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+func (j *job) tagAndRecord(ctx context.Context) error {
+	err := j.moveTags(ctx)
 	if err == nil {
 		j.markMended()
 		j.record(j.namesIn(Created, Moved, Unchanged))

@@ -83,7 +83,7 @@ func (r *run) publish(ctx context.Context, jobs []*job) {
 			together.Bounded(working, members[name], func(j *job) {
 				j.do(ctx, (*job).resolve)
 				j.do(ctx, (*job).deliver)
-				r.complete(ctx, []*job{j}, finishing)
+				r.complete(ctx, []*job{j}, finishing, (*job).tagAndRecord)
 			})
 			return
 		}
@@ -93,7 +93,7 @@ func (r *run) publish(ctx context.Context, jobs []*job) {
 			delivered := together.Start(working, batch, func(j *job) { j.do(ctx, (*job).deliver) })
 			completing.Go(func() {
 				delivered()
-				r.complete(ctx, batch, finishing)
+				r.complete(ctx, batch, finishing, (*job).tagAndRecord)
 			})
 		}
 		completing.Wait()
@@ -116,11 +116,11 @@ func batches(jobs []*job) (all [][]*job) {
 }
 
 // complete signs and tags what has been delivered.
-func (r *run) complete(ctx context.Context, batch []*job, slots together.Slots) {
+func (r *run) complete(ctx context.Context, batch []*job, slots together.Slots, tag func(*job, context.Context) error) {
 	wishes := joinWishes(batch)
 	together.Bounded(slots, batch, func(j *job) {
 		j.do(ctx, func(j *job, ctx context.Context) error { return j.seal(ctx, wishes) })
-		j.do(ctx, (*job).moveTags)
+		j.do(ctx, tag)
 		j.end(nil)
 	})
 }

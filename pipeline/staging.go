@@ -46,7 +46,7 @@ func (j *job) fetchBases(ctx context.Context, build *recipes.Build, native platf
 		if err != nil {
 			return nil, fmt.Errorf("%w; check the recipe's %s, or use --refresh if the image has been replaced", err, role)
 		}
-		n := pickBase(root, platform)
+		n := pickPlatform(root, platform)
 		if n == nil {
 			return nil, fmt.Errorf("%w: its %s %s has no %s", recipes.ErrUnsupported, role, text, platform)
 		}
@@ -75,18 +75,21 @@ func (j *job) loadBase(ctx context.Context, text string, pin digest.Digest) (*im
 	return image.Load(ctx, j.pool.Source(ref), store.Ref(ref))
 }
 
-// pickBase takes a lone manifest whatever it says: it may be only data, and the result is judged.
-func pickBase(root *image.Node, platform platforms.Platform) *image.Node {
+// serves reports whether a node of the wanted platform would take an image with this label.
+func serves(label, wanted platforms.Platform) bool {
+	label = label.Normal()
+	return label.Architecture == wanted.Architecture && wanted.Runs(label)
+}
+
+// pickPlatform takes a lone manifest whatever it says: as a base it may be only data.
+func pickPlatform(root *image.Node, platform platforms.Platform) *image.Node {
 	if root.Kind != image.List {
 		return root
 	}
 	images := imagesOf(root)
 	for _, fits := range []func(*image.Node) bool{
 		func(n *image.Node) bool { return n.Platform().Is(platform) },
-		func(n *image.Node) bool {
-			offered := n.Platform().Normal()
-			return offered.Architecture == platform.Architecture && platform.Runs(offered)
-		},
+		func(n *image.Node) bool { return serves(n.Platform(), platform) },
 	} {
 		if at := slices.IndexFunc(images, fits); at >= 0 {
 			return images[at]

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -41,13 +42,21 @@ func (s *sealing) addReferrers(ctx context.Context) error {
 		for _, n := range alive {
 			missing = append(missing, n.Entry)
 		}
-		list := ReferrersList(missing)
+		list := referrersList(missing)
 		return &list, err
 	})
 }
 
-// ReferrersList is the manifest that stands in for the referrers API.
-func ReferrersList(entries []ocispec.Descriptor) store.Manifest {
+// ReferrersNode lists one digest's referrers, as a layout keeps them.
+func ReferrersNode(referrers []*image.Node) *image.Node {
+	slices.SortFunc(referrers, func(a, b *image.Node) int { return cmp.Compare(a.Digest, b.Digest) })
+	list := &image.Node{Kind: image.List, Children: slices.CompactFunc(referrers, func(a, b *image.Node) bool { return a.Digest == b.Digest })}
+	list.Manifest = referrersList(entriesOf(list))
+	return list
+}
+
+// referrersList is the manifest that stands in for the referrers API.
+func referrersList(entries []ocispec.Descriptor) store.Manifest {
 	return store.NewManifest(encode(ocispec.Index{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries,
 	}), "")

@@ -1,0 +1,57 @@
+package pack
+
+import (
+	"archive/tar"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/opencontainers/go-digest"
+)
+
+const (
+	version  = 1
+	sealFile = "fixarch.json"
+	block    = 512
+	// tailSize is the seal's header and content, and the two blocks that end a tar.
+	tailSize = 4 * block
+)
+
+// Seal is an archive's last member. It shows damage anywhere in the file; only
+// signatures show who made it.
+type Seal struct {
+	Version  int    `json:"archive-version"`
+	Platform string `json:"platform,omitempty"`
+	// Digest covers every byte before the seal.
+	Digest digest.Digest `json:"digest"`
+}
+
+func (s Seal) tail() []byte {
+	content, _ := json.Marshal(s) //nolint:errchkjson // strings and numbers always encode
+	var tail bytes.Buffer
+	members := tar.NewWriter(&tail)
+	_ = errors.Join(writeMember(members, sealFile, int64(len(content)), bytes.NewReader(content)), members.Close()) // memory does not fail
+	return tail.Bytes()
+}
+
+var errNoSeal = errors.New("it is cut short or altered, or `fixarch export` did not write it: copy or export it again")
+
+// Check reads a whole archive, and gives its seal if every byte is as it was written.
+func Check(archive *io.SectionReader) (seal Seal, err error) {
+	tail, body := make([]byte, tailSize), archive.Size()-tailSize
+	if _, err := archive.ReadAt(tail, body); err != nil || json.Unmarshal(bytes.TrimRight(tail[block:], "\x00"), &seal) != nil {
+		return seal, errNoSeal
+	}
+	if seal.Version > version {
+		return seal, fmt.Errorf("archive version %d needs a newer fixarch: this one reads version %d", seal.Version, version)
+	}
+	if seal.Digest, err = digest.FromReader(io.NewSectionReader(archive, 0, body)); err != nil {
+		return seal, err
+	}
+	if seal.Version != version || !bytes.Equal(seal.tail(), tail) {
+		return seal, errors.New("it has been altered since it was exported: copy or export it again")
+	}
+	return seal, nil
+}

@@ -1,0 +1,68 @@
+// Package report writes a run's results as text, JSON, Markdown, SARIF and
+// HTML. Whatever came from an image or a user stays plain text in all of them.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/fixarch/fixarch/pipeline"
+)
+
+// Format names a kind of output.
+type Format string
+
+// The formats.
+const (
+	Text     Format = "text"
+	JSON     Format = "json"
+	Markdown Format = "markdown"
+	SARIF    Format = "sarif"
+	HTML     Format = "html"
+	// Annotations are GitHub Actions' workflow commands, one for each finding that remains.
+	Annotations Format = "annotations"
+)
+
+// Options are the settings of some formats. The zero value is usable.
+type Options struct {
+	// Width is the columns that text may take. Default 100.
+	Width int
+	Color bool
+	// ToolVersion goes in SARIF and HTML.
+	ToolVersion string
+}
+
+// Write writes the report in one format.
+func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err error) {
+	var out string
+	switch format {
+	case Text:
+		out = guardLines(text(newView(r), options))
+	case JSON:
+		out, err = inertJSON(r)
+	case Markdown:
+		out = guardLines(markdown(newView(r)))
+	case SARIF:
+		out, err = inertJSON(sarif(r, options))
+	case HTML:
+		out, err = page(newView(r), options)
+	case Annotations:
+		out = annotations(r)
+	default:
+		err = fmt.Errorf("%q is not a format", format)
+	}
+	if err == nil {
+		_, err = io.WriteString(w, out)
+	}
+	return err
+}
+
+func inertJSON[T *pipeline.Report | sarifLog](value T) (string, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(value)
+	return escapeInJSON(out.String()), err
+}

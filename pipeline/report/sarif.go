@@ -1,0 +1,126 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+type sarifLog struct {
+	Schema  string     `json:"$schema"`
+	Version string     `json:"version"`
+	Runs    []sarifRun `json:"runs"`
+}
+
+type sarifRun struct {
+	Tool struct {
+		Driver struct {
+			Name    string      `json:"name"`
+			Version string      `json:"version,omitempty"`
+			Rules   []sarifRule `json:"rules"`
+		} `json:"driver"`
+	} `json:"tool"`
+	Results []sarifResult `json:"results"`
+}
+
+type sarifText struct {
+	Text string `json:"text"`
+}
+
+type sarifRule struct {
+	ID       finding.Code `json:"id"`
+	Short    sarifText    `json:"shortDescription"`
+	Full     sarifText    `json:"fullDescription"`
+	Help     sarifText    `json:"help"`
+	Defaults struct {
+		Level finding.Severity `json:"level"`
+	} `json:"defaultConfiguration"`
+}
+
+type sarifResult struct {
+	RuleID       finding.Code       `json:"ruleId"`
+	Level        string             `json:"level"`
+	Message      sarifText          `json:"message"`
+	Locations    []sarifLocation    `json:"locations"`
+	Fingerprints map[string]string  `json:"partialFingerprints"`
+	Suppressions []sarifSuppression `json:"suppressions,omitempty"`
+}
+
+type sarifLocation struct {
+	Physical struct {
+		Artifact struct {
+			URI string `json:"uri"`
+		} `json:"artifactLocation"`
+		Region sarifRegion `json:"region"`
+	} `json:"physicalLocation"`
+}
+
+type sarifRegion struct {
+	StartLine   int `json:"startLine"`
+	StartColumn int `json:"startColumn"`
+	EndLine     int `json:"endLine"`
+	EndColumn   int `json:"endColumn"`
+}
+
+type sarifSuppression struct {
+	Kind          string `json:"kind"`
+	Justification string `json:"justification"`
+}
+
+func sarif(r *pipeline.Report, options Options) sarifLog {
+	run := sarifRun{Results: []sarifResult{}}
+	driver := &run.Tool.Driver
+	driver.Name, driver.Version, driver.Rules = "fixarch", options.ToolVersion, []sarifRule{}
+	for _, a := range alerts(r) {
+		if !slices.ContainsFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == a.Code }) {
+			driver.Rules = append(driver.Rules, ruleFor(a.Code))
+		}
+		run.Results = append(run.Results, resultFor(r, a))
+	}
+	return sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{run}}
+}
+
+func ruleFor(code finding.Code) sarifRule {
+	usual := finding.New(code, "", "", "")
+	summary := sarifText{cmp.Or(code.Summary(), "The image could not be processed.")}
+	rule := sarifRule{ID: code, Short: summary, Full: summary, Help: sarifText{cmp.Or(usual.Next, "The message names the cause and the next step.")}}
+	rule.Defaults.Level = cmp.Or(usual.Severity, finding.Error)
+	return rule
+}
+
+// messageSyntax is what SARIF reads as links and placeholders.
+var messageSyntax = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
+
+func resultFor(r *pipeline.Report, a alert) sarifResult {
+	// Code scanning wants a file. An image that no file lists stands in for one.
+	file, line := strings.TrimLeft(strings.NewReplacer(":", "/", "@", "/").Replace(a.image.Source), "./"), 1
+	if r.Config != "" && a.image.Line > 0 {
+		file, line = configPath(r), a.image.Line
+	}
+	uri := url.URL{Path: file}
+	if path.IsAbs(file) {
+		uri.Scheme = "file"
+	}
+	var location sarifLocation
+	location.Physical.Artifact.URI, location.Physical.Region = uri.String(), sarifRegion{line, 1, line, 1}
+	identity := digest.FromString(fmt.Sprintf("%q", []string{a.image.Source, string(a.Code), a.Platform, a.Path}))
+	result := sarifResult{
+		RuleID: a.Code, Level: string(a.Severity), Message: sarifText{messageSyntax.Replace(a.text())},
+		Locations: []sarifLocation{location}, Fingerprints: map[string]string{"primaryLocationLineHash": identity.Encoded()[:16] + ":1"},
+	}
+	if a.Mended || a.Accepted != "" {
+		result.Level = "note"
+	}
+	if a.Accepted != "" {
+		result.Suppressions = []sarifSuppression{{"inSource", a.Accepted}}
+	}
+	return result
+}

@@ -1,0 +1,84 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/mattn/go-runewidth"
+)
+
+// terminal lays text out in columns of a given width. All text is made inert on its way in.
+type terminal struct {
+	strings.Builder
+	width int
+	color bool
+}
+
+// span is text in one colour. Its zero tone is plain, except in a verdict.
+type span struct {
+	text, colour string
+}
+
+const (
+	bold = "1"
+	dim  = "2"
+)
+
+func plain(text string) span { return span{text: text} }
+
+func (v verdict) span() span {
+	return span{v.Label, [...]string{dim, "32", "36", "33", "1;31"}[v.Tone]}
+}
+
+// widths ignores the locale, so that a report looks the same everywhere.
+var widths = &runewidth.Condition{}
+
+func widthOf(text string) int { return widths.StringWidth(oneLine(text)) }
+
+func (t *terminal) paint(s span) string {
+	if !t.color || s.colour == "" || s.text == "" {
+		return oneLine(s.text)
+	}
+	return "\x1b[" + s.colour + "m" + oneLine(s.text) + "\x1b[0m"
+}
+
+const gap = 2
+
+// row writes cells in columns. One that is too wide runs on into empty
+// neighbours, or else has the line to itself.
+func (t *terminal) row(columns []int, cells ...span) {
+	var line string
+	at, start := 0, 0
+	for i, cell := range cells {
+		if cell.text != "" {
+			if at > 0 && at+gap > start {
+				t.WriteString(line + "\n")
+				line, at = "", 0
+			}
+			line += strings.Repeat(" ", start-at) + t.paint(cell)
+			at = start + widthOf(cell.text)
+		}
+		start += columns[i] + gap
+	}
+	t.WriteString(line + "\n")
+}
+
+// paragraph wraps at spaces. Further lines of the text, such as a log's, are quoted and not wrapped.
+func (t *terminal) paragraph(indent int, s span) {
+	margin := strings.Repeat(" ", indent)
+	first, rest, more := strings.Cut(s.text, "\n")
+	var line string
+	for word := range strings.FieldsSeq(oneLine(first)) {
+		if line != "" && indent+widthOf(line)+1+widthOf(word) > t.width {
+			t.WriteString(margin + t.paint(span{line, s.colour}) + "\n")
+			line = ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	if line != "" {
+		t.WriteString(margin + t.paint(span{line, s.colour}) + "\n")
+	}
+	for more {
+		line, rest, more = strings.Cut(rest, "\n")
+		t.WriteString(margin + t.paint(span{"| ", dim}) + oneLine(line) + "\n")
+	}
+}

@@ -1,0 +1,140 @@
+package buildkit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/containerd/containerd/v2/core/content"
+	"github.com/containerd/containerd/v2/plugins/content/local"
+	"github.com/docker/cli/cli/config/types"
+	"github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/exporter/containerimage/exptypes"
+	gateway "github.com/moby/buildkit/frontend/gateway/client"
+	gatewaypb "github.com/moby/buildkit/frontend/gateway/pb"
+	"github.com/moby/buildkit/session"
+	"github.com/moby/buildkit/session/auth/authprovider"
+	"github.com/opencontainers/go-digest"
+	"github.com/tonistiigi/fsutil"
+
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// Two empty builders give one digest only while these stay as they are.
+const (
+	epoch         = "0"
+	compatibility = 20
+)
+
+var exportOptions = map[string]string{
+	"tar": "false", "oci-mediatypes": "true", "compression": "gzip",
+	"rewrite-timestamp": "true", "source-date-epoch": epoch,
+}
+
+// Build writes the image to an OCI layout under dir.
+func (b *Builder) Build(ctx context.Context, build *recipes.Build, dir string) (recipes.Built, error) {
+	built := recipes.Built{Image: recipes.Layout{Dir: dir}}
+	c, err := b.pick(ctx, build.Platform)
+	if err != nil {
+		return built, err
+	}
+	options, err := solveOptions(build, dir)
+	if err != nil {
+		return built, err
+	}
+	request := gateway.SolveRequest{Frontend: "dockerfile.v0", FrontendOpt: frontendOptions(build)}
+	log, err := follow(build.Progress, func(statuses chan *client.SolveStatus) error {
+		response, err := c.client.Build(ctx, options, "fixarch", func(ctx context.Context, g gateway.Client) (*gateway.Result, error) {
+			result, err := g.Solve(ctx, request)
+			if err == nil {
+				built.Pulled, err = pulledImages(ctx, result)
+			}
+			return result, err
+		}, statuses)
+		if err == nil {
+			built.Image.Digest, err = digest.Parse(response.ExporterResponse[exptypes.ExporterImageDigestKey])
+		}
+		return err
+	})
+	if exit, ok := errors.AsType[*gatewaypb.ExitError](err); ok && log.failedLog() != "" {
+		return built, fmt.Errorf("a step ended with status %d;%s", exit.ExitCode, log.failedLog())
+	}
+	if err != nil {
+		return built, fmt.Errorf("the build failed: %w%s", err, log.failedLog())
+	}
+	return built, nil
+}
+
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY", "FTP_PROXY"}
+
+func frontendOptions(build *recipes.Build) map[string]string {
+	options := map[string]string{
+		"filename": filepath.Base(build.Dockerfile), "platform": build.Platform.String(), "target": build.Target,
+		"image-resolve-mode": "pull", "build-arg:SOURCE_DATE_EPOCH": epoch,
+	}
+	// BuildKit keeps these out of the image and its history.
+	for _, upper := range proxyVariables {
+		for _, name := range []string{upper, strings.ToLower(upper)} {
+			if value := os.Getenv(name); value != "" {
+				options["build-arg:"+name] = value
+			}
+		}
+	}
+	for name, value := range build.Args {
+		options["build-arg:"+name] = value
+	}
+	for role := range build.Images {
+		options["context:"+role] = "docker-image://scratch"
+		if layout, fetched := build.Layouts[role]; fetched {
+			options["context:"+role] = "oci-layout://" + role + "@" + layout.Digest.String()
+		}
+	}
+	if build.RecipeDir != "" {
+		options["context:recipe"] = "local:recipe"
+	}
+	return options
+}
+
+func solveOptions(build *recipes.Build, dir string) (options client.SolveOpt, err error) {
+	options = client.SolveOpt{
+		Exports:              []client.ExportEntry{{Type: client.ExporterOCI, Attrs: exportOptions, OutputDir: dir}},
+		CompatibilityVersion: compatibility, SourcePolicy: pinningPolicy(build.Pins),
+		LocalMounts: map[string]fsutil.FS{}, OCIStores: map[string]content.Store{},
+		Session: []session.Attachable{credentials(build.Login)},
+	}
+	for name, folder := range map[string]string{"context": build.ContextDir, "dockerfile": filepath.Dir(build.Dockerfile), "recipe": build.RecipeDir} {
+		if folder == "" {
+			continue
+		}
+		if options.LocalMounts[name], err = fsutil.NewFS(folder); err != nil {
+			return options, err
+		}
+	}
+	if options.LocalMounts["context"], err = fsutil.NewFilterFS(options.LocalMounts["context"], &fsutil.FilterOpt{ExcludePatterns: build.Exclude}); err != nil {
+		return options, err
+	}
+	for role, layout := range build.Layouts {
+		if options.OCIStores[role], err = local.NewStore(layout.Dir); err != nil {
+			return options, err
+		}
+	}
+	return options, nil
+}
+
+func credentials(find func(host string) (recipes.Login, error)) session.Attachable {
+	return authprovider.NewDockerAuthProvider(authprovider.DockerAuthProviderConfig{
+		AuthConfigProvider: func(_ context.Context, host string, _ []string, _ authprovider.ExpireCachedAuthCheck) (types.AuthConfig, error) {
+			if find == nil {
+				return types.AuthConfig{}, nil
+			}
+			if host == authprovider.DockerHubRegistryHost {
+				host = "docker.io"
+			}
+			login, err := find(host)
+			return types.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}, err
+		},
+	})
+}

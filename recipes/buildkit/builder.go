@@ -1,0 +1,171 @@
+// Package buildkit runs recipes' builds, and trial starts of images, on BuildKit daemons.
+package buildkit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/moby/buildkit/client"
+	_ "github.com/moby/buildkit/client/connhelper/dockercontainer" // each helper registers its scheme
+	_ "github.com/moby/buildkit/client/connhelper/kubepod"
+	_ "github.com/moby/buildkit/client/connhelper/podmancontainer"
+	_ "github.com/moby/buildkit/client/connhelper/ssh"
+
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// Daemon is how to reach one buildkitd.
+type Daemon struct {
+	Address string
+	// Platforms are the ones that it takes. Empty: any.
+	Platforms                             []platforms.Platform
+	CA, ClientCert, ClientKey, ServerName string
+}
+
+// Builder contacts nobody until it is first used.
+type Builder struct {
+	socket string
+
+	mu      sync.Mutex
+	daemons []*connection
+	// notFound is kept so that the search is made once in a run.
+	notFound error
+	stop     func()
+}
+
+// New uses the daemons given. With none it tries BUILDKIT_HOST, socket (empty:
+// BuildKit's usual ones) and a running buildx container, and then starts a buildkitd of its own.
+func New(daemons []Daemon, socket string) *Builder {
+	b := &Builder{socket: socket, stop: func() {}}
+	for _, d := range daemons {
+		b.daemons = append(b.daemons, &connection{Daemon: d})
+	}
+	return b
+}
+
+// Close ends the connections, and the daemon if it was started for this run.
+func (b *Builder) Close() {
+	for _, c := range b.daemons {
+		if c.client != nil {
+			_ = c.client.Close()
+		}
+	}
+	b.stop()
+}
+
+// Native is the platform on which builds for target run.
+func (b *Builder) Native(ctx context.Context, target platforms.Platform) (platforms.Platform, error) {
+	c, err := b.pick(ctx, target)
+	if err != nil {
+		return platforms.Platform{}, err
+	}
+	return c.native, nil
+}
+
+var errNoTaker = errors.New("no builder takes this platform")
+
+// pick prefers a daemon that names the platform, and then one that runs it natively.
+func (b *Builder) pick(ctx context.Context, target platforms.Platform) (*connection, error) {
+	daemons, err := b.known(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(daemons, func(c *connection) bool { return slices.ContainsFunc(c.Platforms, target.Is) }); at >= 0 {
+		return daemons[at], daemons[at].open(ctx)
+	}
+	var chosen *connection
+	for _, c := range daemons {
+		if len(c.Platforms) > 0 {
+			continue
+		}
+		if err := c.open(ctx); err != nil || c.native.Is(target) {
+			return c, err
+		}
+		if chosen == nil {
+			chosen = c
+		}
+	}
+	if chosen == nil {
+		return nil, fmt.Errorf("%w: add %s to a builder's `platforms`, or list a builder without any", errNoTaker, target)
+	}
+	return chosen, nil
+}
+
+func (b *Builder) known(ctx context.Context) ([]*connection, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.daemons) == 0 && b.notFound == nil {
+		var found *connection
+		if found, b.notFound = b.find(ctx); found != nil {
+			b.daemons = []*connection{found}
+		}
+	}
+	return b.daemons, b.notFound
+}
+
+// connection is a daemon, and what it said when it was first reached.
+type connection struct {
+	Daemon
+
+	once   sync.Once
+	err    error
+	client *client.Client
+	native platforms.Platform
+}
+
+const connectTimeout = 30 * time.Second
+
+func (c *connection) open(ctx context.Context) error {
+	c.once.Do(func() {
+		if err := c.dial(ctx); err != nil {
+			c.err = fmt.Errorf("reaching the builder at %s: %w; check that buildkitd runs there, and builder.address or BUILDKIT_HOST", c.shown(), err)
+		}
+	})
+	return c.err
+}
+
+func (c *connection) shown() string {
+	if u, err := url.Parse(c.Address); err == nil {
+		return u.Redacted()
+	}
+	return c.Address
+}
+
+func (c *connection) dial(ctx context.Context) (err error) {
+	if c.client, err = client.New(ctx, c.Address, c.tlsOptions()...); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	workers, err := c.client.ListWorkers(ctx)
+	if err != nil {
+		return err
+	}
+	if len(workers) == 0 || len(workers[0].Platforms) == 0 {
+		return errors.New("it has no worker")
+	}
+	own := workers[0].Platforms[0]
+	c.native = platforms.Platform{OS: own.OS, Architecture: own.Architecture, Variant: own.Variant}.Normal()
+	return nil
+}
+
+func (d Daemon) tlsOptions() (options []client.ClientOpt) {
+	name := d.ServerName
+	if u, err := url.Parse(d.Address); err == nil && name == "" {
+		name = u.Hostname()
+	}
+	if d.CA != "" {
+		options = append(options, client.WithServerConfig(name, d.CA))
+	} else if d.ClientCert != "" || d.ServerName != "" {
+		options = append(options, client.WithServerConfigSystem(name))
+	}
+	if d.ClientCert != "" {
+		options = append(options, client.WithCredentials(d.ClientCert, d.ClientKey))
+	}
+	return options
+}

@@ -1,0 +1,83 @@
+package buildkit
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/moby/buildkit/client"
+	"github.com/opencontainers/go-digest"
+)
+
+// tail keeps the end of a log.
+type tail struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 16 << 10
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.data = append(t.data, p...)
+	t.data = t.data[max(0, len(t.data)-kept):]
+	return len(p), nil
+}
+
+func (t *tail) lastLines(n int) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	lines := strings.Split(strings.TrimSpace(string(t.data)), "\n")
+	return strings.Join(lines[max(0, len(lines)-n):], "\n")
+}
+
+// steps follows one solve.
+type steps struct {
+	logs map[digest.Digest]*tail
+	// failed is the first step that failed by itself.
+	failed *client.Vertex
+}
+
+// follow runs solve, which must close the channel, and tells of each step as it starts.
+func follow(started func(step string), solve func(chan *client.SolveStatus) error) (*steps, error) {
+	s := &steps{logs: map[digest.Digest]*tail{}}
+	statuses, result := make(chan *client.SolveStatus), make(chan error, 1)
+	go func() { result <- solve(statuses) }()
+	for status := range statuses {
+		for _, v := range status.Vertexes {
+			if v.Started != nil && v.Completed == nil && started != nil {
+				started(v.Name)
+			}
+			if s.failed == nil && v.Error != "" && !strings.Contains(v.Error, "context canceled") {
+				s.failed = v
+			}
+		}
+		for _, log := range status.Logs {
+			if s.logs[log.Vertex] == nil {
+				s.logs[log.Vertex] = &tail{}
+			}
+			_, _ = s.logs[log.Vertex].Write(log.Data)
+		}
+	}
+	return s, <-result
+}
+
+const linesShown = 40
+
+// failedLog is the failed step's name and the end of its output, to follow an error's text.
+func (s *steps) failedLog() string {
+	if s.failed == nil || s.logs[s.failed.Digest] == nil {
+		return ""
+	}
+	const longestName = 100
+	name := []rune(strings.Join(strings.Fields(s.failed.Name), " "))
+	return "\nthe log of " + string(name[:min(len(name), longestName)]) + ":\n" + s.logs[s.failed.Digest].lastLines(linesShown)
+}
+
+// output is all that a solve with one command printed.
+func (s *steps) output() string {
+	var text string
+	for _, log := range s.logs {
+		text += log.lastLines(linesShown)
+	}
+	return text
+}
