@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/clients"
+	"github.com/fixarch/fixarch/pipeline/report"
+	"github.com/fixarch/fixarch/signing"
+)
+
+func (a *app) configureCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "configure CLIENT",
+		Short: "Print the settings that point a client at the mirror",
+		Long: `Configure prints a client's settings for the mirror, with no fallback to
+upstream. It warns of names that the client will ask for and images.yaml lacks.
+CLIENT is one of: ` + strings.Join(clients.Names(), ", ") + ".",
+		Example: `  fixarch configure kubeadm
+  fixarch configure containerd --runtime-version 2.1
+  fixarch configure cri-o --to node-files`,
+		ValidArgs: clients.Names(),
+		Args:      cobra.ExactArgs(1),
+	}
+	var request clients.Request
+	file := cmd.Flags().StringP("config", "c", defaultConfig, "the images.yaml `file`, or - for standard input")
+	to := cmd.Flags().String("to", "", "write the files under this `folder`, by their paths on a node, in place of printing them")
+	cmd.Flags().StringVar(&request.Kubernetes, "kubernetes", "", "the cluster's `version` (default: the newest kube-apiserver in the config)")
+	cmd.Flags().StringVar(&request.RuntimeVersion, "runtime-version", "", "containerd's `version`, which decides its config format and its own pause tag")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if request.Config, err = a.loadConfig(*file); err != nil {
+			return err
+		}
+		request.PublicKey = func(ref string) ([]byte, error) { return signing.PublicKey(cmd.Context(), ref) }
+		settings, err := clients.Configure(args[0], request)
+		if err != nil {
+			return usage("%w", err)
+		}
+		for i, f := range settings.Files {
+			if err := a.deliver(f, *to, i, len(settings.Files)); err != nil {
+				return err
+			}
+		}
+		for _, warning := range settings.Warnings {
+			a.tell("warning: %s", warning)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) deliver(f clients.File, folder string, index, count int) (err error) {
+	text := f.Content
+	switch name := filepath.Join(folder, filepath.FromSlash(f.Path)); {
+	case folder != "":
+		if err = os.MkdirAll(filepath.Dir(name), 0o777); err == nil { //nolint:gosec // umask decides
+			err = createFile(name, []byte(f.Content), 0o644)
+		}
+		if err != nil {
+			return usage("%w; --to writes over no file, so name an empty folder", err)
+		}
+		text = "Wrote " + name + "\n"
+	case count > 1:
+		text = strings.Repeat("\n", min(index, 1)) + "# ---- " + f.Path + "\n" + text
+	}
+	_, err = fmt.Fprint(a.stdout, report.Inert(text))
+	return err
+}

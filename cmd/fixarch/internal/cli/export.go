@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export --to FILE",
+		Short: "Pack the mirror's images for an air gap or a node",
+		Long: `Export packs whole lists, their signatures and the lock, for fixarch import.
+With --platform it packs that platform alone, for ctr, kind, podman and Docker
+to load. If any image or platform is missing, it writes nothing.`,
+		Example: `  fixarch export --to mirror.tar
+  fixarch export --platform linux/arm64 --to arm64.tar
+  fixarch export --platform linux/arm64 --per-image --to kubespray_cache/images`,
+		Args: cobra.NoArgs,
+	}
+	var how pipeline.ExportOptions
+	j := a.newJob(cmd, defaultConfig)
+	j.addSelection(cmd)
+	j.addLock(cmd)
+	platform := cmd.Flags().String("platform", "", "pack only this `platform`, for a node")
+	cmd.Flags().StringVar(&how.To, "to", "", "the archive's `path`, - for standard output, or with --per-image a folder")
+	cmd.Flags().BoolVar(&how.UpstreamNames, "upstream-names", false, "name a node's images as their sources, not as the mirror does")
+	cmd.Flags().BoolVar(&how.PerImage, "per-image", false, "write one file for each name, as kubespray's download cache has them")
+	_ = cmd.MarkFlagRequired("to") // the flag exists
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if *platform != "" {
+			if how.Platform, err = platforms.Parse(*platform); err != nil {
+				return usage("--platform: %w", err)
+			}
+		}
+		if how.To == "-" {
+			if isTerminal(a.stdout) {
+				return usage("--to - would write an archive to the terminal: pipe it, or name a file")
+			}
+			how.Stream, j.to = a.stdout, a.stderr
+		}
+		return j.runWithConfig(cmd.Context(), func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
+			return pipeline.Export(ctx, cfg, options, how)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/report"
+)
+
+// largestSummary is under GitHub's 1 MiB, past which it shows no summary at all.
+const largestSummary = 1000 << 10
+
+// tellGitHub writes annotations to the log, and the step's summary and outputs to the runner's files.
+func tellGitHub(log io.Writer, r *pipeline.Report) error {
+	var summary bytes.Buffer
+	if err := errors.Join(report.Write(log, r, report.Annotations, report.Options{}), report.Write(&summary, r, report.Markdown, report.Options{})); err != nil {
+		return err
+	}
+	if summary.Len() > largestSummary {
+		summary.Truncate(bytes.LastIndexByte(summary.Bytes()[:largestSummary], '\n') + 1)
+		summary.WriteString("\nThe rest is in the step's log and in the JSON report.\n")
+	}
+	// JSON has no line breaks, so no name can start another output.
+	digests, err := json.Marshal(digestsOf(r))
+	return errors.Join(err,
+		appendTo(os.Getenv("GITHUB_STEP_SUMMARY"), summary.Bytes()),
+		appendTo(os.Getenv("GITHUB_OUTPUT"), fmt.Appendf(nil, "changed=%t\ndigests=%s\n", r.Changed, digests)),
+	)
+}
+
+// digestsOf has only what is known to be right: by name on the mirror, or for an audit by source.
+func digestsOf(r *pipeline.Report) map[string]digest.Digest {
+	digests := map[string]digest.Digest{}
+	for _, image := range r.Images {
+		if image.Status == pipeline.Failed || image.Status == pipeline.Faulty {
+			continue
+		}
+		if r.Command == "audit" && image.SourceDigest != "" {
+			digests[image.Source] = image.SourceDigest
+		}
+		for _, name := range image.Names {
+			if name.State == pipeline.Held {
+				digests[name.Reference] = name.Previous
+			} else if image.Digest != "" {
+				digests[name.Reference] = image.Digest
+			}
+		}
+	}
+	return digests
+}
+
+func appendTo(name string, content []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}

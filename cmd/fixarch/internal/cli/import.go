@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Load an exported mirror into a registry",
+		Long: `Import loads what fixarch export wrote, with digests checked and unchanged, and
+tags moved last. With --config it uses that file's mirror, registries and
+signing: it checks the archive's signatures, then signs for the new names.`,
+		Example: `  fixarch import mirror.tar --config images.yaml
+  fixarch import mirror.tar --mirror registry.example.com/k8s --archive-key cosign.pub`,
+		Args: cobra.ExactArgs(1),
+	}
+	var how pipeline.ImportOptions
+	j := a.newJob(cmd, "")
+	j.addLock(cmd)
+	mirror := cmd.Flags().String("mirror", "", "the `registry` to load into, as host[/prefix] or oci:DIR; it replaces the config's")
+	cmd.Flags().StringVar(&how.ArchiveKey, "archive-key", "", "the public `key` that signed the archive (default: the config's)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		cfg := &config.Config{}
+		if j.config == "" && *mirror == "" {
+			return usage("say where to import with --config or --mirror")
+		}
+		if j.config != "" {
+			if cfg, err = a.loadConfig(j.config); err != nil {
+				return err
+			}
+		}
+		if *mirror != "" {
+			if cfg.Mirror, err = config.ParseMirror(*mirror); err != nil {
+				return usage("--mirror: %w", err)
+			}
+		}
+		how.From = args[0]
+		return j.run(cmd.Context(), cfg, func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
+			return pipeline.Import(ctx, cfg, options, how)
+		})
+	}
+	return cmd
+}

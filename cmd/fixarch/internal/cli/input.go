@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/imagelist"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// This file reads what flags name: files, standard input and choices.
+
+const defaultConfig = "images.yaml"
+
+// takeStdin keeps two readers from sharing it, which would leave the second with nothing.
+func (a *app) takeStdin(forWhat string) error {
+	if a.stdinTaken != "" {
+		return usage("%s and %s cannot both read standard input: put one of them in a file", a.stdinTaken, forWhat)
+	}
+	a.stdinTaken = forWhat
+	return nil
+}
+
+func (a *app) readFile(name, forWhat string) (data []byte, err error) {
+	if name != "-" {
+		data, err = os.ReadFile(name)
+	} else if err = a.takeStdin(forWhat); err == nil {
+		data, err = io.ReadAll(a.stdin)
+	}
+	if err != nil {
+		return nil, usage("%s: %w", forWhat, err)
+	}
+	return data, nil
+}
+
+func (a *app) loadConfig(name string) (*config.Config, error) {
+	if name != "-" {
+		return config.Load(name)
+	}
+	if err := a.takeStdin("--config"); err != nil {
+		return nil, err
+	}
+	return config.Read(a.stdin, name, os.LookupEnv)
+}
+
+func (a *app) readLists(names []string) (all []config.Reference, err error) {
+	for _, name := range names {
+		data, err := a.readFile(name, "--from-list")
+		if err != nil {
+			return nil, err
+		}
+		refs, err := imagelist.Parse(data)
+		if err != nil {
+			return nil, usage("--from-list %s: %w", name, err)
+		}
+		all = append(all, refs...)
+	}
+	return all, nil
+}
+
+func parsePlatforms(texts []string) (parsed []platforms.Platform, err error) {
+	for _, text := range texts {
+		p, err := platforms.Parse(text)
+		if err != nil {
+			return nil, usage("--platform: %w", err)
+		}
+		if !slices.ContainsFunc(parsed, p.Is) {
+			parsed = append(parsed, p)
+		}
+	}
+	return parsed, nil
+}
+
+// choice is a flag that takes one of a few words. The first is its default.
+type choice struct {
+	value string
+	words []string
+}
+
+func addChoice(cmd *cobra.Command, name, short, help string, words ...string) *choice {
+	c := &choice{words[0], words}
+	cmd.Flags().VarP(c, name, short, fmt.Sprintf("%s: %s", help, strings.Join(words, ", ")))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return c
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "word" }
+
+func (c *choice) Set(text string) error {
+	if !slices.Contains(c.words, text) {
+		return errors.New("choose one of " + strings.Join(c.words, ", "))
+	}
+	c.value = text
+	return nil
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/progress"
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/recipes/buildkit"
+)
+
+// job has the flags and the wiring of a command that works on images.
+type job struct {
+	*app
+	*output
+	options             pipeline.Options
+	config, lock, shard string
+	builderSocket       string
+	progress            *choice
+}
+
+func (a *app) newJob(cmd *cobra.Command, configDefault string) *job {
+	j := &job{app: a, output: newOutput(a, cmd)}
+	cmd.Flags().StringVarP(&j.config, "config", "c", configDefault, "the images.yaml `file`, or - for standard input")
+	cmd.Flags().DurationVar(&j.options.StallTimeout, "stall-timeout", time.Minute, "retry a request that makes no progress for this long")
+	j.progress = addChoice(cmd, "progress", "", "progress on standard error", "auto", "plain", "none")
+	return j
+}
+
+func (j *job) addSelection(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&j.options.Only, "only", nil, "work only on sources or names that match `pattern`, in which * is any text; repeatable")
+	cmd.Flags().StringVar(&j.shard, "shard", "", "work on part `I/N` of the images, with I from 0")
+}
+
+func (j *job) addLock(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&j.lock, "lock", "", "the lock `file` (default: the config's name, ending in .lock)")
+}
+
+func (j *job) addRun(cmd *cobra.Command, run *bool, help string) {
+	cmd.Flags().BoolVar(run, "run", false, help)
+	cmd.Flags().StringVar(&j.builderSocket, "builder-socket", "", "the `socket` at which to look for a running buildkitd (default: BuildKit's usual ones)")
+}
+
+// work is one of the pipeline's jobs.
+type work func(context.Context, *config.Config, pipeline.Options) (*pipeline.Report, error)
+
+func (j *job) runWithConfig(ctx context.Context, do work) error {
+	cfg, err := j.loadConfig(j.config)
+	if err != nil {
+		return err
+	}
+	return j.run(ctx, cfg, do)
+}
+
+func (j *job) run(ctx context.Context, cfg *config.Config, do work) error {
+	options, err := j.pipelineOptions()
+	if err = cmp.Or(err, j.check()); err != nil {
+		return err
+	}
+	daemons := make([]buildkit.Daemon, len(cfg.Builders))
+	for i, builder := range cfg.Builders {
+		daemons[i] = buildkit.Daemon(builder)
+	}
+	builder := buildkit.New(daemons, j.builderSocket)
+	defer builder.Close()
+	display := j.display()
+	options.Builder, options.Events = builder, display.Show
+	result, err := do(ctx, cfg, options)
+	if display.Close(); result == nil {
+		return err
+	}
+	return errors.Join(err, j.show(result))
+}
+
+func (j *job) display() progress.Display {
+	switch {
+	case j.progress.value == "none":
+		return progress.None()
+	case j.progress.value == "auto" && isTerminal(j.stderr) && os.Getenv("TERM") != "dumb":
+		return progress.Bars(j.stderr)
+	}
+	return progress.Lines(j.stderr, 5*time.Second)
+}
+
+func (j *job) pipelineOptions() (options pipeline.Options, err error) {
+	options = j.options
+	options.Jobs, options.CacheDir, options.Lock, options.Keyring = j.jobs, j.cacheDir, j.lock, keyring{j.app}
+	if j.stdinTaken == "" {
+		options.Stdin = j.stdin
+	}
+	if dir, err := os.UserCacheDir(); err == nil && options.CacheDir == "" {
+		options.CacheDir = filepath.Join(dir, "fixarch")
+	}
+	if options.Lock == "" && j.config != "" && j.config != "-" {
+		options.Lock = strings.TrimSuffix(j.config, filepath.Ext(j.config)) + ".lock"
+	}
+	if j.jobs < 1 || options.StallTimeout <= 0 {
+		return options, usage("--jobs and --stall-timeout must be more than 0")
+	}
+	if j.shard != "" {
+		s := &options.Shard
+		if _, err := fmt.Sscanf(j.shard, "%d/%d", &s.Index, &s.Count); err != nil || s.Count < 1 || fmt.Sprint(s.Index, "/", s.Count) != j.shard {
+			return options, usage("--shard %q: write it as I/N, like 0/4", j.shard)
+		}
+	}
+	return options, nil
+}

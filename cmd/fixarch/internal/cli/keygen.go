@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/signing"
+)
+
+func (a *app) keygenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "keygen",
+		Short: "Make a signing key in cosign's format",
+		Long: `Keygen writes a private key, and its public half beside it with the ending
+.pub. It never writes over a file. The password is COSIGN_PASSWORD; without
+that it is asked for on a terminal, and empty elsewhere.`,
+		Example: `  fixarch keygen
+  fixarch keygen --key mirror.key`,
+		Args: cobra.NoArgs,
+	}
+	key := cmd.Flags().String("key", "cosign.key", "the private key's `file`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		public := (&config.Signing{Key: *key}).PublicKeyRef()
+		if public == *key || public == "" {
+			return usage("--key names the private key's file, such as cosign.key")
+		}
+		for _, name := range []string{*key, public} {
+			if _, err := os.Lstat(name); err == nil {
+				return usage("%s exists already: keep it, or name another file with --key", name)
+			}
+		}
+		password, err := a.newPassword(cmd.Context())
+		if err != nil {
+			return err
+		}
+		privatePEM, publicPEM, err := signing.GenerateKey(password)
+		if err == nil {
+			err = createFile(*key, privatePEM, 0o600)
+		}
+		if err == nil {
+			err = createFile(public, publicPEM, 0o644)
+		}
+		if err != nil {
+			return usage("%w", err)
+		}
+		_, err = fmt.Fprintf(a.stdout, "Wrote %s, which must stay private, and %s.\n", *key, public)
+		return err
+	}
+	return cmd
+}
+
+func (a *app) newPassword(ctx context.Context) ([]byte, error) {
+	if password, given := os.LookupEnv("COSIGN_PASSWORD"); given {
+		return []byte(password), nil
+	}
+	password, err := a.askPassword(ctx, "Password for the new key")
+	if errors.Is(err, errNoTerminal) {
+		a.tell("COSIGN_PASSWORD is not set, so the key has an empty password")
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	again, err := a.askPassword(ctx, "Once more")
+	if err == nil && !bytes.Equal(password, again) {
+		return nil, usage("the passwords differ: run keygen again")
+	}
+	return password, err
+}
+
+// createFile fails if the file exists.
+func createFile(name string, content []byte, mode os.FileMode) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(name)
+	}
+	return err
+}

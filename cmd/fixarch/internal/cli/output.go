@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/report"
+)
+
+// output is where a command's report goes, and what it means for the exit code.
+type output struct {
+	owner  *app
+	to     io.Writer
+	format *choice
+	files  []string
+	github bool
+	// failOn is nil for commands in which a warning never fails.
+	failOn *choice
+}
+
+func newOutput(a *app, cmd *cobra.Command) *output {
+	o := &output{owner: a, to: a.stdout}
+	o.format = addChoice(cmd, "output", "o", "the report on standard output", "text", "json", "markdown", "sarif", "html")
+	cmd.Flags().StringArrayVar(&o.files, "report", nil, "also write the report to `file`, as its ending says: .txt, .json, .md, .sarif or .html; repeatable")
+	cmd.Flags().BoolVar(&o.github, "github", false, "in GitHub Actions, also write the job summary, step outputs and annotations")
+	return o
+}
+
+func formatOf(file string) report.Format {
+	if file = strings.ToLower(file); strings.HasSuffix(file, ".sarif.json") {
+		return report.SARIF
+	}
+	return map[string]report.Format{
+		".txt": report.Text, ".json": report.JSON, ".md": report.Markdown, ".markdown": report.Markdown,
+		".sarif": report.SARIF, ".html": report.HTML, ".htm": report.HTML,
+	}[filepath.Ext(file)]
+}
+
+// check comes before the work, so that no run ends without the report that was asked for.
+func (o *output) check() error {
+	for _, file := range o.files {
+		if info, err := os.Stat(file); formatOf(file) == "" || err == nil && info.IsDir() {
+			return usage("--report %s: name a file that ends in .txt, .json, .md, .sarif or .html", file)
+		}
+		if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil { //nolint:gosec // umask decides
+			return usage("--report: %w", err)
+		}
+	}
+	if o.github && (os.Getenv("GITHUB_OUTPUT") == "" || os.Getenv("GITHUB_STEP_SUMMARY") == "") {
+		return usage("--github needs GITHUB_OUTPUT and GITHUB_STEP_SUMMARY, which GitHub Actions sets: leave it out elsewhere")
+	}
+	return nil
+}
+
+func (o *output) show(r *pipeline.Report) error {
+	o.owner.code = o.exitCode(r)
+	style := report.Options{ToolVersion: version(), Width: width(o.to), Color: isTerminal(o.to) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	failures := []error{report.Write(o.to, r, report.Format(o.format.value), style)}
+	for _, file := range o.files {
+		var content bytes.Buffer
+		err := report.Write(&content, r, formatOf(file), report.Options{ToolVersion: version()})
+		failures = append(failures, err, writeFile(file, content.Bytes()))
+	}
+	if o.github {
+		failures = append(failures, tellGitHub(o.owner.stderr, r))
+	}
+	// The report may have gone to a pipe or a file, and the log should still say why the run failed.
+	if !isTerminal(o.to) {
+		for _, image := range r.Images {
+			if image.Status == pipeline.Failed || image.Status == pipeline.Faulty {
+				o.owner.tell("%s: %s", image.Source, whyNot(image))
+			}
+		}
+	}
+	if err := errors.Join(failures...); err != nil {
+		return fmt.Errorf("writing the report: %w", err)
+	}
+	return nil
+}
+
+func whyNot(image *pipeline.Image) string {
+	if at := slices.IndexFunc(image.Findings, finding.Finding.Counts); image.Error == "" && at >= 0 {
+		return fmt.Sprintf("%s: %s", image.Findings[at].Code, image.Findings[at].Message)
+	}
+	return image.Error
+}
+
+func (o *output) exitCode(r *pipeline.Report) (code int) {
+	for _, image := range r.Images {
+		warned := slices.ContainsFunc(image.Findings, func(f finding.Finding) bool { return f.Severity == finding.Warning && f.Accepted == "" })
+		switch {
+		case image.Status == pipeline.Failed:
+			return exitFailed
+		case image.Status == pipeline.Faulty, warned && o.failOn != nil && o.failOn.value == "warning":
+			code = exitFaulty
+		}
+	}
+	return code
+}
+
+// writeFile replaces a file whole, and keeps its permissions and any link to it.
+func writeFile(name string, content []byte) error {
+	mode := os.FileMode(0o644)
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
+	}
+	if info, err := os.Stat(name); err == nil {
+		if mode = info.Mode(); !mode.IsRegular() {
+			return os.WriteFile(name, content, mode)
+		}
+	}
+	temporary := name + "." + strconv.Itoa(os.Getpid()) + ".tmp"
+	defer os.Remove(temporary)
+	if err := os.WriteFile(temporary, content, mode); err != nil {
+		return err
+	}
+	return os.Rename(temporary, name)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// width is 0 where it is not known.
+func width(w io.Writer) int {
+	columns, _ := strconv.Atoi(os.Getenv("COLUMNS"))
+	if file, ok := w.(*os.File); ok && columns <= 0 {
+		columns, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return max(columns, 0)
+}

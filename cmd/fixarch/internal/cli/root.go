@@ -1,0 +1,142 @@
+// Package cli is fixarch's command line: one file for each command, and what they share.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/report"
+)
+
+// The exit codes.
+const (
+	exitDone        = 0
+	exitFaulty      = 1
+	exitUsage       = 2
+	exitFailed      = 3
+	exitInterrupted = 130
+)
+
+// app is one run of the program.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// started is false while cobra may still refuse the command line.
+	started bool
+	// code is the exit code that a report calls for.
+	code int
+	// stdinTaken names what has read standard input.
+	stdinTaken string
+
+	cacheDir string
+	jobs     int
+}
+
+// Run runs one command, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(withDefaultConfig(args))
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return a.code
+	case ctx.Err() != nil:
+		a.tell("interrupted; every tag is whole, and the next run does what is left")
+		return exitInterrupted
+	case !a.started:
+		a.tell("%s\nRun `%s --help` for usage.", strings.TrimSpace(err.Error()), cmd.CommandPath())
+		return exitUsage
+	}
+	a.tell("%v", err)
+	if errors.As(err, new(*pipeline.UsageError)) || errors.As(err, new(*config.Error)) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) tell(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, "fixarch: "+report.Inert(fmt.Sprintf(format, args...)))
+}
+
+func usage(format string, args ...any) error {
+	return &pipeline.UsageError{Err: fmt.Errorf(format, args...)}
+}
+
+// withDefaultConfig lets --config stand without a value.
+func withDefaultConfig(args []string) []string {
+	args = append([]string{}, args...)
+	if at := slices.Index(args, "--config"); at >= 0 && (at == len(args)-1 || strings.HasPrefix(args[at+1], "--")) {
+		args[at] = "--config=" + defaultConfig
+	}
+	return args
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "fixarch",
+		Short: "Publish container mirrors on which every platform really runs",
+		Long: `fixarch reads the executables in container images, corrects platform labels
+that are wrong, rebuilds what no label can mend, and publishes signed lists.
+
+Each flag can also be set as FIXARCH_<FLAG>, such as FIXARCH_CACHE_DIR.
+Exit codes: 0 done; 1 an image is faulty; 2 bad flags or a bad images.yaml;
+3 a registry, the network, the builder or the signer failed.`,
+		Example: `  fixarch audit registry.k8s.io/etcd:3.4.13-0
+  fixarch init --kubernetes v1.34.3 --mirror registry.example.com/k8s
+  fixarch publish --config images.yaml`,
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := setFromEnvironment(cmd.Flags())
+			if err == nil {
+				err = cmd.ValidateRequiredFlags()
+			}
+			a.started = err == nil
+			return err
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate(versionLine())
+	root.PersistentFlags().StringVar(&a.cacheDir, "cache-dir", "", "`folder` for layers' facts and blobs in transit (default: the user's cache folder)")
+	root.PersistentFlags().IntVar(&a.jobs, "jobs", 64, "images to work on at once")
+	root.AddCommand(
+		a.publishCommand(), a.planCommand(), a.auditCommand(), a.verifyCommand(), a.initCommand(), a.configureCommand(),
+		a.exportCommand(), a.importCommand(), a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+// setFromEnvironment fills the flags that were not typed. A repeatable one takes values separated by commas.
+func setFromEnvironment(flags *pflag.FlagSet) error {
+	environment := viper.NewWithOptions(viper.EnvKeyReplacer(strings.NewReplacer("-", "_")))
+	environment.SetEnvPrefix("fixarch")
+	environment.AutomaticEnv()
+	var failures []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed || flag.Name == "help" || !environment.IsSet(flag.Name) {
+			return
+		}
+		values := []string{environment.GetString(flag.Name)}
+		if _, repeatable := flag.Value.(pflag.SliceValue); repeatable {
+			values = strings.Split(values[0], ",")
+		}
+		for _, value := range values {
+			if err := flags.Set(flag.Name, strings.TrimSpace(value)); err != nil {
+				failures = append(failures, fmt.Errorf("FIXARCH_%s: %w", strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")), err))
+			}
+		}
+	})
+	return errors.Join(failures...)
+}

@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check the mirror as a node would see it",
+		Long: `Verify checks every name, platform, blob and signature on the mirror, and that
+labels agree with executables. It needs only the public key, and with a lock no
+access to upstream. What it finds missing, publish --recheck restores.`,
+		Example: `  fixarch verify
+  fixarch verify --run --output json`,
+		Args: cobra.NoArgs,
+	}
+	var how pipeline.VerifyOptions
+	j := a.newJob(cmd, defaultConfig)
+	j.addSelection(cmd)
+	j.addLock(cmd)
+	j.addRun(cmd, &how.Run, "start each platform that has a recipe or a run command, inside BuildKit")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return j.runWithConfig(cmd.Context(), func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
+			return pipeline.Verify(ctx, cfg, options, how)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,114 @@
+package clients
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/recipes/kubernetes"
+)
+
+func (s *site) criO() error {
+	routes, insecure := s.routes(), ""
+	var registries strings.Builder
+	if s.plainHTTP() {
+		insecure = "insecure = true\n"
+		fmt.Fprintf(&registries, "\n[[registry]]\nlocation = %q\n%s", s.mirror, insecure)
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(routes)) {
+		fmt.Fprintf(&registries, "\n[[registry]]\nprefix = %q\nlocation = %q\n%s", prefix, routes[prefix], insecure)
+	}
+	var advice string
+	if r := s.registry(); r.CA+r.ClientCert != "" {
+		advice = "# Put the mirror's ca.crt, client.cert and client.key in /etc/containers/certs.d/" + s.Config.Mirror.Host + ".\n"
+	}
+	s.file("/etc/containers/registries.conf.d/50-fixarch.conf", "# Every pull under these prefixes goes to the mirror, with no fallback.\n%s%s", advice, registries.String())
+	if pause := s.pause("CRI-O"); pause != "" {
+		s.file("/etc/crio/crio.conf.d/50-fixarch.conf", "[crio.image]\npause_image = %q\n", pause)
+	}
+	if s.release.Version != "" {
+		asked := s.release.Images(false)
+		if s.Config.Flatten {
+			asked = s.release.Images(true)
+		}
+		s.need("CRI-O", asked...)
+	}
+	return s.signaturePolicy(routes)
+}
+
+// routes maps what nodes ask for to where the mirror has it: whole hosts, and repositories that it renames.
+func (s *site) routes() map[string]string {
+	routes := map[string]string{}
+	for _, host := range s.upstreams() {
+		routes[host] = s.mirror
+	}
+	s.sources(func(source config.Reference, repositories []string) {
+		if routes[source.Host] == "" || slices.Contains(repositories, source.Repository) {
+			return
+		}
+		renamed := path.Join(s.mirror, repositories[0])
+		if routes[source.Host+"/"+source.Repository] = renamed; s.Config.Flatten && s.servesKubernetes(source.Host) && repositories[0] == "coredns" {
+			routes[kubernetes.Registry+"/coredns/coredns"] = renamed
+		}
+	})
+	return routes
+}
+
+type policy struct {
+	Default    []requirement `json:"default"`
+	Transports struct {
+		Docker map[string][]requirement `json:"docker"`
+	} `json:"transports"`
+}
+
+type requirement struct {
+	Type     string `json:"type"`
+	KeyData  []byte `json:"keyData,omitempty"`
+	Identity *remap `json:"signedIdentity,omitempty"`
+}
+
+type remap struct {
+	Type         string `json:"type"`
+	Prefix       string `json:"prefix"`
+	SignedPrefix string `json:"signedPrefix"`
+}
+
+// whyNoPolicy is "" if CRI-O can check the mirror's signatures.
+func whyNoPolicy(signing *config.Signing) string {
+	switch {
+	case signing == nil:
+		return "the mirror is unsigned: add signing.key"
+	case signing.Key == "" && signing.PublicKey == "":
+		return "CRI-O's policy cannot express a keyless workflow identity: add signing.key beside keyless"
+	case signing.PublicKeyRef() == "":
+		return "the key is in a variable: add signing.public-key"
+	case !slices.Contains(signing.Formats, "sig"):
+		return "CRI-O does not read Sigstore bundles: add sig to signing.formats"
+	}
+	return ""
+}
+
+// signaturePolicy remaps names: the policy sees the name that was asked for, and the signature holds the mirror's.
+func (s *site) signaturePolicy(routes map[string]string) error {
+	if why := whyNoPolicy(s.Config.Signing); why != "" {
+		s.warn("there is no signature policy, because %s", why)
+		return nil
+	}
+	key, err := s.PublicKey(s.Config.Signing.PublicKeyRef())
+	if err != nil {
+		return err
+	}
+	p := policy{Default: []requirement{{Type: "reject"}}}
+	p.Transports.Docker = map[string][]requirement{s.mirror: {{Type: "sigstoreSigned", KeyData: key}}}
+	for asked, signed := range routes {
+		p.Transports.Docker[asked] = []requirement{{"sigstoreSigned", key, &remap{"remapIdentity", asked, signed}}}
+	}
+	s.file("/etc/containers/registries.d/fixarch.yaml", "docker:\n  %q:\n    use-sigstore-attachments: true\n", s.mirror)
+	content, err := json.MarshalIndent(p, "", "  ")
+	s.file("/etc/containers/policy.json", "%s\n", content)
+	return err
+}

@@ -1,0 +1,129 @@
+// Package progress shows a run's events: as bars on a terminal, or as periodic lines in a log.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/report"
+)
+
+// Display takes events from many goroutines until it is closed.
+type Display interface {
+	Show(pipeline.Event)
+	Close()
+}
+
+// None shows nothing.
+func None() Display { return none{} }
+
+type none struct{}
+
+func (none) Show(pipeline.Event) {}
+func (none) Close()              {}
+
+// tally is what the events so far add up to.
+type tally struct {
+	mu                 sync.Mutex
+	queued             int
+	finished           map[int]bool
+	expected, received int64
+	active             map[int]activity
+}
+
+// activity is one image's part of the tally.
+type activity struct {
+	image, step        string
+	expected, received int64
+}
+
+func newTally() *tally { return &tally{finished: map[int]bool{}, active: map[int]activity{}} }
+
+func oneLine(text string) string { return report.Inert(strings.Join(strings.Fields(text), " ")) }
+
+// add gives the event's image as it now stands, and whether it is at work.
+func (t *tally) add(e pipeline.Event) (now activity, active bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch e.Kind {
+	case pipeline.Queued:
+		t.queued++
+	case pipeline.Finished:
+		t.finished[e.Job] = true
+		delete(t.active, e.Job)
+	case pipeline.Step, pipeline.Downloaded:
+		t.expected, t.received = t.expected+e.Expected, t.received+e.Received
+		if now, active = t.active[e.Job], !t.finished[e.Job]; active {
+			now.image, now.expected, now.received = e.Image, now.expected+e.Expected, now.received+e.Received
+			if e.Kind == pipeline.Step {
+				now.step = e.Text
+			}
+			t.active[e.Job] = now
+		}
+	case pipeline.Notice:
+	}
+	return now, active
+}
+
+func (t *tally) summary() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return fmt.Sprintf("%d of %d images done, %s of %s read", len(t.finished), t.queued, report.Size(t.received), report.Size(t.expected))
+}
+
+// Lines writes one line at each interval, so a short run writes none.
+func Lines(w io.Writer, interval time.Duration) Display {
+	l := &lines{tally: newTally(), w: w, stop: make(chan struct{})}
+	l.ticking.Go(func() {
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ticks:
+				l.print(l.summary() + l.oldest())
+			case <-l.stop:
+				return
+			}
+		}
+	})
+	return l
+}
+
+type lines struct {
+	*tally
+	w       io.Writer
+	stop    chan struct{}
+	ticking sync.WaitGroup
+}
+
+func (l *lines) Show(e pipeline.Event) {
+	if l.add(e); e.Kind == pipeline.Notice {
+		l.print(e.Text)
+	}
+}
+
+// oldest names what the run is most likely waiting for.
+func (l *lines) oldest() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.active) == 0 {
+		return ""
+	}
+	a := l.active[slices.Min(slices.Collect(maps.Keys(l.active)))]
+	return "; " + a.image + ": " + a.step
+}
+
+func (l *lines) print(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, _ = fmt.Fprintln(l.w, "fixarch: "+oneLine(text))
+}
+
+func (l *lines) Close() {
+	close(l.stop)
+	l.ticking.Wait()
+}
