@@ -1,0 +1,54 @@
+# "make help" lists the targets.
+GOFLAGS_TEST ?=
+FUZZTIME ?= 10m
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+
+.PHONY: help build publish demo test lint ci tools fuzz bench generate dist image release
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+build: ## build bin/fixarch
+	CGO_ENABLED=0 go build -trimpath -o bin/fixarch ./cmd/fixarch
+
+publish: build ## publish images.yaml, with a new key if there is none
+	test -e cosign.key || bin/fixarch keygen
+	bin/fixarch publish --config images.yaml
+
+demo: build ## mend faulty images in a throwaway registry; needs only Go
+	go run ./test/demo bin/fixarch
+
+test: ## run every test; those that lack a tool skip, and say so
+	go test -timeout 70m $(GOFLAGS_TEST) ./...
+
+lint: ## golangci-lint and go vet, on tests too
+	"$$(go -C test/tools/lint tool -n golangci-lint)" run
+	go vet ./...
+
+ci: ## install everything, lint, and test with nothing skipped; needs root
+	.ci/run
+
+tools: ## install what the end-to-end tests and the benchmark use; needs root
+	test/install-tools.sh
+
+fuzz: ## fuzz the executable and layer readers, each for FUZZTIME
+	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms
+	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME) ./pipeline/internal/scan
+
+bench: build ## compare with regsync, crane and skopeo; needs "make tools"
+	go run ./test/bench $(BENCHFLAGS) bin/fixarch
+
+generate: ## rewrite the command reference and the JSON Schema
+	go test ./cmd/fixarch/internal/cli -run TestGeneratedFiles -update
+
+dist: build ## pack this machine's binary, the licence and the manual under dist/
+	mkdir -p dist
+	tar -czf dist/fixarch_$$(go env GOOS)_$$(go env GOARCH).tar.gz LICENSE README.md docs -C bin fixarch
+
+image: ## build fixarch's own image for amd64 and arm64 with buildx, and audit it
+	mkdir -p dist
+	docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=$(VERSION) --output type=oci,dest=dist/image.tar .
+	go run ./cmd/fixarch audit --platform linux/amd64 --platform linux/arm64 dist/image.tar
+
+release: ## publish the current tag's binaries with GoReleaser
+	goreleaser release --clean

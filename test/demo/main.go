@@ -1,0 +1,62 @@
+// Command demo mends faulty images in a registry of its own, with the root images.yaml.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/fixarch/fixarch/test/internal/fixture"
+	"github.com/fixarch/fixarch/test/internal/rig"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: demo PATH-OF-FIXARCH")
+		os.Exit(2)
+	}
+	if err := run(fixture.Must(filepath.Abs(os.Args[1]))); err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(fixarch string) error {
+	fmt.Println("Starting a Distribution registry on loopback. The first time, it has to be compiled.")
+	registry, err := rig.NewRegistry("")
+	if err != nil {
+		return err
+	}
+	defer registry.Close()
+	fmt.Println("Filling it with etcd, CoreDNS and pause, labelled as Kubernetes shipped them.")
+	fmt.Println("Their programs are cross-compiled stand-ins, not the real ones.")
+	fixture.KubernetesFaults(fixture.Store{Client: registry.Direct})
+
+	dir := fixture.Must(os.MkdirTemp("", "fixarch-demo-"))
+	defer os.RemoveAll(dir)
+	fixture.WriteFiles(dir, fixture.Data("images.yaml", fixture.Must(os.ReadFile(filepath.Join(rig.Root(), "images.yaml")))))
+	mirror := registry.Host + "/mirror"
+	for _, step := range []struct {
+		args string
+		exit int
+	}{
+		{"audit --config images.yaml", 1},
+		{"keygen", 0},
+		{"publish --config images.yaml", 0},
+		{fmt.Sprintf("audit %[1]s/etcd:3.4.13-0 %[1]s/coredns:v1.8.0 %[1]s/pause:3.4.1", mirror), 0},
+		{"verify --config images.yaml", 0},
+	} {
+		fmt.Printf("\n$ fixarch %s\n", step.args)
+		command := exec.Command(fixarch, strings.Fields(step.args)...)
+		command.Dir, command.Stdout, command.Stderr = dir, os.Stdout, os.Stderr
+		command.Env = append(os.Environ(), "UPSTREAM="+registry.Host, "MIRROR="+mirror, "COSIGN_PASSWORD=demo", "FIXARCH_CACHE_DIR="+filepath.Join(dir, "cache"))
+		if err := command.Run(); command.ProcessState.ExitCode() != step.exit {
+			return errors.Join(fmt.Errorf("the exit code should be %d", step.exit), err)
+		}
+	}
+	fmt.Println("\nStopping the registry.")
+	return nil
+}
