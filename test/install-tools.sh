@@ -78,7 +78,7 @@ node_project() {
   (cd "$into" && npm install --silent --ignore-scripts --no-audit --no-fund leveldown@6.1.1 bufferutil@4.0.9 bcrypt@6.0.0 ajv@8.17.1)
 }
 
-need_packages gcc gcc git git qemu-aarch64-static qemu-user-static runc runc ctr containerd podman podman \
+need_packages gcc gcc git git openssl openssl qemu-aarch64-static qemu-user-static runc runc ctr containerd podman podman \
   debootstrap debootstrap chromium chromium npm npm script bsdutils
 
 if [[ ! -f $tools/conda/complete ]]; then

@@ -3,14 +3,19 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/cli"
 )
 
 func main() {
+	// BuildKit's client logs through logrus. What matters of it comes back as errors.
+	logrus.SetOutput(io.Discard)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second Ctrl-C does not wait for the clean-up.
 	context.AfterFunc(ctx, stop)

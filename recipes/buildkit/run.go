@@ -50,12 +50,12 @@ func (b *Builder) Run(ctx context.Context, run recipes.Run) (recipes.Ran, error)
 		return ran, context.Cause(ctx)
 	case limited.Err() != nil:
 		ran.Failure = "did not end within " + runTimeout.String()
+	case !exited && strings.Contains(err.Error(), "did not complete successfully"): // such as an unknown user
+		ran.Failure = fmt.Sprintf("did not start (%v)", err)
 	case !exited:
 		return ran, err
 	case !c.native.Is(run.Platform) && strings.Contains(strings.ToLower(ran.Output), "exec format error"):
 		return ran, recipes.ErrCannotRun
-	case exit.ExitCode == gatewaypb.UnknownExitStatus && ran.Output == "":
-		ran.Failure = fmt.Sprintf("did not start (%v)", err)
 	default:
 		ran.Failure = fmt.Sprintf("ended with status %d", exit.ExitCode)
 	}

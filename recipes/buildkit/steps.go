@@ -45,7 +45,7 @@ func follow(started func(step string), solve func(chan *client.SolveStatus) erro
 	for status := range statuses {
 		for _, v := range status.Vertexes {
 			if v.Started != nil && v.Completed == nil && started != nil {
-				started(v.Name)
+				started(nameOf(v))
 			}
 			if s.failed == nil && v.Error != "" && !strings.Contains(v.Error, "context canceled") {
 				s.failed = v
@@ -68,9 +68,17 @@ func (s *steps) failedLog() string {
 	if s.failed == nil || s.logs[s.failed.Digest] == nil {
 		return ""
 	}
-	const longestName = 100
-	name := []rune(strings.Join(strings.Fields(s.failed.Name), " "))
-	return "\nthe log of " + string(name[:min(len(name), longestName)]) + ":\n" + s.logs[s.failed.Digest].lastLines(linesShown)
+	return "\nthe log of " + nameOf(s.failed) + ":\n" + s.logs[s.failed.Digest].lastLines(linesShown)
+}
+
+// nameOf is cut short, since a RUN step's name is its whole script.
+func nameOf(step *client.Vertex) string {
+	const longest = 60
+	name := []rune(strings.Join(strings.Fields(step.Name), " "))
+	if len(name) > longest {
+		return string(name[:longest]) + "..."
+	}
+	return string(name)
 }
 
 // output is all that a solve with one command printed.

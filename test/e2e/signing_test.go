@@ -52,6 +52,13 @@ func (w *world) signUpstream(key, image string, more ...string) {
 	w.exec(0, Must(rig.GoTool("cosign")), append([]string{"sign", "--yes", "--tlog-upload=false", "--key", key + ".key", image}, more...)...)
 }
 
+func (w *world) repairAttestation(cosign func(int, ...string) result, image string) string {
+	w.Helper()
+	var envelope struct{ Payload []byte }
+	Check(json.Unmarshal([]byte(cosign(0, "verify-attestation", "--key", "cosign.pub", "--type", "https://github.com/fixarch/fixarch/repair/v1", image).stdout), &envelope))
+	return string(envelope.Payload)
+}
+
 func signatureTag(d digest.Digest) string { return "sha256-" + d.Encoded() + ".sig" }
 
 // signedNames lists the identities in a digest's .sig.
@@ -107,9 +114,7 @@ func TestBothCosignsVerifyBothFormats(t *testing.T) {
 			for _, cosign := range []func(int, ...string) result{w.cosign2, w.cosign3} {
 				cosign(0, "verify", "--key", "cosign.pub", tag)
 				cosign(0, "verify", "--key", "cosign.pub", tag+"@"+child(w.mirror.Pull("app:1"), arm64).Digest.String())
-				var envelope struct{ Payload []byte }
-				Check(json.Unmarshal([]byte(cosign(0, "verify-attestation", "--key", "cosign.pub", "--type", "https://github.com/fixarch/fixarch/repair/v1", tag).stdout), &envelope))
-				w.has(string(envelope.Payload), source.Digest.String(), w.up.Host+"/app:1", "config-mismatch", `"action":"relabel"`)
+				w.has(w.repairAttestation(cosign, tag), source.Digest.String(), w.up.Host+"/app:1", "config-mismatch", `"action":"relabel"`)
 			}
 			w.forget()
 			w.noWrites(0, "publish")
