@@ -145,7 +145,8 @@ func (m *mending) finishBuild(ctx context.Context, built *image.Node, build *rec
 		program = child.Evidence.Program.Executable
 	}
 	change := assemble.Change{Env: m.envFor(m.Platform, program), Labels: map[string]string{buildLabel: string(record)}}
-	if _, hasUsers := files.Stat("/etc/passwd"); !hasUsers {
+	_, hasUsers := files.Stat("/etc/passwd")
+	if _, hasGroups := files.Stat("/etc/group"); !hasUsers || !hasGroups {
 		change.User = build.NumericUser
 	}
 	m.noteMissing(files, build.Expected)

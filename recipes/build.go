@@ -50,7 +50,7 @@ type Build struct {
 
 	// Expected are files that the base image should bring.
 	Expected []string
-	// NumericUser stands in for a named user where the base has no /etc/passwd.
+	// NumericUser stands in for a named user where the base has no /etc/passwd or /etc/group.
 	NumericUser string
 
 	// ContextDir, Dockerfile and RecipeDir are paths that Fetch sets. Exclude has

@@ -126,6 +126,7 @@ func TestAnArm64ExportLoadsIntoContainerdAndPodman(t *testing.T) {
 	}
 	listed := strings.Split(ctr("images", "list").stdout, "\n")
 	for _, name := range slices.Concat(asked, upstreamNames) {
+		name = strings.Replace(name, "registry.k8s.io", w.up.Host, 1)
 		equal(w, name+" in containerd", count(listed, name+" ", " linux/arm64 "), 1)
 		equal(w, name+" in podman", podman("image", "inspect", "--format", "{{.Architecture}}", name).stdout, "arm64\n")
 	}

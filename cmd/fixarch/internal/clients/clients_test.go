@@ -1,0 +1,53 @@
+package clients
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+func TestSettingsAndWarnings(t *testing.T) {
+	const (
+		v21 = "images: [k8s.gcr.io/kube-apiserver:v1.21.0, {source: k8s.gcr.io/coredns/coredns:v1.8.0, recipe: coredns}, k8s.gcr.io/pause:3.4.1]\n"
+		v34 = "images: [registry.k8s.io/kube-apiserver:v1.34.3, registry.k8s.io/coredns/coredns:v1.12.1, registry.k8s.io/pause:3.10.1, quay.io/coreos/etcd:v3.5.21]\n"
+	)
+	for _, c := range []struct{ client, runtime, file, want string }{
+		{"kubeadm", "", v21, "v1beta2 kind: ClusterConfiguration kubernetesVersion: v1.21.0 imageRepository: \"m.example/k8s\" [kubeadm asks the mirror for kube-controller-manager:v1.21.0"},
+		{"kubeadm", "", v21 + "flatten: true", "etcd:3.4.13-0, coredns/coredns:v1.8.0, which"},
+		{"kubeadm", "", v34, `dns: imageRepository: "m.example/k8s/coredns"`},
+		{"kubeadm", "", "images: r.io/pause:1.0", "lists no version of it"},
+		{"cluster-api", "", v21, `v1beta1 kind: KubeadmControlPlane spec: version: v1.21.0 kubeadmConfigSpec: clusterConfiguration: imageRepository: "m.example/k8s" dns: imageTag: "v1.8.0"`},
+		{"cluster-api", "", v34, `dns: imageRepository: "m.example/k8s/coredns" imageTag: "v1.12.1"`},
+		{"kubespray", "", v34, `etcd_image_repo: "m.example/k8s/coreos/etcd" etcd_image_tag: "v3.5.21" coredns_image_repo: "m.example/k8s/coredns/coredns"`},
+		{"kubespray", "", v21, "kubespray asks the mirror for coreos/etcd"},
+		{"kind", "", v21, `sandbox_image = "m.example/k8s/pause:3.4.1"`},
+		{"kind", "", v34, "kind's own sandbox image is pause:3.10"},
+		{"kind", "", v34, "hostPath: ./certs.d"},
+		{"containerd", "v2.1.4", v34, `version = 3 [plugins."io.containerd.cri.v1.images".pinned_images] sandbox = "m.example/k8s/pause:3.10.1"`},
+		{"containerd", "2.1", v34, "(pause:3.10 in 2.1)"},
+		{"containerd", "", v34 + "registries: {host: m.example, ca: /ca.pem}", `server = "https://m.example/v2/k8s" capabilities = ["pull", "resolve"] ca = "/ca.pem" override_path = true`},
+		{"containerd", "", v34 + "flatten: true", "containerd asks the mirror for coredns/coredns:v1.12.1, coreos/etcd:v3.5.21"},
+		{"cri-o", "", v34 + "flatten: true\nsigning: {key: a.key}", `"prefix": "quay.io/coreos/etcd", "signedPrefix": "m.example/k8s/etcd"`},
+		{"cri-o", "", v34 + "signing: {keyless: true}", "cannot express a keyless workflow identity"},
+		{"cri-o", "", v34 + "signing: {key: a.key, formats: bundle}", "does not read Sigstore bundles"},
+	} {
+		cfg, err := config.Read(strings.NewReader("mirror: m.example/k8s\n"+c.file), "images.yaml", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		settings, err := Configure(c.client, Request{Config: cfg, RuntimeVersion: c.runtime, PublicKey: func(string) ([]byte, error) { return []byte("key"), nil }})
+		var all string
+		for _, file := range settings.Files {
+			if all += file.Content; strings.HasSuffix(file.Path, "ml") && !strings.HasSuffix(file.Path, ".toml") && yaml.Unmarshal([]byte(file.Content), new(yaml.Node)) != nil {
+				t.Errorf("%s is not YAML:\n%s", file.Path, file.Content)
+			}
+		}
+		if all += fmt.Sprint(settings.Warnings); err != nil || !strings.Contains(strings.Join(strings.Fields(all), " "), c.want) {
+			t.Errorf("%s lacks %q (%v):\n%s", c.client, c.want, err, all)
+		}
+	}
+}

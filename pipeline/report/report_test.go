@@ -1,0 +1,106 @@
+package report
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/extension"
+	goldhtml "github.com/yuin/goldmark/renderer/html"
+
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+// hostile is a file's name that tries to be something else in each format.
+const hostile = "/<script>alert(1)</script>\x1b[2J\u009b\u202e\r\n::error::x ##[error]y | `[z](https://evil.example) @all"
+
+func sample(command string) *pipeline.Report {
+	f := finding.New(finding.MixedBinaries, "linux/arm64", hostile, strings.Repeat("word ", 13)+"::wrapped::"+hostile)
+	f.List, f.Config, f.Executables = "linux/arm64", "linux/"+hostile, "linux/amd64"
+	image := &pipeline.Image{Source: "registry.example.com/team/app:1", Line: 7, Status: pipeline.Faulty, Findings: []finding.Finding{f}, Notes: []string{"::note::"}}
+	for _, arch := range strings.Fields("386 amd64 arm/v5 arm/v6 arm/v7 arm64 mips64le ppc64le riscv64 s390x") {
+		image.Platforms = append(image.Platforms, pipeline.Platform{Platform: "linux/" + arch})
+	}
+	failed := &pipeline.Image{Source: "registry.example.com/other:1", Status: pipeline.Failed, Error: hostile, Platforms: []pipeline.Platform{{Platform: hostile}}}
+	return &pipeline.Report{Version: 1, Command: command, Config: "./mirror/images.yaml", Images: []*pipeline.Image{image, failed}}
+}
+
+func render(t *testing.T, r *pipeline.Report, format Format, width int) string {
+	var out strings.Builder
+	if err := Write(&out, r, format, Options{Width: width}); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestTextFromImagesStaysInert(t *testing.T) {
+	for format, forbidden := range map[Format][]string{
+		Text: nil, JSON: nil, SARIF: {"[z]("}, Annotations: nil, HTML: {"<script"}, Markdown: nil,
+	} {
+		for _, command := range []string{"audit", "publish"} {
+			for width := 60; width < 90; width++ {
+				out := render(t, sample(command), format, width)
+				for _, part := range append(forbidden, "\x1b", "\u009b", "\u202e", "\r", "##[") {
+					if strings.Contains(out, part) {
+						t.Fatalf("%s holds %q:\n%s", format, part, out)
+					}
+				}
+				for line := range strings.Lines(out) {
+					if own := format == Annotations && strings.HasPrefix(line, "::error title="); strings.HasPrefix(strings.TrimSpace(line), "::") && !own {
+						t.Fatalf("%s has a workflow command: %s", format, line)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestMarkdownHasNoMarkupFromImages(t *testing.T) {
+	var html strings.Builder
+	renderer := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(goldhtml.WithUnsafe()))
+	if err := renderer.Convert([]byte(render(t, sample("audit"), Markdown, 0)), &html); err != nil {
+		t.Fatal(err)
+	}
+	if out := html.String(); strings.Contains(out, "<script") || strings.Contains(out, "<a ") || strings.Count(out, "<tr>") != 3 || !strings.Contains(out, "&lt;script&gt;") {
+		t.Error(out)
+	}
+}
+
+func TestJSONKeepsTextWhole(t *testing.T) {
+	var back pipeline.Report
+	if err := json.Unmarshal([]byte(render(t, sample("audit"), JSON, 0)), &back); err != nil || back.Images[0].Findings[0].Path != hostile {
+		t.Error(err, back.Images[0].Findings)
+	}
+}
+
+func TestTextFitsItsWidth(t *testing.T) {
+	for _, command := range []string{"audit", "publish"} {
+		r := sample(command)
+		r.Images, r.Images[0].Findings[0].Message, r.Images[0].Findings[0].Config = r.Images[:1], strings.Repeat("long ", 60), "linux/amd64"
+		for _, width := range []int{80, 120} {
+			out := render(t, r, Text, width)
+			for line := range strings.Lines(out) {
+				if len(line)-1 > width || !strings.Contains(out, "s390x") {
+					t.Errorf("%s at %d: %s", command, width, line)
+				}
+			}
+		}
+	}
+}
+
+func TestSARIFHasWhatCodeScanningRequires(t *testing.T) {
+	compact := strings.Join(strings.Fields(render(t, sample("plan"), SARIF, 0)), "")
+	for part, times := range map[string]int{
+		`"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{"tool":{"driver":{"name":"fixarch","rules":[{"id":"mixed-binaries"`: 1,
+		`"shortDescription":{"text":"The`: 2, `"fullDescription":{"text":"The`: 2, `"help":{"text":"`: 2,
+		`"level":"error","message":{"text":"registry.example.com/`: 2, `"partialFingerprints":{"primaryLocationLineHash":"`: 2,
+		`{"physicalLocation":{"artifactLocation":{"uri":"mirror/images.yaml"},"region":{"startLine":7,"startColumn":1,"endLine":7,"endColumn":1}}}`: 1,
+		`"artifactLocation":{"uri":"registry.example.com/other/1"}`:                                                                                 1,
+	} {
+		if strings.Count(compact, part) != times {
+			t.Errorf("%s is not there %d times:\n%s", part, times, compact)
+		}
+	}
+}
