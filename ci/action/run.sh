@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Turns the Action's inputs into arguments. fixarch itself writes the summary,
+# the annotations and the other outputs.
+set -euo pipefail
+
+case $INPUT_COMMAND in
+  publish | plan | audit | verify | export | import | merge) ;;
+  *) echo "fixarch: the input 'command' must be publish, plan, audit, verify, export, import or merge" >&2; exit 2 ;;
+esac
+
+reports=$(mktemp -d "$RUNNER_TEMP/fixarch-report.XXXXXX")
+arguments=("$INPUT_COMMAND" --github --report "$reports/report.json" --report "$reports/report.html" --report "$reports/report.sarif")
+[[ -z $INPUT_CONFIG || $INPUT_COMMAND == merge ]] || arguments+=("--config=$INPUT_CONFIG")
+[[ -z $INPUT_SHARD ]] || arguments+=("--shard=$INPUT_SHARD")
+while read -r argument; do
+  argument=${argument%$'\r'}
+  [[ -z $argument ]] || arguments+=("$argument")
+done <<<"$INPUT_ARGS"
+
+echo "report=$reports/report.json" >>"$GITHUB_OUTPUT"
+exec "${INPUT_BINARY:-$RUNNER_TEMP/fixarch}" "${arguments[@]}"

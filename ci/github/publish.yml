@@ -1,0 +1,86 @@
+# Publishes the mirror every night in four shards, signed with the workflow's
+# own identity, and proposes the new lock in a pull request.
+# Copy to .github/workflows/, and pin the fixarch Action to a commit.
+# images.yaml needs "signing: {keyless: true}", and the repository's settings
+# must let Actions create pull requests.
+name: Publish the mirror
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency: mirror
+
+jobs:
+  publish:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      packages: write
+      id-token: write # for keyless signing
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [0, 1, 2, 3]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: docker/login-action@v3
+        with:
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ github.token }}
+      - uses: docker/setup-buildx-action@v3 # only for images that need a rebuild
+      - uses: fixarch/fixarch/ci/action@main
+        with:
+          command: publish
+          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+          args: --report=report.json
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: shard-${{ matrix.shard }}
+          path: |
+            images.lock
+            report.json
+
+  propose-lock:
+    needs: publish
+    if: ${{ !cancelled() }} # one image's failure should not lose the others' digests
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: shard-*
+          path: shards
+      - name: Join the reports
+        uses: fixarch/fixarch/ci/action@main
+        with:
+          command: merge
+          args: |
+            shards/shard-0/report.json
+            shards/shard-1/report.json
+            shards/shard-2/report.json
+            shards/shard-3/report.json
+      - name: Join the locks, and propose the result
+        if: ${{ !cancelled() }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          "$RUNNER_TEMP/fixarch" merge shards/*/images.lock --to images.lock
+          git add images.lock
+          if git diff --cached --quiet; then exit 0; fi
+          git switch -c update-images-lock
+          git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' commit -m 'Update images.lock'
+          git push --force origin update-images-lock
+          if [ -z "$(gh pr list --head update-images-lock --json number --jq '.[].number')" ]; then
+            gh pr create --head update-images-lock --title 'Update images.lock' --body 'These digests are on the mirror now.'
+          fi
