@@ -18,13 +18,23 @@ linters:
     errcheck:
       exclude-functions: [os.Remove, os.RemoveAll, (io.Closer).Close, (io.ReadCloser).Close, (*os.File).Close]
     gosec:
-      # Reading the files, and calling the hosts, that the user names is the job.
-      excludes: [G304, G703, G704]
+      # errcheck covers G104. Reading the files, and calling the hosts, that the user names is the job.
+      excludes: [G104, G304, G703, G704]
   exclusions:
     rules:
       # Tests start the programs and servers that they judge with, on files of their own.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+      # Fixtures read as a small language.
+      - path: ^test/
+        text: dot.imports
+      # A stage has the shape of a method expression, such as (*job).plan.
+      - path: ^pipeline/[a-z]+\.go$
+        source: j \*job, ctx context
+        text: context-as-argument
+issues:
+  max-same-issues: 0
+  max-issues-per-linter: 0
 formatters:
   enable: [gofmt, goimports]
   settings:

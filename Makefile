@@ -9,7 +9,7 @@ help:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
 
 build: ## build bin/fixarch
-	CGO_ENABLED=0 go build -trimpath -o bin/fixarch ./cmd/fixarch
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/fixarch/fixarch/cmd/fixarch/internal/cli.linkedVersion=$(VERSION)' -o bin/fixarch ./cmd/fixarch
 
 publish: build ## publish images.yaml, with a new key if there is none
 	test -e cosign.key || bin/fixarch keygen

@@ -138,7 +138,7 @@ func (j *job) earlyUploads(leaf *image.Node, policy diagnose.Policy) (layers, co
 
 // state says what publishing does to a name.
 func (j *job) state(n *name) Name {
-	switch reference := n.ref.String(); {
+	switch reference := n.shown; {
 	case n.held == "":
 		return Name{reference, Created, ""}
 	case n.held == j.result.Digest:

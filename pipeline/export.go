@@ -63,6 +63,8 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 		r.notes = append(r.notes, "Nothing was written, because an archive holds all of its images or none.")
 	} else if err := e.write(ctx); err != nil {
 		return nil, fmt.Errorf("exporting: %w", err)
+	} else if how.Stream == nil {
+		r.notes = append(r.notes, "Wrote "+how.To+".")
 	}
 	r.finish(ctx, jobs, func(*job, context.Context) error { return nil })
 	return r.report(ctx, "export")
@@ -92,7 +94,7 @@ func (e *export) archiveFor(name string) *pack.Archive {
 }
 
 func (e *export) collect(j *job, ctx context.Context) error {
-	j.result.Source = j.names[0].ref.String()
+	j.result.Source = j.names[0].shown
 	if err := j.checkTags(ctx); err != nil {
 		return err
 	}

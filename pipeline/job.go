@@ -42,8 +42,10 @@ type job struct {
 // name is one tag on the mirror.
 type name struct {
 	// text is "repository:tag", as the lock has it.
-	text   string
-	ref    config.Reference
+	text string
+	ref  config.Reference
+	// shown is ref as reports have it.
+	shown  string
 	reader store.Reader
 	// writer is nil for commands that only look.
 	writer store.Writer
@@ -63,11 +65,12 @@ func (r *run) newJob(target config.Target) *job {
 	}
 	for _, text := range target.Names {
 		n := &name{text: text, ref: r.config.Mirror.At(text)}
+		n.shown = r.portable(n.ref).String()
 		if n.reader = r.pool.Reader(n.ref); r.writes {
 			n.writer = r.pool.Writer(n.ref)
 			n.reader = n.writer
 		}
-		j.names, j.result.Names = append(j.names, n), append(j.result.Names, Name{Reference: n.ref.String()})
+		j.names, j.result.Names = append(j.names, n), append(j.result.Names, Name{Reference: n.shown})
 	}
 	r.jobs = append(r.jobs, j)
 	j.emit(Event{Kind: Queued})

@@ -139,7 +139,9 @@ func (r *run) finish(ctx context.Context, jobs []*job, stage func(*job, context.
 func (r *run) report(ctx context.Context, command string) (*Report, error) {
 	report := &Report{Version: reportVersion, Command: command, Config: r.config.File, Images: []*Image{}, Notes: r.notes}
 	if command != "audit" {
-		report.Mirror = r.config.Mirror.String()
+		mirror := r.config.Mirror
+		mirror.Layout = r.portablePath(mirror.Layout)
+		report.Mirror = mirror.String()
 	}
 	if r.Shard.Count > 0 {
 		report.Shard = fmt.Sprintf("%d/%d", r.Shard.Index, r.Shard.Count)

@@ -47,7 +47,7 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 }
 
 func (j *job) verify(ctx context.Context) error {
-	j.result.Source = j.names[0].ref.String()
+	j.result.Source = j.names[0].shown
 	if err := j.checkTags(ctx); err != nil {
 		return err
 	}

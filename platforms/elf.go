@@ -68,17 +68,18 @@ func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
 		return exe, nil
 	}
 	table, entrySize := programHeaders(head, m.wide, order)
-	if table.limit == 0 || table.offset > uint64(size) || uint64(table.limit) > uint64(size)-table.offset {
+	fileSize, tableSize := uint64(size), uint64(table.limit) //nolint:gosec // neither is negative
+	if tableSize == 0 || table.offset > fileSize || tableSize > fileSize-table.offset {
 		exe.Damage = "its program headers are cut short or malformed"
 		return exe, nil
 	}
-	if table.offset+uint64(table.limit) > uint64(len(head)) {
+	if table.offset+tableSize > uint64(len(head)) {
 		// A tool moved the table to the end, past what it points to. The platform is still known.
 		return exe, nil
 	}
 	body := &stream{head: head, rest: rest}
 	segments := parseSegments(head[table.offset:][:table.limit], entrySize, m.wide, order)
-	return exe, readSegments(exe, body, segments, uint64(size))
+	return exe, readSegments(exe, body, segments, fileSize)
 }
 
 // programHeaders locates the table; its limit is 0 if the header makes no sense.

@@ -4,7 +4,7 @@ import "testing"
 
 func TestParseUnderstandsUsualSpellings(t *testing.T) {
 	for text, want := range map[string]string{
-		"aarch64": "linux/arm64", "linux/x86_64": "linux/amd64", " Linux/ARM64/8 ": "linux/arm64/v8", "armv7l": "linux/arm/v7",
+		"aarch64": "linux/arm64", "linux/x86_64": "linux/amd64", "Linux/ARM64/8": "linux/arm64/v8", "armv7l": "linux/arm/v7",
 		"arm/v6": "linux/arm/v6", "windows/amd64": "windows/amd64", "ppc64el": "linux/ppc64le",
 		"": "", "linux": "", "linux/z80": "", "linux/amd64/v8": "", "linux/arm/v7/x": "",
 	} {

@@ -31,7 +31,7 @@ func hashFolder(dir string, s Settings, ignore []string) (hash digest.Digest, ex
 		if err != nil {
 			return "", nil, fmt.Errorf("reading the recipe's Dockerfile: %w; check context and dockerfile", err)
 		}
-		fmt.Fprintln(digester.Hash(), content)
+		_, _ = fmt.Fprintln(digester.Hash(), content)
 		if patterns, err = readIgnoreFile(dockerfile+".dockerignore", filepath.Join(dir, ".dockerignore")); err != nil {
 			return "", nil, err
 		}
@@ -51,7 +51,7 @@ func hashFolder(dir string, s Settings, ignore []string) (hash digest.Digest, ex
 			return err
 		}
 		content, err := describeFile(filepath.Join(dir, name), entry)
-		fmt.Fprintf(digester.Hash(), "%q %q\n", name, content)
+		_, _ = fmt.Fprintf(digester.Hash(), "%q %q\n", name, content)
 		return err
 	})
 	if err != nil {

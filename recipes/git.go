@@ -82,7 +82,7 @@ func gitCheckout(ctx context.Context, source, commit, dir string) (contextDir st
 }
 
 func git(ctx context.Context, dir string, args ...string) (string, error) {
-	command := exec.CommandContext(ctx, "git", args...)
+	command := exec.CommandContext(ctx, "git", args...) //nolint:gosec // addresses follow "--"
 	command.Dir, command.Env = dir, append(os.Environ(), "GIT_TERMINAL_PROMPT=0")
 	command.WaitDelay = time.Second
 	var stderr bytes.Buffer

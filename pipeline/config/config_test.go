@@ -37,7 +37,7 @@ func TestWaysOfSavingAndTypingGiveOneResult(t *testing.T) {
 		"CRLF": replace("\n", "\r\n"), "a byte-order mark": "\ufeff" + clean, "UTF-16": utf16, "no last newline": strings.TrimSpace(clean),
 		"document marks": "---\n" + clean + "...\n---\n", "empty sections": clean + "signing:\nregistries: []\nbuilder: {}\n",
 		"trailing slashes": replace("k8s", "k8s/", "pause", "pause/"), "trailing blanks": replace("\n", " \t\n"),
-		"no-break spaces": replace("  ", "\u00a0\u00a0"), "a Latin-1 comment": "# caf\xe9\n" + clean,
+		"a code fence": "```yaml\n" + clean + "```\n", "no-break spaces": replace("  ", "\u00a0\u00a0"), "a Latin-1 comment": "# caf\xe9\n" + clean,
 		"schemes":              replace("m.example", "https://M.example", "up.example", "docker://up.example"),
 		"aliases of platforms": replace("[linux/amd64, linux/arm64]", "x86_64,aarch64"), "quotes": replace("3.10", `"3.10"`),
 		"variables": replace("up.example", "${HOST}", "m.example", "${EMPTY:-m.example}"),

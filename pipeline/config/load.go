@@ -96,7 +96,7 @@ func (d *decoder) parse(r io.Reader) *yaml.Node {
 	// An editor's legacy encoding may spoil a comment; a spoilt value is refused where it is read.
 	data = bytes.ToValidUTF8(bytes.TrimRight(data, "\x1a\x00"), []byte(string(utf8.RuneError)))
 	data = indentSpaces.ReplaceAllFunc(data, func(s []byte) []byte { return bytes.ReplaceAll(s, []byte("\u00a0"), []byte(" ")) })
-	data = blankLines.ReplaceAll(data, []byte("$1"))
+	data = codeFence.ReplaceAll(blankLines.ReplaceAll(data, []byte("$1")), nil)
 
 	var root *yaml.Node
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -123,6 +123,8 @@ func (d *decoder) parse(r io.Reader) *yaml.Node {
 var (
 	// blankLines matches tabs before nothing or a comment, which YAML's parser trips over.
 	blankLines = regexp.MustCompile(`(?m)^ *\t[ \t]*(\r?$|#)`)
+	// codeFence comes along when a file is pasted from Markdown.
+	codeFence  = regexp.MustCompile("(?m)^```\\w*")
 	syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	tabIndent  = regexp.MustCompile(`(?m)^ *\t`)
 )

@@ -86,15 +86,27 @@ func (t *terminal) table(v view) {
 			lines = append(lines, line)
 		}
 		for _, n := range image.Names {
-			spanning = max(spanning, widthOf("  -> "+n.Reference))
-			lines = append(lines, []span{plain("  -> " + n.Reference), {}, {v.State(n), dim}})
+			name := "  -> " + v.underMirror(n.Reference)
+			spanning = max(spanning, widthOf(name))
+			lines = append(lines, []span{plain(name), {}, {v.State(n), dim}})
 		}
+	}
+	if v.Command != "export" {
+		t.WriteString(t.paint(span{"Mirror ", dim}) + oneLine(v.Mirror) + "\n\n")
 	}
 	room := t.width - columns[0] - columns[2] - columns[3] - 3*gap
 	columns[1] = max(0, min(max(columns[1], spanning-columns[0]-gap), room))
 	for _, line := range append([][]span{header}, lines...) {
 		t.row(columns, line...)
 	}
+}
+
+// underMirror leaves out the address, which the table gives once. An export's names are shown as a node will have them.
+func (v view) underMirror(reference string) string {
+	if name, found := strings.CutPrefix(reference, v.Mirror); found && v.Command != "export" {
+		return strings.TrimLeft(name, "/:")
+	}
+	return reference
 }
 
 // details leaves out what publish has mended: the table says that, and nobody need act.

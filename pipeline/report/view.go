@@ -146,8 +146,8 @@ func (v view) verdictOf(r row, status pipeline.Status) verdict {
 		return verdict{v.tense("relabelled", "relabel"), changed}
 	case r.Action == pipeline.Rebuild:
 		return verdict{v.tense("rebuilt", "rebuild"), changed}
-	case r.Action == pipeline.Keep && has(finding.Finding.Counts):
-		return verdict{v.tense("kept", "keep"), caution}
+	case r.Action == pipeline.Keep && has(func(f finding.Finding) bool { return standing(f).Tone >= caution }):
+		return verdict{v.tense("kept", "keep") + ", warned", caution}
 	case r.Action == pipeline.Keep:
 		return verdict{v.tense("kept", "keep"), good}
 	case has(func(f finding.Finding) bool { return f.Counts() && f.Code == finding.MissingPlatform }):

@@ -144,9 +144,9 @@ func TestEnvAndNames(t *testing.T) {
 func TestBadInputContactsNobody(t *testing.T) {
 	w := newWorld(t)
 	w.config("images: ${UP}/app:1")
-	w.write("bad.yaml", "mirror: ${MIRROR}\nimages:\n  - source: ${UP}/app:1\n    platfroms: arm64\n  - ${NOT_SET}/b:1\n")
+	w.write("bad.yaml", "mirror: ${MIRROR}\nimages:\n  - source: ${UP}/app:1\n    platform: arm64\n  - ${NOT_SET}/b:1\n")
 	for args, want := range map[string]string{
-		"publish --config bad.yaml":  `bad.yaml:4: unknown key "platfroms" in images: the nearest valid key is "platforms"`,
+		"publish --config bad.yaml":  `bad.yaml:4: unknown key "platform" in images: the nearest valid key is "platforms"`,
 		"plan --config bad.yaml":     "bad.yaml:5: the variable NOT_SET",
 		"publish --config none.yaml": "fixarch init",
 		"publish --output xml":       "choose one of text, json",

@@ -69,9 +69,9 @@ func TestEtcdGetsItsMissingPlatformsFromReleaseArchives(t *testing.T) {
 func TestARebuiltCoreDNSAnswersAQuery(t *testing.T) {
 	w := newWorld(t)
 	w.setenv("BUILDKIT_HOST=" + w.builder("builder"))
-	real := Must(os.ReadFile(w.need(rig.Installed("conda", "bin", "coredns"))))
+	program := Must(os.ReadFile(w.need(rig.Installed("conda", "bin", "coredns"))))
 	w.up.Push("base:1", Image{Entry: amd64, Layers: []Blob{Layer(append(Tree(string(w.debian("amd64"))+"/lib", "lib"), append(w.debian("amd64").Libc(), Data("etc/ssl/certs/ca-certificates.crt", nil))...)...)}}.Build())
-	w.release("v1.8.4", "coredns_1.8.4_linux_amd64.tgz", "coredns_1.8.4_linux_amd64.tgz.sha256", Program("coredns", real))
+	w.release("v1.8.4", "coredns_1.8.4_linux_amd64.tgz", "coredns_1.8.4_linux_amd64.tgz.sha256", Program("coredns", program))
 	w.release("v1.11.1", "coredns_1.11.1_linux_amd64.tgz", "coredns_1.11.1_linux_amd64.tgz.sha256", Program("coredns", StandIn(amd64)))
 	w.config("images:", "- source: ${UP}/coredns/coredns", "  tags: [v1.8.4, v1.11.1]", "  strategy: rebuild", "  platforms: amd64",
 		"  recipe: {name: coredns, base: '${UP}/base:1', releases: '"+w.releases()+"'}")

@@ -16,7 +16,7 @@ func Write(path string, fill func(io.Writer) error) error {
 
 // WriteVia is Write with the temporary file in another folder of the same file system.
 func WriteVia(scratch, path string, fill func(io.Writer) error) error {
-	file, err := os.OpenFile(filepath.Join(scratch, ".fixarch-"+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(filepath.Join(scratch, ".fixarch-"+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) //nolint:gosec // umask decides
 	if err != nil {
 		return err
 	}

@@ -138,7 +138,7 @@ func (j *judge) act() {
 		j.Action = Rebuild
 	case j.broken, faulty && policy.Strategy == config.Keep:
 		if j.Action = Refuse; j.Optional {
-			j.Verdict.LeaveOut()
+			j.LeaveOut()
 		}
 	case j.NewEntry != nil || j.NewConfig != nil || j.OneFamily || len(j.Env) > 0:
 		j.Action = Relabel

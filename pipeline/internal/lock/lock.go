@@ -112,7 +112,7 @@ func encode[T *File | Entry](value T) []byte {
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(value) // these types always encode
+	_ = encoder.Encode(value) //nolint:errchkjson // these types always encode
 	return out.Bytes()
 }
 

@@ -137,7 +137,7 @@ func (a *archive) listMembers(file *os.File) error {
 			}
 			a.members[name] = io.NewSectionReader(file, offset, header.Size)
 		case tar.TypeSymlink:
-			links[name] = path.Join(path.Dir(name), header.Linkname)
+			links[name] = path.Join(path.Dir(name), header.Linkname) //nolint:gosec // a key in a map, not a path on disk
 		case tar.TypeLink:
 			links[name] = path.Clean(header.Linkname)
 		}

@@ -150,7 +150,7 @@ func (d downloads) RoundTrip(r *http.Request) (response *http.Response, err erro
 		if r.GetBody != nil {
 			attempt.Body, _ = r.GetBody() // bodies in memory always open
 		}
-		if response, err = h.client.Transport.RoundTrip(attempt); err != nil {
+		if response, err = h.client.Transport.RoundTrip(attempt); err != nil { //nolint:bodyclose // it is returned
 			watch.stop()
 			return networkError(watch.ctx, err)
 		}

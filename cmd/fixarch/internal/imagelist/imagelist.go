@@ -21,8 +21,8 @@ import (
 )
 
 var (
-	// noise is what kubeadm and kubectl write to standard error, which people often capture too.
-	noise       = regexp.MustCompile(`(?m)^([IWEF]\d{4} \d\d:\d\d:\d\d.*|(?i:warning)[: ].*|[ \t]*\[(WARNING[^\]]*|[a-z/-]+)\][: ].*)$`)
+	// noise is what kubeadm and kubectl write to standard error, which people often capture too, and Markdown's fences.
+	noise       = regexp.MustCompile(`(?m)^(\x60{3}\w*|[IWEF]\d{4} \d\d:\d\d:\d\d.*|(?i:warning)[: ].*|[ \t]*\[(WARNING[^\]]*|[a-z/-]+)\][: ].*)$`)
 	yamlLine    = regexp.MustCompile(`(?m)^(---|[ \t]*- |[\w"]+:( |$))`)
 	comment     = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
 	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x1a", "", "\x00", "", "\ufeff", "", "\u200b", "", "\u00a0", " ")

@@ -12,7 +12,7 @@ func TestEachKindOfListGivesTheSameImages(t *testing.T) {
 	const plain, warning = "r.io/pause:3.10\nnginx\n", "W0102 15:04:05.000000   12 version.go:104] could not fetch: timeout\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	for name, text := range map[string]string{
-		"plain": plain, "UTF-16": utf16, "warnings": warning + plain + "\t[WARNING Hostname]: unknown\n",
+		"plain": plain, "fenced": "```text\n" + plain + "```", "UTF-16": utf16, "warnings": warning + plain + "\t[WARNING Hostname]: unknown\n",
 		"untidy":       "\ufeff# images: two\r\n\r\n  r.io/pause:3.10 # why\r\nr.io/pause:3.10\r\ndocker.io/library/nginx:latest",
 		"jsonpath":     "r.io/pause:3.10 nginx",
 		"kubeadm JSON": warning + "{\n\t\"kind\": \"Images\", \"images\": [\"r.io\\/pause:3.10\", \"nginx\"]}\n" + warning,
