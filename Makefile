@@ -31,9 +31,10 @@ ci: ## install everything, lint, and test with nothing skipped; needs root
 tools: ## install what the end-to-end tests and the benchmark use; needs root
 	test/install-tools.sh
 
-fuzz: ## fuzz the executable and layer readers, each for FUZZTIME
+fuzz: ## fuzz the executable, layer and gzip readers, each for FUZZTIME
 	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms
 	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME) ./pipeline/internal/scan
+	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./pipeline/internal/gunzip
 
 bench: build ## compare with regsync, crane and skopeo; needs "make tools"
 	go run ./test/bench $(BENCHFLAGS) bin/fixarch

@@ -46,7 +46,7 @@ func release(upstream Store) []image {
 	images := make([]image, 7)
 	inParallel(len(images), 2, func(i int) {
 		name, program := fmt.Sprintf("release%d:1", i), "bin/etcdctl"
-		if i%3 == 0 {
+		if i == 0 {
 			program = "bin/etcd"
 		}
 		var children []Manifest

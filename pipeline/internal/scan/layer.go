@@ -13,9 +13,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/fixarch/fixarch/pipeline/internal/gunzip"
 	"github.com/fixarch/fixarch/pipeline/internal/limits"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -62,7 +62,7 @@ func (e *MalformedError) Error() string { return "not a readable tar archive: " 
 // which checks a digest has its say. The content decides the compression, since
 // media types are often wrong.
 func Read(blob io.Reader) (*Layer, error) {
-	buffered := bufio.NewReaderSize(blob, 64<<10)
+	buffered := bufio.NewReaderSize(blob, 16<<10)
 	layer, err := readCompressed(buffered)
 	if limit := new(limits.Error); errors.As(err, &limit) {
 		return nil, err
@@ -84,10 +84,8 @@ func readCompressed(r *bufio.Reader) (*Layer, error) {
 	magic, _ := r.Peek(4)
 	switch {
 	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
-		unpacked, err := gzip.NewReader(r)
-		if err != nil {
-			return nil, err
-		}
+		unpacked := gunzip.NewReader(r)
+		defer unpacked.Close()
 		return readTar(unpacked)
 	case isZstd(magic):
 		zstdSlots <- struct{}{}

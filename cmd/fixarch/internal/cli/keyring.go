@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime/debug"
 
 	"golang.org/x/term"
 
@@ -18,6 +19,8 @@ import (
 type keyring struct{ *app }
 
 func (k keyring) Signers(ctx context.Context, s config.Signing, client *http.Client) (signers []pipeline.Signer, err error) {
+	// Opening a key takes 64 MB, which would otherwise set the pace of garbage collection for the run.
+	defer debug.FreeOSMemory()
 	if s.Key != "" {
 		signer, err := signing.NewKeySigner(ctx, signing.Key{
 			Ref: s.Key, Rekor: s.Rekor, Client: client,

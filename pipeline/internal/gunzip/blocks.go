@@ -1,0 +1,157 @@
+package gunzip
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+)
+
+var fixedLengths = slices.Concat(
+	bytes.Repeat([]uint8{8}, 144), bytes.Repeat([]uint8{9}, 112), bytes.Repeat([]uint8{7}, 24), bytes.Repeat([]uint8{8}, 8), bytes.Repeat([]uint8{5}, 32))
+
+func (r *Reader) blockHeader() {
+	if r.lastBlock {
+		r.trailer()
+		return
+	}
+	var ok bool
+	r.lastBlock, r.next = r.take(1) == 1, (*Reader).codes
+	switch r.take(2) {
+	case 0:
+		r.take(r.count % 8)
+		r.storedLeft, r.next = r.take(16), (*Reader).stored
+		ok = r.take(16) == r.storedLeft^0xffff
+	case 1:
+		ok = r.buildTables(fixedLengths, len(literalMeanings))
+	case 2:
+		ok = r.readTables()
+	}
+	if !ok {
+		r.err = errCorrupt
+	}
+}
+
+func (r *Reader) buildTables(lengths []uint8, literals int) bool {
+	return r.literals.build(lengths[:literals], literalMeanings[:], literalRoot) && r.distances.build(lengths[literals:], distanceMeanings[:], distanceRoot)
+}
+
+func (r *Reader) readTables() bool {
+	const root = 7
+	var room [286 + 30]uint8
+	literals, distances, given := 257+r.take(5), 1+r.take(5), 4+r.take(4)
+	for _, symbol := range []int{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}[:given] {
+		room[symbol] = uint8(r.take(3)) //nolint:gosec // three bits
+	}
+	if literals > 286 || distances > 30 || !r.distances.build(room[:19], literalMeanings[:], root) {
+		return false
+	}
+	lengths := room[:0]
+	for len(lengths) < literals+distances {
+		e := r.distances[r.peek()%(1<<root)]
+		r.take(e.width())
+		length, times := uint8(e>>16), 1 //nolint:gosec // a symbol under 19
+		switch {
+		case e == 0, length == 16 && len(lengths) == 0:
+			return false
+		case length == 16:
+			length, times = lengths[len(lengths)-1], 3+r.take(2)
+		case length == 17:
+			length, times = 0, 3+r.take(3)
+		case length == 18:
+			length, times = 0, 11+r.take(7)
+		}
+		for range times {
+			lengths = append(lengths, length)
+		}
+	}
+	return len(lengths) == literals+distances && r.buildTables(lengths, literals)
+}
+
+func (r *Reader) stored() {
+	for ; r.storedLeft > 0 && r.count > 0 && r.outAt < outLimit; r.storedLeft-- {
+		r.out[r.outAt], r.bits, r.count, r.outAt = byte(r.bits), r.bits>>8, r.count-8, r.outAt+1 //nolint:gosec // the low byte is meant
+	}
+	if r.fill(); r.count == 0 && r.outAt < outLimit && !r.overrun() {
+		// At the end of the input this takes a byte of padding, which Read then notices.
+		n := copy(r.out[r.outAt:outLimit], r.in[r.inAt:][:min(r.storedLeft, max(r.inEnd-r.inAt, 1))])
+		r.bits, r.inAt, r.outAt, r.storedLeft = 0, r.inAt+n, r.outAt+n, r.storedLeft-n
+	}
+	if r.storedLeft == 0 {
+		r.next = (*Reader).blockHeader
+	}
+}
+
+// codes is the hot loop. It keeps its state in local variables, and calls nothing that is not inlined.
+func (r *Reader) codes() {
+	r.fill()
+	inLimit := r.inEnd - lookahead
+	if r.sourceErr != nil {
+		inLimit = max(inLimit, r.inAt) // one step at a time, so that no output comes of padding
+	}
+	b, bits, count, inAt, outAt := r.buffers, r.bits, r.count, r.inAt, r.outAt
+	for inAt <= inLimit && outAt < outLimit {
+		// 56 bits cover three short literals, or the longest length and distance.
+		bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
+		inAt += int(63-count) >> 3 //nolint:gosec // at most 63
+		count |= 56
+		e := b.literals[bits%(1<<literalRoot)]
+		if e&isLiteral != 0 {
+			b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
+			if e = b.literals[bits%(1<<literalRoot)]; e&isLiteral != 0 {
+				b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
+				if e = b.literals[bits%(1<<literalRoot)]; e&isLiteral != 0 {
+					b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
+					continue
+				}
+			}
+			bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
+			inAt += int(63-count) >> 3 //nolint:gosec // at most 63
+			count |= 56
+		}
+		if e&isRange == 0 {
+			if e&isLink != 0 {
+				e = b.literals.follow(e, bits)
+			}
+			if e&isLiteral != 0 {
+				b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
+				continue
+			}
+			if e&isRange == 0 {
+				if bits, count, r.next = bits>>e.width(), count-e.width(), (*Reader).blockHeader; e&isEnd == 0 {
+					r.err = errCorrupt
+				}
+				break
+			}
+		}
+		length := e.value(bits)
+		bits, count = bits>>e.width(), count-e.width()
+		if e = b.distances[bits%(1<<distanceRoot)]; e&isLink != 0 {
+			e = b.distances.follow(e, bits)
+		}
+		distance := e.value(bits)
+		bits, count = bits>>e.width(), count-e.width()
+		if e&isRange == 0 || outAt-distance < r.outStart {
+			r.err = errCorrupt
+			break
+		}
+		to := outAt
+		if outAt += length; distance < 8 {
+			// The pattern repeats, so once it is written out to a word, a multiple of the distance serves as well.
+			for end := to + 8; to < end; to++ {
+				b.out[to&(outSize-1)] = b.out[(to-distance)&(outSize-1)]
+			}
+			distance = int("\x00\x08\x08\x09\x08\x0a\x0c\x0e"[distance&7])
+		}
+		for {
+			into, from := b.out[to&(outSize-1):][:16], b.out[(to-distance)&(outSize-1):][:16]
+			binary.LittleEndian.PutUint64(into, load(from))
+			binary.LittleEndian.PutUint64(into[8:], load(from[8:]))
+			if to += 16; to >= outAt {
+				break
+			}
+		}
+	}
+	r.bits, r.count, r.inAt, r.outAt = bits, count, inAt, outAt
+}
+
+func load(bytes []byte) uint64 { return binary.LittleEndian.Uint64(bytes) }

@@ -1,0 +1,178 @@
+// Package gunzip reads gzip streams (RFC 1952 and 1951). Unpacking layers is
+// most of fixarch's processor time, and the Go libraries take their input a byte
+// at a time so as not to read past a stream's end. This one reads ahead, eight
+// bytes at once. What it unpacks is only looked at, never published.
+package gunzip
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"sync"
+)
+
+var errCorrupt = errors.New("the gzip data is corrupt")
+
+const (
+	history = 32 << 10
+	// The sizes are powers of two, so that masking an index spares a bounds check.
+	inSize, outSize = 64 << 10, 128 << 10
+	// outLimit leaves room for a few literals and the longest match, copied in whole words.
+	outLimit = outSize - 300
+	// lookahead is the input that one step may load. Past the end of the stream it is zeros.
+	lookahead = 16
+)
+
+// Reader unpacks one or more gzip members.
+type Reader struct {
+	source io.Reader
+	// next is the step that goes on from here.
+	next func(*Reader)
+	err  error
+
+	// bits holds count bits of input, and in[inAt:inEnd] what follows them.
+	bits        uint64
+	count       uint
+	inAt, inEnd int
+	sourceErr   error
+
+	// out[outRead:outAt] waits to be read, and out[outStart:outAt] may be referred to.
+	outStart, outRead, outAt int
+	summed                   int
+	crc, size                uint32
+
+	lastBlock  bool
+	storedLeft int
+
+	*buffers
+}
+
+type buffers struct {
+	in                  [inSize + lookahead]byte
+	out                 [outSize + 16]byte
+	literals, distances table
+}
+
+var spare = sync.Pool{New: func() any { return new(buffers) }}
+
+// NewReader may read past the end of the gzip data.
+func NewReader(source io.Reader) *Reader {
+	return &Reader{source: source, next: (*Reader).header, buffers: spare.Get().(*buffers)}
+}
+
+// Close gives the buffers back. The Reader must not be used again.
+func (r *Reader) Close() {
+	spare.Put(r.buffers)
+	r.buffers = nil
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	for r.outRead == r.outAt {
+		if r.err != nil {
+			return 0, r.err
+		}
+		if r.outAt >= outLimit {
+			r.slide()
+		}
+		r.next(r)
+		if r.overrun() { // the step took padding for data
+			r.outAt, r.err = r.outRead, r.endError()
+		}
+	}
+	n := copy(p, r.out[r.outRead:r.outAt])
+	r.outRead += n
+	return n, nil
+}
+
+func (r *Reader) slide() {
+	r.sum()
+	moved := r.outAt - history
+	copy(r.out[:], r.out[moved:r.outAt])
+	r.outStart, r.outRead, r.outAt, r.summed = max(0, r.outStart-moved), history, history, history
+}
+
+func (r *Reader) sum() {
+	r.crc = crc32.Update(r.crc, crc32.IEEETable, r.out[r.summed:r.outAt])
+	r.size, r.summed = r.size+uint32(r.outAt-r.summed), r.outAt //nolint:gosec // the format counts modulo 2^32
+}
+
+// fill makes sure of the lookahead, unless the source has ended.
+func (r *Reader) fill() {
+	if r.inEnd-r.inAt >= lookahead || r.sourceErr != nil {
+		return
+	}
+	r.inEnd, r.inAt = copy(r.in[:], r.in[r.inAt:r.inEnd]), 0
+	for r.inEnd < lookahead && r.sourceErr == nil {
+		var n int
+		n, r.sourceErr = r.source.Read(r.in[r.inEnd : inSize-2*lookahead])
+		r.inEnd += n
+	}
+	clear(r.in[r.inEnd:][:2*lookahead])
+}
+
+// unread is the number of bits that are buffered and real. It is below zero once padding has been used.
+func (r *Reader) unread() int { return (r.inEnd-r.inAt)*8 + int(r.count) } //nolint:gosec // at most 63
+
+func (r *Reader) overrun() bool { return r.unread() < 0 }
+
+func (r *Reader) endError() error {
+	if errors.Is(r.sourceErr, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return r.sourceErr
+}
+
+// peek gives at least 56 bits.
+func (r *Reader) peek() uint64 {
+	r.fill()
+	r.bits |= binary.LittleEndian.Uint64(r.in[r.inAt&(inSize-1):]) << r.count
+	r.inAt += int(63-r.count) >> 3 //nolint:gosec // at most 63
+	r.count |= 56
+	return r.bits
+}
+
+// take reads up to 32 bits.
+func (r *Reader) take(n uint) int {
+	value := r.peek() & (1<<n - 1)
+	r.bits, r.count = r.bits>>n, r.count-n
+	return int(value) //nolint:gosec // 32 bits
+}
+
+func (r *Reader) header() {
+	const hasChecksum, hasExtra, hasName, hasComment = 2, 4, 8, 16
+	if r.take(24) != 0x088b1f {
+		r.err = errCorrupt
+		return
+	}
+	skip := func(bytes int) {
+		for ; bytes > 0 && !r.overrun(); bytes-- {
+			r.take(8)
+		}
+	}
+	flags := r.take(8)
+	if skip(6); flags&hasExtra != 0 {
+		skip(r.take(16))
+	}
+	for _, text := range []int{hasName, hasComment} {
+		for flags&text != 0 && r.take(8) != 0 { //nolint:revive // the condition does the work
+		}
+	}
+	if flags&hasChecksum != 0 {
+		skip(2)
+	}
+	r.outStart, r.crc, r.size, r.lastBlock, r.next = r.outAt, 0, 0, false, (*Reader).blockHeader
+}
+
+func (r *Reader) trailer() {
+	r.sum()
+	r.take(r.count % 8)
+	crc, size := r.take(32), r.take(32)
+	switch r.peek(); {
+	case crc != int(r.crc) || size != int(r.size):
+		r.err = errCorrupt
+	case r.unread() == 0:
+		r.err = r.sourceErr
+	}
+	r.next = (*Reader).header
+}

@@ -1,0 +1,134 @@
+package gunzip
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"testing/iotest"
+
+	klauspost "github.com/klauspost/compress/gzip"
+)
+
+func compress(data []byte, level int) []byte {
+	var out bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&out, level)
+	w.Name, w.Comment, w.Extra = "name", "comment", []byte{1, 0, 2}
+	_, _ = w.Write(data[:len(data)/3])
+	_ = w.Flush()
+	_, _ = w.Write(data[len(data)/3:])
+	_ = w.Close()
+	return out.Bytes()
+}
+
+func unpack(source io.Reader) ([]byte, error) {
+	r := NewReader(source)
+	defer r.Close()
+	return io.ReadAll(r)
+}
+
+// sample mixes noise, skewed bytes (which get long codes) and repeats at every distance.
+func sample(random *rand.Rand, size int) (data []byte) {
+	for len(data) < size {
+		kind, distance := random.IntN(4), 1+random.IntN(1<<random.IntN(16))
+		for range random.IntN(1 << random.IntN(12)) {
+			switch {
+			case kind == 0:
+				data = append(data, byte(random.Uint32()))
+			case kind == 1 || distance > len(data):
+				data = append(data, byte(random.ExpFloat64()*3))
+			default:
+				data = append(data, data[len(data)-distance])
+			}
+		}
+	}
+	return data[:size]
+}
+
+func TestItUnpacksWhatGzipPacks(t *testing.T) {
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		first, second := sample(random, random.IntN(1<<random.IntN(21))), sample(random, random.IntN(300_000))
+		packed := append(compress(first, random.IntN(12)-2), compress(second, random.IntN(12)-2)...)
+		for _, source := range []io.Reader{bytes.NewReader(packed), iotest.OneByteReader(bytes.NewReader(packed)), iotest.DataErrReader(bytes.NewReader(packed))} {
+			if got, err := unpack(source); err != nil || !bytes.Equal(got, append(first, second...)) {
+				t.Fatalf("seed %d: %d bytes, %v", seed, len(got), err)
+			}
+		}
+	}
+}
+
+func TestAStreamThatBreaksOffGivesOnlyTrueBytes(t *testing.T) {
+	data, broken := sample(rand.New(rand.NewPCG(1, 0)), 3000), errors.New("reset")
+	for _, level := range []int{gzip.NoCompression, gzip.BestCompression} {
+		packed := compress(data, level)
+		for end := range packed {
+			got, err := unpack(bytes.NewReader(packed[:end]))
+			_, sourceErr := unpack(io.MultiReader(bytes.NewReader(packed[:end]), iotest.ErrReader(broken)))
+			if !bytes.HasPrefix(data, got) || !errors.Is(err, io.ErrUnexpectedEOF) || !errors.Is(sourceErr, broken) {
+				t.Fatalf("level %d, cut at %d: %d bytes, %v and %v", level, end, len(got), err, sourceErr)
+			}
+		}
+	}
+}
+
+// agrees compares with the standard library, which runtimes unpack with. A test's
+// damage spoils the checksum, so the bytes before an error are compared too.
+func agrees(t *testing.T, packed []byte) {
+	got, err := unpack(bytes.NewReader(packed))
+	reference, wantErr := gzip.NewReader(bytes.NewReader(packed))
+	if wantErr != nil {
+		return // it also checks the header's text and checksum
+	}
+	want, wantErr := io.ReadAll(reference)
+	common := min(len(got), len(want))
+	sameLength := len(got) == len(want) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(wantErr, io.ErrUnexpectedEOF)
+	if !errors.Is(wantErr, gzip.ErrHeader) && ((err == nil) != (wantErr == nil) || !sameLength) || !bytes.Equal(got[:common], want[:common]) {
+		t.Fatalf("%x: got %d bytes and %v, want %d and %v", packed, len(got), err, len(want), wantErr)
+	}
+}
+
+func TestDamageIsTreatedAsTheStandardLibraryDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 0))
+	for range 40 {
+		packed := compress(sample(random, 1+random.IntN(2000)), gzip.DefaultCompression)
+		for range 100 {
+			damaged := bytes.Clone(packed)
+			damaged[random.IntN(len(damaged))] ^= 1 << random.IntN(8)
+			agrees(t, damaged)
+		}
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	for level := range 4 {
+		f.Add(compress(sample(rand.New(rand.NewPCG(3, 0)), 200*level+20), level))
+	}
+	f.Fuzz(agrees)
+}
+
+// BenchmarkReader unpacks this test's own program, beside the two libraries.
+func BenchmarkReader(b *testing.B) {
+	program, err := os.ReadFile(os.Args[0])
+	if err != nil {
+		b.Fatal(err)
+	}
+	packed := compress(program, gzip.DefaultCompression)
+	for name, open := range map[string]func(io.Reader) (io.Reader, error){
+		"gunzip":    func(r io.Reader) (io.Reader, error) { return NewReader(r), nil },
+		"klauspost": func(r io.Reader) (io.Reader, error) { return klauspost.NewReader(r) },
+		"standard":  func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.SetBytes(int64(len(program))); b.Loop(); {
+				r, _ := open(bytes.NewReader(packed))
+				if _, err := io.Copy(io.Discard, r); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
