@@ -13,6 +13,8 @@ import (
 type Once[K comparable, V any] struct {
 	mu    sync.Mutex
 	calls map[K]*call[V]
+	// known takes a value over from its call, which is much larger.
+	known map[K]V
 }
 
 type call[V any] struct {
@@ -25,10 +27,14 @@ type call[V any] struct {
 func (m *Once[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) (V, error) {
 	for {
 		m.mu.Lock()
+		if value, known := m.known[key]; known {
+			m.mu.Unlock()
+			return value, nil
+		}
 		c, found := m.calls[key]
 		if !found {
 			if m.calls == nil {
-				m.calls = map[K]*call[V]{}
+				m.calls, m.known = map[K]*call[V]{}, map[K]V{}
 			}
 			c = &call[V]{done: make(chan struct{})}
 			m.calls[key] = c
@@ -52,8 +58,13 @@ func (m *Once[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) (
 func (m *Once[K, V]) run(key K, c *call[V], compute func() (V, error)) (V, error) {
 	defer close(c.done)
 	value, err := compute()
-	if c.value, c.ok = value, err == nil; !c.ok {
-		m.Forget(key)
+	c.value, c.ok = value, err == nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.calls[key] == c { // it has not been forgotten meanwhile
+		if delete(m.calls, key); c.ok {
+			m.known[key] = value
+		}
 	}
 	return value, err
 }
@@ -61,16 +72,9 @@ func (m *Once[K, V]) run(key K, c *call[V], compute func() (V, error)) (V, error
 // Peek gives a key's value if it is known already.
 func (m *Once[K, V]) Peek(key K) (value V, known bool) {
 	m.mu.Lock()
-	c, found := m.calls[key]
-	m.mu.Unlock()
-	if found {
-		select {
-		case <-c.done:
-			return c.value, c.ok
-		default:
-		}
-	}
-	return value, false
+	defer m.mu.Unlock()
+	value, known = m.known[key]
+	return value, known
 }
 
 // Forget drops a key's value. Those who already wait for it still get it.
@@ -78,6 +82,7 @@ func (m *Once[K, V]) Forget(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.calls, key)
+	delete(m.known, key)
 }
 
 // Locks has one mutex for each key. Its zero value is ready.

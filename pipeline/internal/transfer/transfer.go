@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -37,10 +38,15 @@ type Shared struct {
 	holders sync.Map
 }
 
+// place is kept for every blob of a run, so it is small.
 type place struct {
-	repository config.Reference
+	repository unique.Handle[config.Reference]
 	digest     digest.Digest
 	manifest   bool
+}
+
+func blobIn(repository store.Reader, d digest.Digest) place {
+	return place{unique.Make(repository.Name()), d, false}
 }
 
 // New starts a run's transfers.
@@ -122,7 +128,7 @@ func (m Mover) facts(ctx context.Context, lease *spool.Lease, layer ocispec.Desc
 
 // Has reports whether a repository holds a blob, asking it once.
 func (s *Shared) Has(ctx context.Context, repository store.Reader, blob ocispec.Descriptor) (bool, error) {
-	return s.held.Do(ctx, place{repository: repository.Name(), digest: blob.Digest}, func() (bool, error) { return repository.HasBlob(ctx, blob) })
+	return s.held.Do(ctx, blobIn(repository, blob.Digest), func() (bool, error) { return repository.HasBlob(ctx, blob) })
 }
 
 // Require fails with store.ErrNotFound if a repository lacks a blob.
@@ -160,7 +166,7 @@ func (m Mover) place(ctx context.Context, from store.Reader, blob ocispec.Descri
 		if has[i] {
 			return nil
 		}
-		_, err := m.placed.Do(ctx, place{repository: w.Name(), digest: blob.Digest}, func() (bool, error) {
+		_, err := m.placed.Do(ctx, blobIn(w, blob.Digest), func() (bool, error) {
 			return true, m.put(ctx, from, blob, w, open)
 		})
 		return err

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"slices"
+	"unique"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -18,7 +19,7 @@ func (m Mover) Tree(ctx context.Context, n *image.Node, to []store.Writer) error
 		return err
 	}
 	return together.Each(to, func(_ int, w store.Writer) error {
-		_, err := m.placed.Do(ctx, place{w.Name(), n.Digest, true}, func() (bool, error) {
+		_, err := m.placed.Do(ctx, place{unique.Make(w.Name()), n.Digest, true}, func() (bool, error) {
 			if !m.needsNew(n, w) {
 				if held, err := store.Lookup(ctx, w, n.Digest.String()); err != nil || held != "" {
 					return false, err
@@ -51,7 +52,7 @@ func (m Mover) needsNew(n *image.Node, w store.Writer) bool {
 	if n.Kind == image.List {
 		return slices.ContainsFunc(n.Children, func(child *image.Node) bool { return m.needsNew(child, w) })
 	}
-	put, _ := m.placed.Peek(place{repository: w.Name(), digest: n.ConfigBlob.Digest})
+	put, _ := m.placed.Peek(blobIn(w, n.ConfigBlob.Digest))
 	return put
 }
 
