@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -121,6 +122,8 @@ func (b *bench) measure(r row, with tool) measurement {
 	b.upstream.Requests()
 	mirror.Requests()
 
+	// The registry syncs each file, and would otherwise wait for the last trial's writes.
+	Check(exec.Command("sync").Run())
 	t.peak = 0
 	start := time.Now()
 	with.run(t)
