@@ -102,7 +102,7 @@ func (c *Config) names(t *Target, extra bool) []string {
 	case len(t.Image.Names) > 0 && !extra:
 		for _, name := range t.Image.Names {
 			repository, template := SplitName(name)
-			names = append(names, repository+":"+Expand(cmp.Or(template, "{tag}"), tag))
+			names = append(names, repository+":"+expandTag(cmp.Or(template, "{tag}"), tag))
 		}
 	case len(t.Image.Names) > 0:
 	case !extra:
@@ -126,14 +126,14 @@ func (c *Config) defaultRepository(source Reference) string {
 	return source.Repository
 }
 
-// Expand fills in {tag} and {version}.
-func Expand(template, tag string) string {
+// expandTag fills in {tag} and {version}.
+func expandTag(template, tag string) string {
 	return strings.NewReplacer("{tag}", tag, "{version}", recipes.Version(tag)).Replace(template)
 }
 
 // Source gives the reference of this platform for a source with a tag.
 func (p PlatformTag) Source(source Reference) (Reference, error) {
-	text := strings.ReplaceAll(Expand(p.Template, source.Tag), "{arch}", p.Platform.Architecture)
+	text := strings.ReplaceAll(expandTag(p.Template, source.Tag), "{arch}", p.Platform.Architecture)
 	if !strings.ContainsAny(text, "/:") {
 		if !tagPattern.MatchString(text) {
 			return source, fmt.Errorf("%q is not a tag: it may use {tag}, {version} and {arch}", p.Template)
@@ -153,7 +153,7 @@ var signatureTag = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
 
 func checkName(name string) error {
 	repository, template := SplitName(name)
-	if !repositoryPattern.MatchString(repository) || template != "" && !tagPattern.MatchString(Expand(template, "1")) {
+	if !repositoryPattern.MatchString(repository) || template != "" && !tagPattern.MatchString(expandTag(template, "1")) {
 		return fmt.Errorf("%q is not repository or repository:tag: use lower case before the colon, and {tag} or {version} only after it", name)
 	}
 	return nil

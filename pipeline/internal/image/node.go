@@ -128,21 +128,21 @@ func (n *Node) Attests() digest.Digest {
 
 // Blobs lists the config and the layers that a registry holds.
 func (n *Node) Blobs() []ocispec.Descriptor {
-	blobs := slices.DeleteFunc(slices.Clone(n.Layers), IsForeign)
+	blobs := slices.DeleteFunc(slices.Clone(n.Layers), isForeign)
 	if n.ConfigBlob.Digest != "" {
 		blobs = append(blobs, n.ConfigBlob)
 	}
 	return blobs
 }
 
-// IsForeign reports whether a layer is held outside the registry.
-func IsForeign(layer ocispec.Descriptor) bool {
+// isForeign reports whether a layer is held outside the registry.
+func isForeign(layer ocispec.Descriptor) bool {
 	return layer.MediaType == store.DockerForeignLayer || strings.Contains(layer.MediaType, ".layer.nondistributable.")
 }
 
 // IsFileSystem reports whether a layer is a tar that can be read.
 func IsFileSystem(layer ocispec.Descriptor) bool {
-	return !IsForeign(layer) && !strings.HasSuffix(layer.MediaType, "+encrypted") &&
+	return !isForeign(layer) && !strings.HasSuffix(layer.MediaType, "+encrypted") &&
 		(strings.HasPrefix(layer.MediaType, ocispec.MediaTypeImageLayer) || strings.HasPrefix(layer.MediaType, "application/vnd.docker.image.rootfs.diff.tar"))
 }
 
