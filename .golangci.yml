@@ -25,6 +25,9 @@ linters:
       # Tests start the programs and servers that they judge with, on files of their own.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+      # A bit reader narrows numbers on purpose.
+      - path: ^pipeline/internal/gunzip/
+        text: G115
       # Fixtures read as a small language.
       - path: ^test/
         text: dot.imports

@@ -40,7 +40,7 @@ func (r *Reader) readTables() bool {
 	var room [286 + 30]uint8
 	literals, distances, given := 257+r.take(5), 1+r.take(5), 4+r.take(4)
 	for _, symbol := range []int{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}[:given] {
-		room[symbol] = uint8(r.take(3)) //nolint:gosec // three bits
+		room[symbol] = uint8(r.take(3))
 	}
 	if literals > 286 || distances > 30 || !r.distances.build(room[:19], literalMeanings[:], root) {
 		return false
@@ -49,7 +49,7 @@ func (r *Reader) readTables() bool {
 	for len(lengths) < literals+distances {
 		e := r.distances[r.peek()%(1<<root)]
 		r.take(e.width())
-		length, times := uint8(e>>16), 1 //nolint:gosec // a symbol under 19
+		length, times := uint8(e>>16), 1
 		switch {
 		case e == 0, length == 16 && len(lengths) == 0:
 			return false
@@ -69,7 +69,7 @@ func (r *Reader) readTables() bool {
 
 func (r *Reader) stored() {
 	for ; r.storedLeft > 0 && r.count > 0 && r.outAt < outLimit; r.storedLeft-- {
-		r.out[r.outAt], r.bits, r.count, r.outAt = byte(r.bits), r.bits>>8, r.count-8, r.outAt+1 //nolint:gosec // the low byte is meant
+		r.out[r.outAt], r.bits, r.count, r.outAt = byte(r.bits), r.bits>>8, r.count-8, r.outAt+1
 	}
 	if r.fill(); r.count == 0 && r.outAt < outLimit && !r.overrun() {
 		// At the end of the input this takes a byte of padding, which Read then notices.
@@ -92,7 +92,7 @@ func (r *Reader) codes() {
 	for inAt <= inLimit && outAt < outLimit {
 		// 56 bits cover three short literals, or the longest length and distance.
 		bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
-		inAt += int(63-count) >> 3 //nolint:gosec // at most 63
+		inAt += int(63-count) >> 3
 		count |= 56
 		e := b.literals[bits%(1<<literalRoot)]
 		if e&isLiteral != 0 {
@@ -105,7 +105,7 @@ func (r *Reader) codes() {
 				}
 			}
 			bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
-			inAt += int(63-count) >> 3 //nolint:gosec // at most 63
+			inAt += int(63-count) >> 3
 			count |= 56
 		}
 		if e&isRange == 0 {

@@ -94,7 +94,7 @@ func (r *Reader) slide() {
 
 func (r *Reader) sum() {
 	r.crc = crc32.Update(r.crc, crc32.IEEETable, r.out[r.summed:r.outAt])
-	r.size, r.summed = r.size+uint32(r.outAt-r.summed), r.outAt //nolint:gosec // the format counts modulo 2^32
+	r.size, r.summed = r.size+uint32(r.outAt-r.summed), r.outAt
 }
 
 // fill makes sure of the lookahead, unless the source has ended.
@@ -112,7 +112,7 @@ func (r *Reader) fill() {
 }
 
 // unread is the number of bits that are buffered and real. It is below zero once padding has been used.
-func (r *Reader) unread() int { return (r.inEnd-r.inAt)*8 + int(r.count) } //nolint:gosec // at most 63
+func (r *Reader) unread() int { return (r.inEnd-r.inAt)*8 + int(r.count) }
 
 func (r *Reader) overrun() bool { return r.unread() < 0 }
 
@@ -127,7 +127,7 @@ func (r *Reader) endError() error {
 func (r *Reader) peek() uint64 {
 	r.fill()
 	r.bits |= binary.LittleEndian.Uint64(r.in[r.inAt&(inSize-1):]) << r.count
-	r.inAt += int(63-r.count) >> 3 //nolint:gosec // at most 63
+	r.inAt += int(63-r.count) >> 3
 	r.count |= 56
 	return r.bits
 }
@@ -136,7 +136,7 @@ func (r *Reader) peek() uint64 {
 func (r *Reader) take(n uint) int {
 	value := r.peek() & (1<<n - 1)
 	r.bits, r.count = r.bits>>n, r.count-n
-	return int(value) //nolint:gosec // 32 bits
+	return int(value)
 }
 
 func (r *Reader) header() {

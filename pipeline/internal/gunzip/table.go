@@ -24,7 +24,7 @@ func (e entry) codeWidth() uint { return uint(e>>8) & 15 }
 
 // value adds the extra bits that follow the code in input to the base.
 func (e entry) value(input uint64) int {
-	return int(e>>16) + int(input&(1<<e.width()-1)>>e.codeWidth()) //nolint:gosec // 13 bits at most
+	return int(e>>16) + int(input&(1<<e.width()-1)>>e.codeWidth())
 }
 
 const (
