@@ -47,9 +47,9 @@ dist: build ## pack this machine's binary, the licence and the manual under dist
 	tar -czf dist/fixarch_$$(go env GOOS)_$$(go env GOARCH).tar.gz LICENSE README.md docs -C bin fixarch
 
 image: ## build fixarch's own image for amd64 and arm64 with buildx, and audit it
-	mkdir -p dist
-	docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=$(VERSION) --output type=oci,dest=dist/image.tar .
-	go run ./cmd/fixarch audit --platform linux/amd64 --platform linux/arm64 dist/image.tar
+	mkdir -p bin
+	docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=$(VERSION) --output type=oci,dest=bin/fixarch-image.tar .
+	go run ./cmd/fixarch audit --platform linux/amd64 --platform linux/arm64 bin/fixarch-image.tar
 
 release: ## publish the current tag's binaries with GoReleaser
 	goreleaser release --clean

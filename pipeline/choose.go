@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
@@ -115,15 +114,6 @@ func (r *run) selectTags(ctx context.Context, image *config.Image, fromLock bool
 		return nil, refuse("the selector matches none of the repository's %d tags: widen semver or match, or narrow exclude", len(tags))
 	}
 	return chosen, nil
-}
-
-func (r *run) lockedTags(in *lock.File, image *config.Image) (tags []string) {
-	for _, entry := range in.Names {
-		if repository, tag := config.SplitName(entry.Source); repository == r.lockedSource(image.Source) {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
 }
 
 type patterns struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -169,16 +170,20 @@ func about(kind string, d ocispec.Descriptor, err error) error {
 	return contentError{kind + " " + d.Digest.String(), err}
 }
 
+const damaged = " does not match its digest"
+
 // fault words its messages without the registry's, since a lock may keep them.
 func (e examiner) fault(err error) *diagnose.Problem {
 	content, _ := errors.AsType[contentError](err)
 	switch code, isFault := formatFault(err); {
+	case isFault && strings.Contains(err.Error(), content.piece):
+		return &diagnose.Problem{Code: code, Message: err.Error()}
 	case isFault:
 		return &diagnose.Problem{Code: code, Message: fmt.Sprintf("%s cannot be used: %v", content.piece, err)}
 	case errors.Is(err, store.ErrNotFound):
 		return &diagnose.Problem{Code: finding.MissingContent, Message: content.piece + " is gone"}
 	case errors.Is(err, store.ErrCorrupt) && e.ofMirror:
-		return &diagnose.Problem{Code: finding.MissingContent, Message: content.piece + " does not match its digest"}
+		return &diagnose.Problem{Code: finding.MissingContent, Message: content.piece + damaged}
 	}
 	return nil
 }

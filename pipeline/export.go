@@ -48,6 +48,9 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	case how.To == "" && how.Stream == nil, how.PerImage && how.Stream != nil:
 		return nil, usage("name the archive, or with --per-image the folder, with --to")
 	}
+	if info, err := os.Stat(how.To); how.Stream == nil && (err == nil && info.IsDir() != how.PerImage || !how.PerImage && os.IsPathSeparator(how.To[len(how.To)-1])) {
+		return nil, usage("--to %s: name a file, or with --per-image a folder", how.To)
+	}
 	r, err := newRun(cfg, options, setting{})
 	if err != nil {
 		return nil, err
@@ -56,6 +59,10 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	jobs, err := r.choose(ctx, true)
 	if err != nil {
 		return nil, err
+	}
+	// An import would refuse what is not signed, and by then it is behind the gap.
+	if how.Platform == (platforms.Platform{}) {
+		r.loadVerifiersIfAny(ctx, "The export does not check signatures")
 	}
 	e := &export{run: r, ExportOptions: how, archives: map[string]*pack.Archive{}, packed: lock.New()}
 	r.each(ctx, jobs, e.collect)
@@ -112,8 +119,7 @@ func (e *export) collect(j *job, ctx context.Context) error {
 			j.result.Names[i].Reference, err = add(ctx, j, n, root)
 		}
 		if errors.Is(err, store.ErrNotFound) {
-			j.found(finding.MissingContent, "", "%v", err)
-			j.result.Findings[len(j.result.Findings)-1].Next = "Run `fixarch publish --recheck`."
+			j.foundNext("Run `fixarch publish --recheck`.", finding.MissingContent, "%v", err)
 			return errFaulty
 		}
 		if err != nil {
@@ -121,12 +127,15 @@ func (e *export) collect(j *job, ctx context.Context) error {
 		}
 	}
 	j.result.Names = slices.Compact(j.result.Names)
-	return nil
+	return j.verdict()
 }
 
 func (e *export) addPlatform(ctx context.Context, j *job, n *name, root *image.Node) (name string, err error) {
 	if name = n.ref.String(); e.UpstreamNames || n.ref.Host == "" {
 		name = j.upstreamName(n)
+	}
+	if j.Source.Tag == "" && j.Source.Digest != "" {
+		j.note("An archive names images by tag, so a node that asks for this one by digest will not find it.")
 	}
 	leaf := pickPlatform(root, e.Platform)
 	if leaf != nil {
@@ -152,8 +161,11 @@ func (e *export) addPlatform(ctx context.Context, j *job, n *name, root *image.N
 	return name, nil
 }
 
-func (e *export) addWhole(ctx context.Context, j *job, n *name, root *image.Node) (name string, err error) {
+func (e *export) addWhole(ctx context.Context, j *job, n *name, root *image.Node) (string, error) {
 	if err := j.readWhole(ctx, root); err != nil {
+		return n.text, err
+	}
+	if err := j.verifySignatures(ctx, root, []*name{n}); err != nil {
 		return n.text, err
 	}
 	found, err := j.attachmentsOf(ctx, slices.Collect(root.All()))

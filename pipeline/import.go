@@ -204,29 +204,19 @@ func (m *importing) check(j *job, ctx context.Context) error {
 		j.found(finding.MovedTag, "", "the archive's %s holds %s, and its lock says %s", nameOf(ref), root.Digest, entry.Digest)
 	}
 	// A valid signature under another name would let two images change places.
-	rightName := func(identity string) bool {
-		return strings.HasSuffix(identity, "/"+nameOf(ref)) || strings.HasSuffix(identity, "/"+cmp.Or(m.sourceName(j), nameOf(ref)))
-	}
+	rightName := func(identity string) bool { return strings.HasSuffix(identity, "/"+nameOf(ref)) }
 	for n := range root.All() {
 		for _, signer := range m.signers {
 			if signed, err := j.finder.Signed(ctx, n.From, n.Digest, signer, rightName); err != nil {
 				return refusal{err}
 			} else if !signed {
-				j.found(finding.UntrustedSource, "", "in the archive, %s has no valid signature as %s", n.Digest, nameOf(ref))
-				j.result.Findings[len(j.result.Findings)-1].Next = "If another key signed the first mirror, name its public half with --archive-key."
+				j.foundNext("If another key signed the first mirror, name its public half with --archive-key. If none did, import with --mirror.",
+					finding.UntrustedSource, "in the archive, %s has no valid signature as %s", n.Digest, nameOf(ref))
 				return errFaulty
 			}
 		}
 	}
 	return j.verdict()
-}
-
-// sourceName is what a layout, which has no address, signs. It comes from the config: the archive could say anything.
-func (m *importing) sourceName(j *job) string {
-	if j.Source.Host == "" {
-		return ""
-	}
-	return j.Source.Repository + ":" + cmp.Or(j.Source.Tag, j.names[0].ref.Tag)
 }
 
 func (m *importing) deliver(j *job, ctx context.Context) (err error) {

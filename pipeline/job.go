@@ -153,6 +153,12 @@ func (j *job) found(code finding.Code, platform, format string, args ...any) {
 	j.result.Findings = append(j.result.Findings, finding.New(code, platform, "", fmt.Sprintf(format, args...)))
 }
 
+// foundNext is found for the whole image, with a next step of its own.
+func (j *job) foundNext(next string, code finding.Code, format string, args ...any) {
+	j.found(code, "", format, args...)
+	j.result.Findings[len(j.result.Findings)-1].Next = next
+}
+
 // formatFault names the finding for content that arrived and cannot be used.
 func formatFault(err error) (code finding.Code, ok bool) {
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
@@ -75,6 +76,13 @@ func (r *run) loadVerifiers(ctx context.Context) error {
 	return nil
 }
 
+// loadVerifiersIfAny is for commands that can do without, and then say so.
+func (r *run) loadVerifiersIfAny(ctx context.Context, otherwise string) {
+	if err := r.loadVerifiers(ctx); err != nil {
+		r.verifiers, r.notes = nil, append(r.notes, fmt.Sprintf("%s: %v.", otherwise, err))
+	}
+}
+
 // loadTrust sets up each image's `verify`.
 func (r *run) loadTrust(ctx context.Context) (err error) {
 	r.trusted = map[config.Trust]Verifier{}
@@ -113,12 +121,15 @@ func (j *job) identities(names []*name) (identities []string) {
 			if place == "source" {
 				identity = j.upstreamName(n)
 			}
-			if !slices.Contains(identities, identity) {
-				identities = append(identities, identity)
-			}
+			identities = append(identities, identity)
+		}
+		// An import checks each name against its signature, and the source's name does not show an alias.
+		if !slices.ContainsFunc(identities, func(identity string) bool { return strings.HasSuffix(identity, "/"+n.text) }) {
+			identities = append(identities, "localhost/"+n.text)
 		}
 	}
-	return identities
+	slices.Sort(identities)
+	return slices.Compact(identities)
 }
 
 func (j *job) demand(names []*name, thorough bool) attach.Demand {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -42,6 +43,9 @@ func (j *job) fingerprint() digest.Digest {
 	}
 	settings := j.Image
 	add("pin", j.Source.Digest.String())
+	if t := settings.Tags; t.IsSelector() {
+		add("selector", t.Semver, strings.Join(t.Match, "\n"), strings.Join(t.Exclude, "\n"), strconv.Itoa(t.Latest))
+	}
 	add("strategy", string(settings.Strategy))
 	for _, p := range settings.Platforms.Required {
 		add("platform", p.String())

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -22,9 +21,7 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 	}
 	defer r.close()
 	jobs, err := r.prepare(ctx, func(ctx context.Context) error {
-		if err := r.loadVerifiers(ctx); err != nil {
-			r.verifiers, r.notes = nil, append(r.notes, fmt.Sprintf("The plan leaves signatures out: %v.", err))
-		}
+		r.loadVerifiersIfAny(ctx, "The plan leaves signatures out")
 		return nil
 	})
 	if err != nil {

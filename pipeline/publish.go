@@ -42,6 +42,7 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 		return nil, err
 	}
 	r.publish(ctx, jobs)
+	r.recordUnpublished()
 	report, err := r.report(ctx, "publish")
 	return report, errors.Join(err, r.saveLock())
 }

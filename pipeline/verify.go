@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -34,6 +35,9 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 	defer r.close()
 	if cfg.Signing == nil {
 		r.notes = append(r.notes, "Signatures are not checked, because the config has no signing section.")
+	}
+	if len(r.lock.Names) == 0 {
+		r.notes = append(r.notes, "The tags' digests are not checked, because there is no lock.")
 	}
 	if err := r.loadVerifiers(ctx); err != nil {
 		return nil, err
@@ -68,12 +72,17 @@ func (j *job) checkTags(ctx context.Context) error {
 	if err := j.lookUpNames(ctx); err != nil {
 		return err
 	}
+	wanted := j.entry()
 	for _, n := range j.names {
 		switch entry, locked := j.lock.Names[n.text]; {
 		case n.held == "":
 			j.found(finding.MissingTag, "", "%s does not exist", n.ref)
 		case locked && entry.Digest != n.held:
 			j.found(finding.MovedTag, "", "%s holds %s, and the lock says %s", n.ref, n.held, entry.Digest)
+		case locked && path.Base(entry.Source) != path.Base(wanted.Source): // a path's prefix may differ across an air gap
+			j.foundNext("Run `fixarch publish`.", finding.MovedTag, "%s was published from %s, and the config now names %s", n.ref, entry.Source, wanted.Source)
+		case locked && entry.Settings != wanted.Settings:
+			j.note("The settings have changed since the lock was written.")
 		case !locked && len(j.lock.Names) > 0:
 			j.note("%s is not in the lock, so its digest is not checked.", n.text)
 		}
@@ -123,6 +132,9 @@ func (j *job) verifyTree(ctx context.Context, names []*name) error {
 	for _, f := range findings {
 		if f.Code == finding.MissingContent {
 			f.Message, f.Next = "in "+n.reader.Name().String()+", "+f.Message, "Run `fixarch publish --recheck`."
+			if strings.HasSuffix(f.Message, damaged) && n.ref.Host != "" {
+				f.Next = "A registry keeps what it thinks it has: remove the blob from its storage, then run `fixarch publish --recheck`."
+			}
 		}
 		if !slices.Contains(j.result.Findings, f) {
 			j.result.Findings = append(j.result.Findings, f)

@@ -22,6 +22,6 @@ jobs:
       - uses: goreleaser/goreleaser-action@v6
         with:
           install-only: true
-      - run: make image release
+      - run: make image release && gh release upload "$GITHUB_REF_NAME" bin/fixarch-image.tar
         env:
           GITHUB_TOKEN: ${{ github.token }}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Turns the Action's inputs into arguments. fixarch itself writes the summary,
-# the annotations and the other outputs.
+# the annotations and the outputs.
 set -euo pipefail
 
 case $INPUT_COMMAND in
@@ -17,5 +17,5 @@ while read -r argument; do
   [[ -z $argument ]] || arguments+=("$argument")
 done <<<"$INPUT_ARGS"
 
-echo "report=$reports/report.json" >>"$GITHUB_OUTPUT"
+# With exec, a cancelled job's signal reaches fixarch, which then saves the lock.
 exec "${INPUT_BINARY:-$RUNNER_TEMP/fixarch}" "${arguments[@]}"

@@ -110,6 +110,10 @@ func TestTheAction(t *testing.T) {
 	_, outputs, _ = w.useAction(0, map[string]string{"command": "audit", "config": " ", "args": w.mirror.Host + "/app:1", "binary": fixarch()})
 	w.has(outputs["digests"], w.mirror.Digest("app:1").String())
 	w.useAction(2, map[string]string{"command": "keygen", "binary": fixarch()})
+	w.config("image: a/b:1")
+	log, outputs, _ = w.useAction(2, map[string]string{"binary": fixarch()})
+	w.has(log, "file=images.yaml,line=2::images.yaml: unknown key")
+	equal(w, "the report of a run that did not start", outputs["report"], "")
 }
 
 func TestWorkflowsAndTheReleaseConfigAreValid(t *testing.T) {

@@ -53,6 +53,35 @@ func TestExportImportAndVerifyAcrossAGap(t *testing.T) {
 	equal(w, "the nested name", w.mirror.Digest("own/coredns/coredns:v1.9.3"), "")
 }
 
+func TestAFolderMirrorCrossesTheGapWithoutAConfig(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("coredns/coredns:v1.8.0", mislabelled(""))
+	w.setenv("MIRROR=oci:mirror")
+	const images = "images: {source: '${UP}/coredns/coredns:v1.8.0', recipe: coredns}"
+	w.config(images)
+	w.run(0, "publish")
+	w.signed(images)
+	w.has(w.run(1, "export", "--to", "mirror.tar"), "missing-signature")
+	w.run(0, "publish")
+	w.has(w.run(2, "export", "--to", "mirror"), "name a file")
+	w.run(0, "export", "--to", "mirror.tar")
+	w.run(0, "import", "mirror.tar", "--mirror", w.mirror.Host, "--archive-key", "cosign.pub")
+	equal(w, "labels", labels(w.mirror.Pull("coredns:1.8.0")), "amd64 arm64")
+}
+
+func TestASelectedTagThatFailedIsMissed(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("app:1.0", healthy(""))
+	w.up.Push("app:1.1", right(amd64))
+	w.config("platforms: [amd64, arm64]", "images: {source: '${UP}/app', tags: {semver: '>=1'}}")
+	w.run(1, "publish")
+	w.has(w.run(1, "export", "--platform", arm64, "--to", "a.tar"), "app:1.1 does not exist")
+	w.run(1, "verify")
+	w.up.Delete("app/manifests/1.1")
+	w.run(0, "publish")
+	w.run(0, "verify")
+}
+
 func TestADamagedArchiveMovesNoTag(t *testing.T) {
 	w := newWorld(t)
 	one, two := w.up.Push("app:1", healthy("1")), w.up.Push("app:2", healthy("2"))

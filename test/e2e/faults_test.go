@@ -124,6 +124,11 @@ func TestFaultsThatALabelMends(t *testing.T) {
 				return List(app("linux/amd64/v8", "", amd64).Build(), app("linux/arm64/v7", "", arm64).Build())
 			}), codes: "invalid-platform", mirror: "amd64 arm64",
 		},
+		"aarch64 over no native code": {
+			make: fixed(func() Manifest {
+				return List(Image{Entry: "linux/aarch64", Layers: []Blob{Layer(Data("text", nil))}}.Build())
+			}), codes: "invalid-platform unverified", mirror: "arm64",
+		},
 		"two entries say amd64": {
 			make: fixed(func() Manifest { return List(right(amd64), app(amd64, amd64, arm64).Build()) }), codes: "config-mismatch duplicate-platform", mirror: "amd64 arm64",
 		},
@@ -220,7 +225,14 @@ func TestFaultsThatNoLabelMends(t *testing.T) {
 			wide.Children = []Manifest{one}
 			return wide
 		}), codes: "limit-exceeded"},
-		"strategy keep": {make: fixed(func() Manifest { return mislabelled("") }), settings: "strategy: keep", codes: "config-mismatch"},
+		"an error page behind tini": {make: func(w *world) Manifest {
+			return beside("/tini -g -- /app", Program("tini", w.debian("arm64").Read("bin/tini-static")), Program("app", []byte("<html>")))
+		}, codes: "not-executable"},
+		"no bash behind env": {make: func(w *world) Manifest {
+			return beside("env A=b start", append(w.debian("arm64").Shell(), Program("bin/start", []byte("#!/bin/env bash\n")))...)
+		}, codes: "loader-missing"},
+		"no execute bit on PATH": {make: fixed(func() Manifest { return beside("app", Data("bin/app", StandIn(arm64))) }), codes: "not-executable"},
+		"strategy keep":          {make: fixed(func() Manifest { return mislabelled("") }), settings: "strategy: keep", codes: "config-mismatch"},
 	} {
 		s.mirror = refused
 		t.Run(name, s.test)
@@ -273,6 +285,10 @@ func TestHealthyShapesPassUnchanged(t *testing.T) {
 			d := w.debian("arm64")
 			return beside("tini -- sh -c app", append(d.Libc(), Program("bin/tini", d.Read("bin/tini")), Program("bin/sh", d.Read("bin/dash")), Program("bin/app", StandIn(arm64)))...)
 		}},
+		"a script without #! that env gives to the shell": {make: func(w *world) Manifest {
+			return beside("env /start", append(w.debian("arm64").Shell(), Program("start", []byte("echo hello\n")))...)
+		}},
+		"a damaged program that is not started": {make: fixed(func() Manifest { return List(right(arm64, Program("bin/cut", StandIn(arm64)[:5000]))) }), codes: "unverified"},
 		"an allowed emulator": {
 			make: with("usr/bin/box86", amd64), settings: "allow: {code: mixed-binaries, path: /usr/bin/box*, reason: on purpose}", codes: "mixed-binaries",
 		},

@@ -58,6 +58,21 @@ func TestTheLockNoticesEachChange(t *testing.T) {
 	w.has(w.run(2, "publish"), "merge conflict")
 }
 
+func TestTheLockKeepsSelectorsAndSourcesApart(t *testing.T) {
+	w := newWorld(t)
+	other := w.newRegistry("")
+	w.up.Push("app:1.0", right(amd64))
+	other.Push("app:2.0", right(arm64))
+	w.config("images:", "- {source: '${UP}/app', tags: {latest: 1}, names: one/app}", "- {source: '"+other.Host+"/app', tags: {latest: 1}, names: two/app}",
+		"- {source: '${UP}/app:1.0', names: 'fixed:stable'}")
+	w.run(0, "publish")
+	w.run(0, "publish", "--locked")
+	w.run(0, "verify")
+	w.write("images.yaml", strings.NewReplacer("latest: 1}, names: two", "latest: 2}, names: two", "app:1.0'", "app:1.1'").Replace(w.read("images.yaml")))
+	w.has(w.run(2, "publish", "--locked"), "the settings of two/app:2.0 have changed")
+	w.has(w.run(1, "verify"), "the config now names app:1.1")
+}
+
 func TestADamagedCacheIsRebuilt(t *testing.T) {
 	w := newWorld(t)
 	w.up.Push("app:1", mislabelled(""))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/platforms"
@@ -45,6 +46,9 @@ func Gather(fs *scan.FileSystem, process image.Process, os, program string, part
 			name = path.Join(folder, name)
 			if entry, ok := v.stat(name); ok && (entry.Runnable || v.windows) {
 				g.weigh(name, entry, &g.OnPath)
+				if entry.Code != nil && entry.Code.Damage != "" {
+					g.problem(finding.Unverified, entry.Path, nil, "%s is on the PATH and cannot be loaded: %s", entry.Path, entry.Code.Damage)
+				}
 			}
 		}
 	}

@@ -106,6 +106,10 @@ func (j *judge) checkLabels(needsEntry bool) {
 	if j.judged() && j.Platform.Runs(j.actual) {
 		j.checkConfig(written)
 		j.checkEntry(needsEntry)
+	} else if j.Executables == "" && j.Platform.Valid() {
+		// With no native code only the spelling can be judged.
+		j.checkSpelling(written)
+		j.checkEntry(false)
 	}
 	if j.Entry != nil && j.Entry.OS == "windows" && written.OS == "windows" && written.OSVersion != "" && windowsBuild(j.Entry.OSVersion) != windowsBuild(written.OSVersion) &&
 		j.report(finding.IndexMismatch, "", "the config says os.version %s and the list entry does not, so Windows nodes cannot pick their build", written.OSVersion) {
@@ -144,10 +148,15 @@ func (j *judge) checkConfig(written platforms.Platform) {
 		if j.report(finding.ConfigMismatch, j.witness(), "the config says %s, but %s is built for %s", said(written), j.witness(), j.actual) {
 			j.NewConfig = &label
 		}
-	case !written.Valid():
-		if j.report(finding.InvalidPlatform, "", "the config spells its platform %s; runtimes know it as %s", written, respelled) {
-			j.NewConfig = &respelled
-		}
+	default:
+		j.checkSpelling(written)
+	}
+}
+
+func (j *judge) checkSpelling(written platforms.Platform) {
+	if respelled := written.Respelled(); !written.Valid() && respelled.Valid() &&
+		j.report(finding.InvalidPlatform, "", "the config spells its platform %s; runtimes know it as %s", written, respelled) {
+		j.NewConfig = &respelled
 	}
 }
 

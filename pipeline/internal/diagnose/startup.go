@@ -48,6 +48,7 @@ func (g *gatherer) followCommand(command []string) (last string) {
 	} else if g.start(name, entry, 0) {
 		last = name
 	}
+	g.followWrapped(command)
 	for name, entry := range g.programsIn(command[1:]) {
 		if last = ""; g.startArgument(name, entry, 0) {
 			last = name
@@ -148,6 +149,11 @@ func (g *gatherer) followScript(name, line string, depth int) {
 		g.problem(finding.LoaderMissing, name, nil, "%s has Windows line endings, so its interpreter %q is not found", name, words[0])
 	default:
 		g.problem(finding.LoaderMissing, name, nil, "%s needs the interpreter %s, which the image lacks", name, words[0])
+	}
+	if inner := wrapped(words); inner != nil {
+		if _, _, found := g.view.find(inner[0]); !found {
+			g.problem(finding.LoaderMissing, name, nil, "%s needs the interpreter %q, which the image lacks", name, inner[0])
+		}
 	}
 	for argument, entry := range g.programsIn(words[1:]) {
 		// Once each, or scripts that name each other would multiply.

@@ -97,13 +97,16 @@ func (v *view) find(command string) (name string, entry scan.Entry, ok bool) {
 			candidates = append(candidates, path.Join(folder, command))
 		}
 	}
-	for _, name := range candidates {
-		if entry, ok = v.stat(name); !ok && v.windows {
-			name += ".exe"
-			entry, ok = v.stat(name)
-		}
-		if ok && (!bare || entry.Kind == scan.Regular && (entry.Runnable || v.windows)) {
-			return name, entry, true
+	// A file that may not be executed is the answer only if no other is.
+	for _, anyMode := range []bool{v.windows, true} {
+		for _, name := range candidates {
+			if entry, ok = v.stat(name); !ok && v.windows {
+				name += ".exe"
+				entry, ok = v.stat(name)
+			}
+			if ok && (!bare || entry.Kind == scan.Regular && (entry.Runnable || anyMode)) {
+				return name, entry, true
+			}
 		}
 	}
 	return "", scan.Entry{}, false

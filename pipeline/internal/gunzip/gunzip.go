@@ -5,6 +5,7 @@
 package gunzip
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -171,8 +172,8 @@ func (r *Reader) trailer() {
 	switch r.peek(); {
 	case crc != int(r.crc) || size != int(r.size):
 		r.err = errCorrupt
-	case r.unread() == 0:
-		r.err = r.sourceErr
+	case r.unread() < 16 || r.bits&0xffff != 0x8b1f: // like gzip itself, ignore what is not another member
+		r.err = cmp.Or(r.sourceErr, io.EOF)
 	}
 	r.next = (*Reader).header
 }

@@ -43,6 +43,8 @@ type Entry struct {
 	Platforms []Platform        `json:"platforms,omitempty"`
 	Findings  []finding.Finding `json:"findings,omitempty"`
 	Notes     []string          `json:"notes,omitempty"`
+	// Unpublished, on one of a selector's entries, has the tags that it chose and that failed.
+	Unpublished []string `json:"unpublished,omitempty"`
 }
 
 // Platform is what was found and done for one platform.

@@ -7,6 +7,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -122,13 +123,19 @@ func (b *budget) spend(h *tar.Header) error {
 	)
 }
 
+// drain reads past the tar's end, as runtimes do, so that the compression's own checksum has its say.
+func (b *budget) drain(r io.Reader) error {
+	rest, err := io.Copy(io.Discard, io.LimitReader(r, limits.UnpackedBytes-b.unpacked+1))
+	return cmp.Or(err, limits.Check("a layer's unpacked size in bytes", b.unpacked+rest, limits.UnpackedBytes))
+}
+
 func readTar(r io.Reader) (*Layer, error) {
 	layer, archive := &Layer{}, tar.NewReader(r)
 	var spent budget
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return layer, nil
+			return layer, spent.drain(r)
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return nil, err

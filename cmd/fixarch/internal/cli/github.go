@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/report"
 )
 
@@ -18,7 +21,7 @@ import (
 const largestSummary = 1000 << 10
 
 // tellGitHub writes annotations to the log, and the step's summary and outputs to the runner's files.
-func tellGitHub(log io.Writer, r *pipeline.Report) error {
+func tellGitHub(log io.Writer, r *pipeline.Report, files []string) error {
 	var summary bytes.Buffer
 	if err := errors.Join(report.Write(log, r, report.Annotations, report.Options{}), report.Write(&summary, r, report.Markdown, report.Options{})); err != nil {
 		return err
@@ -29,17 +32,27 @@ func tellGitHub(log io.Writer, r *pipeline.Report) error {
 	}
 	// JSON has no line breaks, so no name can start another output.
 	digests, err := json.Marshal(digestsOf(r))
-	return errors.Join(err,
-		appendTo(os.Getenv("GITHUB_STEP_SUMMARY"), summary.Bytes()),
-		appendTo(os.Getenv("GITHUB_OUTPUT"), fmt.Appendf(nil, "changed=%t\ndigests=%s\n", r.Changed, digests)),
-	)
+	outputs := fmt.Appendf(nil, "changed=%t\ndigests=%s\n", r.Changed, digests)
+	if at := slices.IndexFunc(files, func(file string) bool { return formatOf(file) == report.JSON && !strings.ContainsAny(file, "\r\n") }); at >= 0 {
+		outputs = fmt.Appendf(outputs, "report=%s\n", files[at])
+	}
+	return errors.Join(err, appendTo(os.Getenv("GITHUB_STEP_SUMMARY"), summary.Bytes()), appendTo(os.Getenv("GITHUB_OUTPUT"), outputs))
+}
+
+// annotateConfig marks the lines of a config that does not load.
+func annotateConfig(log io.Writer, bad *config.Error) error {
+	r := &pipeline.Report{Config: bad.File}
+	for _, problem := range bad.Problems {
+		r.Images = append(r.Images, &pipeline.Image{Source: bad.File, Line: problem.Line, Error: problem.Message})
+	}
+	return report.Write(log, r, report.Annotations, report.Options{})
 }
 
 // digestsOf has only what is known to be right: by name on the mirror, or for an audit by source.
 func digestsOf(r *pipeline.Report) map[string]digest.Digest {
 	digests := map[string]digest.Digest{}
 	for _, image := range r.Images {
-		if image.Status == pipeline.Failed || image.Status == pipeline.Faulty {
+		if image.Status == pipeline.Failed || image.Status == pipeline.Faulty || r.Command == "export" {
 			continue
 		}
 		if r.Command == "audit" && image.SourceDigest != "" {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,6 +23,14 @@ type initFlags struct {
 	config, mirror, upstream, key string
 	versions, lists, platforms    []string
 	add, flatten                  bool
+}
+
+// configFlag is what a suggested command needs in order to find the same file.
+func (f initFlags) configFlag() string {
+	if f.config == defaultConfig {
+		return ""
+	}
+	return " --config " + f.config
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -72,7 +81,8 @@ func (a *app) initRequest(f initFlags) (r scaffold.Request, err error) {
 		}
 		if !release.Known() {
 			return r, usage("this fixarch does not know the images of Kubernetes %s, and does not guess. Take them from that release's own kubeadm:\n"+
-				"  kubeadm config images list --kubernetes-version %[1]s | fixarch init --from-list - --mirror MIRROR", release.Version)
+				"  kubeadm config images list --kubernetes-version %[1]s | fixarch init --from-list - %s", release.Version,
+				map[bool]string{true: "--add", false: "--mirror " + cmp.Or(f.mirror, "MIRROR")}[f.add]+f.configFlag())
 		}
 		r.Releases = append(r.Releases, release)
 	}
@@ -119,7 +129,7 @@ func (a *app) writeConfig(f initFlags, request scaffold.Request) error {
 	if _, err := os.Stat(f.key); f.key != "" && err != nil && !strings.Contains(f.key, "://") {
 		result.Notes = append(result.Notes, fmt.Sprintf("the key does not exist yet: make it with `fixarch keygen --key %s`", f.key))
 	}
-	return a.announce(result, "Wrote %s. Images in it: %d. Next: fixarch plan, then fixarch publish.", f.config)
+	return a.announce(result, fmt.Sprintf("Wrote %s. Images in it: %d. Next: fixarch publish%s", f.config, result.Added, f.configFlag()))
 }
 
 func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
@@ -137,13 +147,13 @@ func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
 	if err != nil {
 		return usage("%w", err)
 	}
-	return a.announce(result, "Images added to %s: %d.", f.config)
+	return a.announce(result, fmt.Sprintf("Images added to %s: %d.", f.config, result.Added))
 }
 
-func (a *app) announce(result scaffold.Result, format, file string) error {
+func (a *app) announce(result scaffold.Result, done string) error {
 	for _, note := range result.Notes {
 		a.tell("%s", note)
 	}
-	_, err := fmt.Fprintln(a.stdout, report.Inert(fmt.Sprintf(format, file, result.Added)))
+	_, err := fmt.Fprintln(a.stdout, report.Inert(done))
 	return err
 }

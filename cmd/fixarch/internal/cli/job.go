@@ -55,6 +55,9 @@ type work func(context.Context, *config.Config, pipeline.Options) (*pipeline.Rep
 
 func (j *job) runWithConfig(ctx context.Context, do work) error {
 	cfg, err := j.loadConfig(j.config)
+	if bad, ok := errors.AsType[*config.Error](err); ok && j.github {
+		return errors.Join(err, annotateConfig(j.stderr, bad))
+	}
 	if err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func (o *output) show(r *pipeline.Report) error {
 		failures = append(failures, err, writeFile(file, content.Bytes()))
 	}
 	if o.github {
-		failures = append(failures, tellGitHub(o.owner.stderr, r))
+		failures = append(failures, tellGitHub(o.owner.stderr, r, o.files))
 	}
 	// The report may have gone to a pipe or a file, and the log should still say why the run failed.
 	if !isTerminal(o.to) {

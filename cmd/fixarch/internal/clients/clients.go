@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/recipes"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
@@ -114,8 +115,10 @@ func (s *site) newest(repository string) string {
 
 // tagFor is the wanted tag if the mirror has it, else the newest that it has, or "".
 func (s *site) tagFor(repository, wanted string) string {
-	if wanted != "" && s.has(repository+":"+wanted) {
-		return wanted
+	for _, tag := range []string{wanted, "v" + recipes.Version(wanted)} {
+		if wanted != "" && s.has(repository+":"+tag) {
+			return tag
+		}
 	}
 	return s.newest(repository)
 }
@@ -130,7 +133,7 @@ func (s *site) need(client string, names ...string) {
 func (s *site) pause(client string) string {
 	tag := s.tagFor("pause", s.release.Pause)
 	if tag == "" {
-		s.warn("%s starts no pod without a pause image, and %s lists none", client, s.Config.File)
+		s.warn("%s starts no pod without a pause image, and %s lists no fixed tag of it: add one, or name the release with --kubernetes", client, s.Config.File)
 		return ""
 	}
 	return s.mirror + "/pause:" + tag

@@ -35,7 +35,7 @@ func (s *site) containerd() error {
 	}
 	s.file("/etc/containerd/config.toml", "# Merge into the existing file, and restart containerd.\nversion = %d\n%s[plugins.%q.registry]\n  config_path = %q\n",
 		version, pinned, plugin, certsFolder)
-	s.needUpstreamPaths("containerd")
+	s.checkRoutes("containerd", s.hostRoutes())
 	if s.release.Version != "" {
 		s.need("containerd", s.release.Images(false)...)
 	}

@@ -37,24 +37,28 @@ func (s *site) criO() error {
 		}
 		s.need("CRI-O", asked...)
 	}
+	s.checkRoutes("CRI-O", routes)
 	return s.signaturePolicy(routes)
 }
 
 // routes maps what nodes ask for to where the mirror has it: whole hosts, and repositories that it renames.
 func (s *site) routes() map[string]string {
-	routes := map[string]string{}
-	for _, host := range s.upstreams() {
-		routes[host] = s.mirror
+	routes, kept := s.hostRoutes(), map[string]bool{}
+	for image := range s.sources {
+		source, repositories := image.Source, s.Config.Repositories(image)
+		asked := source.Host + "/" + source.Repository
+		if slices.Contains(repositories, source.Repository) {
+			kept[asked], repositories = true, []string{source.Repository}
+		}
+		switch renamed := path.Join(s.mirror, repositories[0]); {
+		case kept[asked] && routes[source.Host] != "":
+			delete(routes, asked)
+		case s.Config.Flatten && s.servesKubernetes(source.Host) && repositories[0] == "coredns":
+			routes[asked], routes[kubernetes.Registry+"/coredns/coredns"] = renamed, renamed
+		case !s.isStandIn(image):
+			routes[asked] = renamed
+		}
 	}
-	s.sources(func(source config.Reference, repositories []string) {
-		if routes[source.Host] == "" || slices.Contains(repositories, source.Repository) {
-			return
-		}
-		renamed := path.Join(s.mirror, repositories[0])
-		if routes[source.Host+"/"+source.Repository] = renamed; s.Config.Flatten && s.servesKubernetes(source.Host) && repositories[0] == "coredns" {
-			routes[kubernetes.Registry+"/coredns/coredns"] = renamed
-		}
-	})
 	return routes
 }
 

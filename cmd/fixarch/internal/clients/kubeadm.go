@@ -95,9 +95,9 @@ func (s *site) kind() error {
 	if !s.has(kindPause) {
 		s.warn("kind's own sandbox image is %s, which %s does not list: keep the sandbox_image patch, and add that tag before `kind build node-image`", kindPause, s.Config.File)
 	}
-	// kubeadm names the mirror itself, so only other hosts, or the mirror's own TLS, need files.
+	// kubeadm names the mirror itself, so only other images, or the mirror's own TLS, need files.
 	var nodes string
-	hosts := slices.DeleteFunc(s.upstreams(), func(host string) bool { return s.servesKubernetes(host) })
+	hosts := slices.DeleteFunc(s.upstreams(), func(host string) bool { return s.servesKubernetes(host) && !s.hasAddOns() })
 	if len(hosts) > 0 || s.needsOwnHostFile() {
 		nodes = "nodes:\n  - role: control-plane\n    extraMounts: # give every node this mount\n      - {hostPath: ./certs.d, containerPath: " + certsFolder + ", readOnly: true}\n"
 	}
@@ -110,13 +110,17 @@ kubeadmConfigPatches:
 %scontainerdConfigPatches:
   - |
 %s%s`, indent(4, repositories), indent(4, runtime), nodes)
-	s.hostFiles("certs.d", hosts)
+	if s.hostFiles("certs.d", hosts); len(hosts) > 0 {
+		s.checkRoutes("kind", s.hostRoutes())
+	}
 	return nil
 }
 
 func (s *site) kubespray() error {
 	var out strings.Builder
 	set := func(key, value string) { fmt.Fprintf(&out, "%s: %q\n", key, value) }
+	routes := s.hostRoutes()
+	routes[s.Config.Mirror.Host] = s.mirror // a variable, unlike a runtime's setting, can lead from the mirror's own host
 	for _, key := range []string{"kube", "gcr", "docker", "quay", "github"} {
 		set(key+"_image_repo", s.mirror)
 	}
@@ -146,7 +150,7 @@ func (s *site) kubespray() error {
 	if strings.Contains("/"+s.Config.Mirror.Prefix, "/coredns") {
 		s.warn("kubespray cuts kubeadm's DNS repository at the first /coredns, which the mirror's own path holds: use another prefix")
 	}
-	s.needUpstreamPaths("kubespray", "etcd", "coredns")
+	s.checkRoutes("kubespray", routes, "etcd", "coredns")
 	s.file("group_vars/all/mirror.yml", "# For the inventory's group_vars/all. Add kubespray's other images with\n# \"fixarch init --add --from-list images.list\".\n%s", out.String())
 	return nil
 }

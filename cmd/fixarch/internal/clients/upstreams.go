@@ -1,6 +1,8 @@
 package clients
 
 import (
+	"cmp"
+	"maps"
 	"net"
 	"net/url"
 	"path"
@@ -14,49 +16,80 @@ import (
 
 // This file works out which upstream names a runtime should take from the mirror, and how it reaches it.
 
-// sources lists each image's repository, with the mirror's repositories for it.
-func (s *site) sources(visit func(source config.Reference, repositories []string)) {
+// sources yields the images that come from a registry, and not from the mirror itself.
+func (s *site) sources(yield func(*config.Image) bool) {
 	for i := range s.Config.Images {
-		if image := &s.Config.Images[i]; image.Source.Host != "" {
-			visit(image.Source, s.Config.Repositories(image))
+		image := &s.Config.Images[i]
+		if image.Source.Host != "" && !strings.HasPrefix(image.Source.String(), s.mirror+"/") && !yield(image) {
+			return
 		}
 	}
 }
+
+func isKubernetes(host string) bool { return host == kubernetes.Registry || host == "k8s.gcr.io" }
 
 // servesKubernetes also knows a host that stands in for Kubernetes' own.
 func (s *site) servesKubernetes(host string) bool {
-	serves := host == kubernetes.Registry || host == "k8s.gcr.io"
-	s.sources(func(source config.Reference, _ []string) {
-		serves = serves || source.Host == host && slices.Contains([]string{"kube-apiserver", "pause"}, path.Base(source.Repository))
-	})
-	return serves
+	for image := range s.sources {
+		if image.Source.Host == host && slices.Contains([]string{"kube-apiserver", "pause"}, path.Base(image.Source.Repository)) {
+			return true
+		}
+	}
+	return isKubernetes(host)
 }
 
-// upstreams are the hosts that the mirror replaces.
-func (s *site) upstreams() (hosts []string) {
-	s.sources(func(source config.Reference, _ []string) {
-		if hosts = append(hosts, source.Host); s.servesKubernetes(source.Host) {
-			hosts = append(hosts, kubernetes.Registry)
+// isStandIn reports whether an image is renamed to what nodes ask Kubernetes' own host for.
+func (s *site) isStandIn(image *config.Image) bool {
+	return len(image.Names) > 0 && !isKubernetes(image.Source.Host) && s.servesKubernetes(image.Source.Host)
+}
+
+// hasAddOns reports whether Kubernetes' host gives more than kubeadm's images.
+func (s *site) hasAddOns() bool {
+	kubeadms := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "coredns", "pause"}
+	for image := range s.sources {
+		if s.servesKubernetes(image.Source.Host) && !slices.Contains(kubeadms, path.Base(image.Source.Repository)) {
+			return true
 		}
-	})
+	}
+	return false
+}
+
+// hostRoutes leads each host that the mirror replaces to it.
+func (s *site) hostRoutes() map[string]string {
+	routes := map[string]string{}
+	for image := range s.sources {
+		if !s.isStandIn(image) {
+			routes[image.Source.Host] = s.mirror
+		}
+		if s.servesKubernetes(image.Source.Host) {
+			routes[kubernetes.Registry] = s.mirror
+		}
+	}
 	if s.release.Version != "" {
-		hosts = append(hosts, s.release.DefaultRegistry())
+		routes[s.release.DefaultRegistry()] = s.mirror
 	}
-	slices.Sort(hosts)
-	return slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return host == s.Config.Mirror.Host })
+	delete(routes, s.Config.Mirror.Host)
+	return routes
 }
 
-// needUpstreamPaths warns of images that the mirror has only under other names, for clients that cannot rename.
-func (s *site) needUpstreamPaths(client string, exceptRecipes ...string) {
-	var asked []string
+func (s *site) upstreams() []string { return slices.Sorted(maps.Keys(s.hostRoutes())) }
+
+// checkRoutes warns of each source whose own name does not lead to its copy.
+func (s *site) checkRoutes(client string, routes map[string]string, exceptRecipes ...string) {
+	var lost []string
+	images := slices.Collect(s.sources)
 	for _, t := range s.targets {
-		standIn := s.servesKubernetes(t.Source.Host) && !strings.HasSuffix(t.Source.Host, "k8s.io") && len(t.Image.Names) > 0
-		if t.Source.Host != "" && t.Source.Host != s.Config.Mirror.Host && t.Source.Tag != "" && !standIn &&
-			!slices.Contains(exceptRecipes, recipes.ForRepository(t.Source.Repository)) {
-			asked = append(asked, t.Source.Repository+":"+t.Source.Tag)
+		source := t.Source
+		lands := cmp.Or(routes[source.Host+"/"+source.Repository], routes[source.Host]+"/"+source.Repository) + ":" + source.Tag
+		if slices.Contains(images, t.Image) && source.Tag != "" && !s.isStandIn(t.Image) && !slices.Contains(exceptRecipes, recipes.ForRepository(source.Repository)) &&
+			!slices.ContainsFunc(t.Names, func(name string) bool { return s.mirror+"/"+name == lands }) {
+			lost = append(lost, source.String())
 		}
 	}
-	s.need(client, asked...)
+	if len(lost) > 0 {
+		s.warn("%s will not get the mirror's copy of %s, because no setting leads from that name to it: ask for the mirror's name, or keep upstream's path and tag in `names`",
+			client, strings.Join(lost, ", "))
+	}
 }
 
 func (s *site) registry() config.Registry {

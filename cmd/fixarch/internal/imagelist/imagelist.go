@@ -74,9 +74,10 @@ func (l *list) add(text, where string) {
 func (l *list) readLines(text string) {
 	for i, line := range strings.Split(comment.ReplaceAllString(text, ""), "\n") {
 		words := strings.Fields(strings.NewReplacer(",", " ", `"`, " ", "'", " ").Replace(line))
-		// A sentence's words would each be an image on Docker Hub.
-		if len(words) > 1 && !strings.ContainsAny(line, ":/@") {
-			words = []string{strings.TrimSpace(line)}
+		// A sentence's words, or a table's columns, would each be an image on Docker Hub.
+		if len(words) > 1 && slices.ContainsFunc(words, func(word string) bool { return !strings.ContainsAny(word, ":/@") }) {
+			l.problems = append(l.problems, fmt.Errorf("line %d: %.80q is not a row of images: put each on a line of its own", i+1, line))
+			continue
 		}
 		for _, word := range words {
 			l.add(word, fmt.Sprintf("line %d: ", i+1))

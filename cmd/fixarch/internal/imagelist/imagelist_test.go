@@ -14,7 +14,7 @@ func TestEachKindOfListGivesTheSameImages(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain": plain, "fenced": "```text\n" + plain + "```", "UTF-16": utf16, "warnings": warning + plain + "\t[WARNING Hostname]: unknown\n",
 		"untidy":       "\ufeff# images: two\r\n\r\n  r.io/pause:3.10 # why\r\nr.io/pause:3.10\r\ndocker.io/library/nginx:latest",
-		"jsonpath":     "r.io/pause:3.10 nginx",
+		"jsonpath":     "r.io/pause:3.10 nginx:latest",
 		"kubeadm JSON": warning + "{\n\t\"kind\": \"Images\", \"images\": [\"r.io\\/pause:3.10\", \"nginx\"]}\n" + warning,
 		"kubeadm YAML": warning + "apiVersion: output.kubeadm.k8s.io/v1alpha3\nimages:\n- r.io/pause:3.10\n- nginx\nkind: Images\n",
 		"manifests": "---\nkind: ConfigMap\ndata: {image: not/this}\n---\nkind: CronJob\nspec: {jobTemplate: {spec: {template: {spec: {\n" +
@@ -31,7 +31,8 @@ func TestEachKindOfListGivesTheSameImages(t *testing.T) {
 func TestWhatIsNoListIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"# nothing\n": "names no image", "kind: Service\n": "names no image", "nginx\nno such command\n": "line 2", `{"images": ["a"`: "looks like JSON",
-		"error: you must be logged in": "names no image",
+		"r.io/pause 3.10 873ed7510279 320kb": "not a row of images",
+		"error: you must be logged in":       "names no image",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -78,7 +78,11 @@ func (e *entries) learn(cfg *config.Config) error {
 	e.listed = func(source config.Reference) bool {
 		repository := source
 		repository.Tag = ""
-		return slices.ContainsFunc(targets, func(t config.Target) bool { return t.Source == source }) ||
+		// A cluster that uses the mirror already lists the mirror's own names.
+		published := func(name string) bool {
+			return cfg.Mirror.At(name).String() == strings.TrimSuffix(source.String(), "@"+source.Digest.String())
+		}
+		return slices.ContainsFunc(targets, func(t config.Target) bool { return t.Source == source || slices.ContainsFunc(t.Names, published) }) ||
 			slices.ContainsFunc(cfg.Images, func(image config.Image) bool {
 				// What `latest` keeps changes with upstream, so it is no promise of this tag.
 				return image.Source == repository && image.Tags.IsSelector() && image.Tags.Latest == 0 && len(image.Tags.Select([]string{source.Tag})) > 0

@@ -91,7 +91,7 @@ func TestExtendKeepsWhatIsThere(t *testing.T) {
 		if strings.Contains(existing, "\r") && strings.Count(content, "\r\n") != strings.Count(content, "\n") {
 			t.Errorf("mixed line endings: %q", content)
 		}
-		if again, err := Extend(result.Content, request("v1.33.0"), nil); err != nil || string(again.Content) != content {
+		if again, err := Extend(result.Content, request("v1.33.0", "m.example/coredns:v1.12.0", "m.example/pause:3.10"), nil); err != nil || string(again.Content) != content {
 			t.Errorf("a second time: %v\n%s", err, again.Content)
 		}
 	}
