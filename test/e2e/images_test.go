@@ -111,15 +111,13 @@ func machineOf(m Manifest, name string) elf.Machine {
 
 // emulated unpacks an image, and gives the command that starts one of its programs under QEMU.
 func (w *world) emulated(m Manifest, program string) []string {
-	config, root := configOf(m), w.path("root-"+m.Digest.Encoded()[:8])
-	for _, file := range filesOf(m) {
-		if file.Typeflag == tar.TypeReg {
-			WriteFiles(root, file)
+	config, files, root := configOf(m), filesOf(m), w.path("root-"+m.Digest.Encoded()[:8])
+	for name, file := range files {
+		if file.Typeflag == tar.TypeSymlink { // an absolute link would lead out of the folder
+			file = files[strings.TrimPrefix(linkTarget(name, file.Linkname), "/")]
 		}
-	}
-	for name, file := range filesOf(m) {
-		if target := filesOf(m)[strings.TrimPrefix(linkTarget(name, file.Linkname), "/")]; file.Typeflag == tar.TypeSymlink && target.Data != nil {
-			WriteFiles(root, Program(name, target.Data))
+		if file.Typeflag == tar.TypeReg {
+			WriteFiles(root, Program(name, file.Data))
 		}
 	}
 	command := []string{w.need(rig.Program("qemu-" + cmp.Or(map[string]string{"arm64": "aarch64"}[config.Architecture], config.Architecture) + "-static")), "-L", root}

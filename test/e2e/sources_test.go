@@ -112,7 +112,8 @@ func TestLayoutsAndArchivesAsSources(t *testing.T) {
 	w.config("images:", "- {source: 'oci:layout:app:1', names: a}", "- {source: oci.tar, names: 'b:1'}", "- {source: saved.tar.gz, names: 'saved:1'}")
 	w.run(0, "publish")
 	equal(w, "labels", labels(w.mirror.Pull("a:1"))+", "+labels(w.mirror.Pull("b:1"))+", "+labels(w.mirror.Pull("saved:1")), "amd64 arm64, amd64 arm64, arm64")
-	w.judge("crane", "validate", "--remote", w.mirror.Host+"/saved:1")
+	// crane validates only gzip layers, and docker save has plain ones.
+	w.judge("skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "docker://"+w.mirror.Host+"/saved:1", "docker-archive:back.tar")
 }
 
 func TestAuditAnswersForAPlatform(t *testing.T) {
