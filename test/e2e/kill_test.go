@@ -22,7 +22,7 @@ func (w *world) publishUntil(n int64, signal os.Signal) (code int, reached bool)
 		defer serving.RUnlock()
 		number := writes.Add(1)
 		if number <= n {
-			// Distribution leaves a link half written if its client goes away, which is not the fault under test.
+			// The write takes effect even if its client has gone by then.
 			defer replay(response, recorded(r.WithContext(context.WithoutCancel(r.Context())), registry))
 		}
 		if number == n {
