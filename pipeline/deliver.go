@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -33,14 +34,15 @@ func (j *job) deliver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.outcome = &outcome{top: d.root.Manifest, wishes: j.wishes(d.root, j.namesIn(Created, Moved, Unchanged), carried, repair)}
+	return j.push(ctx, d.root, carried, repair)
+}
+
+// push stores the tree by digest, and notes in the outcome what must still hang on it.
+func (j *job) push(ctx context.Context, root *image.Node, carried attachments, repair json.RawMessage) error {
+	j.outcome = &outcome{top: root.Manifest, wishes: j.wishes(root, j.namesIn(Created, Moved, Unchanged), carried, repair)}
 	if err := j.wishForHeld(ctx); err != nil {
 		return err
 	}
-	return j.push(ctx, d.root)
-}
-
-func (j *job) push(ctx context.Context, root *image.Node) error {
 	j.step("pushing")
 	names := j.namesIn(Created, Moved)
 	if j.Recheck {

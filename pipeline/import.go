@@ -237,11 +237,7 @@ func (m *importing) deliver(j *job, ctx context.Context) (err error) {
 	if err := j.lookUpNames(ctx); err != nil {
 		return err
 	}
-	j.outcome = &outcome{top: root.Manifest, wishes: j.wishes(root, j.namesIn(Created, Moved, Unchanged), carried, nil)}
-	if err := j.wishForHeld(ctx); err != nil {
-		return err
-	}
-	return j.push(ctx, root)
+	return j.push(ctx, root, carried, nil)
 }
 
 func (m *importing) finish(j *job, ctx context.Context) error {

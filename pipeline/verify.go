@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -175,7 +174,7 @@ func (j *job) sourcePlatforms(ctx context.Context, n *name, mirrored *image.Node
 	}
 	source, err := image.Load(ctx, j.pool.Source(j.Source), store.Ref(j.Source))
 	if err != nil {
-		j.note("%s", fmt.Sprintf("With no lock and no source, it is not known which platforms to expect: %v.", err))
+		j.note("With no lock and no source, it is not known which platforms to expect: %v.", err)
 		return nil
 	}
 	// With as many entries as the source, a label that differs has been mended.

@@ -37,8 +37,10 @@ func oneLine(text string) string {
 			out.WriteRune(r)
 		}
 	}
-	return strings.NewReplacer(oldCommand, `##\[`, "##vso[", `##vso\[`).Replace(out.String())
+	return breakCommands.Replace(out.String())
 }
+
+var breakCommands = strings.NewReplacer(oldCommand, `##\[`, "##vso[", `##vso\[`)
 
 var commandStart = regexp.MustCompile(`(?m)^([\s\pZ]*)::`)
 
@@ -62,7 +64,7 @@ func escapeInJSON(text string) string {
 
 var markdownSyntax = regexp.MustCompile("[\\\\`*_\\[\\]<>|#~&!$]")
 
-// inertMarkdown also keeps GitHub from making links, mentions and emoji of it.
+// inertMarkdown also keeps GitHub from making links and mentions of it.
 func inertMarkdown(text string) string {
 	const breaker = "&#8203;"
 	text = markdownSyntax.ReplaceAllString(oneLine(text), `\$0`)

@@ -43,8 +43,6 @@ type imageView struct {
 	*pipeline.Image
 	Verdict verdict
 	Rows    []row
-	// General has the findings that belong to no row.
-	General []finding.Finding
 }
 
 type row struct {
@@ -90,9 +88,7 @@ func (v view) viewOf(image *pipeline.Image) imageView {
 		if at < 0 && f.Platform != "" {
 			at = slices.IndexFunc(iv.Rows, func(r row) bool { return column(r.Platform.Platform) == column(f.Platform) })
 		}
-		if at < 0 {
-			iv.General = append(iv.General, f)
-		} else {
+		if at >= 0 {
 			iv.Rows[at].Findings = append(iv.Rows[at].Findings, f)
 		}
 	}

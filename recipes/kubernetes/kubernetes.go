@@ -16,6 +16,11 @@ var table string
 // Registry is where Kubernetes keeps the images of every release.
 const Registry = "registry.k8s.io"
 
+const oldRegistry = "k8s.gcr.io"
+
+// IsRegistry reports whether a host is Kubernetes' own, under its present or its earlier name.
+func IsRegistry(host string) bool { return host == Registry || host == oldRegistry }
+
 // Release is one version of kubeadm.
 type Release struct {
 	// Version starts with v.
@@ -82,7 +87,7 @@ func (r Release) DefaultRegistry() string {
 	if r.AtLeast(25, 0) || switched && r.patch >= firstPatch {
 		return Registry
 	}
-	return "k8s.gcr.io"
+	return oldRegistry
 }
 
 // ConfigAPI is the apiVersion of its ClusterConfiguration.

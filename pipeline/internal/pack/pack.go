@@ -49,7 +49,7 @@ func New(platform string) *Archive {
 	return &Archive{Platform: platform, entries: map[string]ocispec.Descriptor{}, saved: map[digest.Digest]store.SavedImage{}, blobs: map[digest.Digest]blob{}}
 }
 
-// Add takes in a tree that has been read, and names it unless name is empty.
+// Add takes in a tree that has been read, under a name.
 func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -61,9 +61,6 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 		manifest := n.Descriptor()
 		manifest.Data = n.Raw
 		a.blobs[n.Digest] = blob{Descriptor: manifest}
-	}
-	if name == "" {
-		return
 	}
 	entry := root.Descriptor()
 	entry.Annotations = map[string]string{ocispec.AnnotationRefName: name}

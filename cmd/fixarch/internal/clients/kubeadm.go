@@ -143,8 +143,9 @@ func (s *site) kubespray() error {
 			s.warn("kubespray asks the mirror for %s, and %s lists no version of it", repository, s.Config.File)
 			continue
 		}
-		if set(image.key+"_image_tag", s.tagFor(repository, image.wanted)); repository == "pause" {
-			set("pod_infra_version", s.tagFor(repository, image.wanted)) // CRI-O's setting uses this one
+		tag := s.tagFor(repository, image.wanted)
+		if set(image.key+"_image_tag", tag); repository == "pause" {
+			set("pod_infra_version", tag) // CRI-O's setting uses this one
 		}
 	}
 	if strings.Contains("/"+s.Config.Mirror.Prefix, "/coredns") {

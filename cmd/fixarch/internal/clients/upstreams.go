@@ -26,8 +26,6 @@ func (s *site) sources(yield func(*config.Image) bool) {
 	}
 }
 
-func isKubernetes(host string) bool { return host == kubernetes.Registry || host == "k8s.gcr.io" }
-
 // servesKubernetes also knows a host that stands in for Kubernetes' own.
 func (s *site) servesKubernetes(host string) bool {
 	for image := range s.sources {
@@ -35,12 +33,12 @@ func (s *site) servesKubernetes(host string) bool {
 			return true
 		}
 	}
-	return isKubernetes(host)
+	return kubernetes.IsRegistry(host)
 }
 
 // isStandIn reports whether an image is renamed to what nodes ask Kubernetes' own host for.
 func (s *site) isStandIn(image *config.Image) bool {
-	return len(image.Names) > 0 && !isKubernetes(image.Source.Host) && s.servesKubernetes(image.Source.Host)
+	return len(image.Names) > 0 && !kubernetes.IsRegistry(image.Source.Host) && s.servesKubernetes(image.Source.Host)
 }
 
 // hasAddOns reports whether Kubernetes' host gives more than kubeadm's images.

@@ -3,7 +3,6 @@
 package imagelist
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,7 +39,7 @@ func Parse(data []byte) ([]config.Reference, error) {
 	case strings.HasPrefix(start, "{") || strings.HasPrefix(start, "["):
 		err = l.readDocuments(json.NewDecoder(strings.NewReader(text)), "JSON")
 	case yamlLine.MatchString(text):
-		err = l.readDocuments(yaml.NewDecoder(bytes.NewReader([]byte(text))), "YAML")
+		err = l.readDocuments(yaml.NewDecoder(strings.NewReader(text)), "YAML")
 	default:
 		l.readLines(text)
 	}

@@ -49,8 +49,6 @@ func (e *entries) indented(margin string) string {
 	return margin + strings.Join(e.lines, "\n"+margin) + "\n"
 }
 
-func isKubernetes(host string) bool { return host == kubernetes.Registry || host == "k8s.gcr.io" }
-
 func (e *entries) fullName(repository, tag string) string {
 	if e.Flatten {
 		repository = path.Base(repository)
@@ -61,7 +59,7 @@ func (e *entries) fullName(repository, tag string) string {
 // add takes an image as clients ask for it.
 func (e *entries) add(asked config.Reference) {
 	source := asked
-	if isKubernetes(asked.Host) && e.Upstream != (config.Mirror{}) {
+	if kubernetes.IsRegistry(asked.Host) && e.Upstream != (config.Mirror{}) {
 		source = e.Upstream.At(asked.Repository + ":" + asked.Tag)
 		source.Digest, source.Layout = asked.Digest, e.fromFile(source.Layout)
 	}
@@ -83,9 +81,9 @@ func (e *entries) add(asked config.Reference) {
 			source.Tag = ""
 			e.addPin(source, repository)
 			return
-		case sameTag && (isKubernetes(asked.Host) || owner.Host == source.Host && owner.Repository == source.Repository):
+		case sameTag && (kubernetes.IsRegistry(asked.Host) || owner.Host == source.Host && owner.Repository == source.Repository):
 			return
-		case isKubernetes(asked.Host):
+		case kubernetes.IsRegistry(asked.Host):
 			e.notes = append(e.notes, fmt.Sprintf("%s is left out: the mirror gets that name from %s", source, owner))
 			return
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
 // Extend appends the images that a file lacks, and leaves the rest of its text as it is.
@@ -68,7 +69,7 @@ func (e *entries) learn(cfg *config.Config) error {
 				e.owners[name] = t.Source
 			}
 		}
-		if prefix, name := path.Split(t.Source.Repository); name == "kube-apiserver" && t.Source.Host != "" && !isKubernetes(t.Source.Host) {
+		if prefix, name := path.Split(t.Source.Repository); name == "kube-apiserver" && t.Source.Host != "" && !kubernetes.IsRegistry(t.Source.Host) {
 			standIn = config.Mirror{Host: t.Source.Host, Prefix: strings.TrimSuffix(prefix, "/")}
 		}
 	}

@@ -115,7 +115,7 @@ func (g generator) object(t reflect.Type) *node {
 		}
 		property := g.of(field.Type, field.Tag.Get("enum"))
 		if field.Tag.Get("short") != "" {
-			whole = anyOf(object, g.of(field.Type, field.Tag.Get("enum")))
+			whole = anyOf(object, new(*property))
 		}
 		if field.Tag.Get("required") != "" {
 			object.Required = append(object.Required, name)
