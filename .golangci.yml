@@ -33,7 +33,7 @@ linters:
       - source: 'doc:"'
         linters: [lll]
       # A bit reader narrows numbers on purpose.
-      - path: ^pipeline/internal/gunzip/
+      - path: ^internal/compression/gunzip/
         text: G115
       # Fixtures read as a small language.
       - path: (^test/|^internal/testkit/|_test\.go$)

@@ -51,10 +51,10 @@ test-programs: ## build the Go programs that the tests would otherwise build as 
 fuzz: ## fuzz each reader of what images hold, for FUZZTIME
 	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms
 	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME) ./pipeline/internal/scan
-	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./pipeline/internal/gunzip
-	go test -run '^$$' -fuzz FuzzCollector -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pipeline/internal/dynamic
-	go test -run '^$$' -fuzz FuzzParseCache -fuzztime $(FUZZTIME) ./pipeline/internal/ldso
-	go test -run '^$$' -fuzz FuzzFollow -fuzztime $(FUZZTIME) ./pipeline/internal/shell
+	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./internal/compression/gunzip
+	go test -run '^$$' -fuzz FuzzCollector -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pipeline/internal/scan/dynamic
+	go test -run '^$$' -fuzz FuzzParseCache -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose/ldso
+	go test -run '^$$' -fuzz FuzzFollow -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose/shell
 	go test -run '^$$' -fuzz FuzzGather -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose
 
 bench: build ## compare with regsync, crane and skopeo; needs "make tools"

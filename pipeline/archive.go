@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
-	"github.com/fixarch/fixarch/pipeline/internal/parts"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
 

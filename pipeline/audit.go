@@ -8,13 +8,13 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
 )
@@ -85,7 +85,7 @@ func (r *run) tasksFor(ctx context.Context, ref config.Reference) (tasks []*task
 
 type auditor struct {
 	resolver  resolve.Resolver
-	fetcher   *fetch.Fetcher
+	fetcher   *blob.Fetcher
 	sources   check.Sources
 	platforms []platforms.Platform
 	// savedConfigs gives nil for a source that `docker save` did not write.
@@ -124,7 +124,7 @@ func (a auditor) audit(ctx context.Context, t *task) (outcome, error) {
 	if err != nil {
 		return outcome{summary: sum}, err
 	}
-	sum = summary.Join(sum, auditSummary(found))
+	sum = stage.Join(sum, auditSummary(found))
 	return outcome{summary: sum}, fault.IfAny(sum.Findings)
 }
 
@@ -137,8 +137,8 @@ func auditPolicy(target config.Target) diagnose.Policy {
 	return policy
 }
 
-func auditSummary(found inspect.Diagnosis) summary.Image {
-	s := summary.Of(found.Findings()...)
+func auditSummary(found inspect.Diagnosis) stage.Summary {
+	s := stage.Of(found.Findings()...)
 	for i, v := range found.Verdicts {
 		if v.Wanted && (v.Action != diagnose.LeaveOut || len(v.Findings) > 0) {
 			s.Platforms = append(s.Platforms, found.Platform(i))

@@ -11,12 +11,12 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // These are for a digest of the lock that cannot be had from any mirror.
@@ -46,7 +46,7 @@ type copySource struct {
 	mirror
 	// finder is not the run's, which may remember the mirror from before it was signed.
 	finder attach.Finder
-	copies together.Once[copyOf, assembledCopy]
+	copies sched.Once[copyOf, assembledCopy]
 	batch  apply.Batch
 }
 

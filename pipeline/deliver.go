@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // This file takes the commands' plans through apply, side by side.
@@ -34,7 +34,7 @@ type delivered struct {
 	delivery *apply.Delivery
 	tags     []plan.Tag
 	// summary is what is said of the image if it fails, and success if it does not.
-	summary summary.Image
+	summary stage.Summary
 	success outcome
 	// entry is what the lock will say of the names that get the image, and names has that with their histories.
 	entry lock.Entry

@@ -11,8 +11,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -105,7 +105,7 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	}
 
 	collected := make([]outcome, len(tasks))
-	together.Limit(r.options.Jobs, tasks, func(i int, t *task) {
+	sched.Limit(r.options.Jobs, tasks, func(i int, t *task) {
 		o, err := unlessStopped(ctx, func() (outcome, error) { return r.collect(ctx, t, export) })
 		collected[i] = o
 		if err != nil {
@@ -141,5 +141,5 @@ func (r *run) collect(ctx context.Context, t *task, export *airgap.Export) (outc
 		return outcome{summary: sum}, err
 	}
 	names, packed, err := export.Collect(ctx, t.target.Source, tags, t)
-	return outcome{summary: summary.Join(sum, packed), archived: names}, err
+	return outcome{summary: stage.Join(sum, packed), archived: names}, err
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // ImportOptions say what Import loads.
@@ -61,9 +61,9 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 		return nil, err
 	}
 
-	checked := make([]summary.Image, len(images))
-	together.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
-		sum, err := unlessStopped(ctx, func() (summary.Image, error) { return checker.Check(ctx, images[i]) })
+	checked := make([]stage.Summary, len(images))
+	sched.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
+		sum, err := unlessStopped(ctx, func() (stage.Summary, error) { return checker.Check(ctx, images[i]) })
 		checked[i] = sum
 		if err != nil {
 			t.end(ctx, outcome{summary: sum}, err)
@@ -100,11 +100,11 @@ func (r *run) archiveSigners(ctx context.Context, key string, own []attach.Signe
 
 // load copies every image by digest before it moves any tag, since only copying shows a damaged blob.
 func (r *run) load(
-	ctx context.Context, images []airgap.Packed, checked []summary.Image, to *apply.Destination, restorer restorer,
+	ctx context.Context, images []airgap.Packed, checked []stage.Summary, to *apply.Destination, restorer restorer,
 ) {
 	copied, damaged := make([]*delivered, len(images)), make([]bool, len(images))
 	refused := r.anyEnded()
-	together.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
+	sched.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
 		delivery, sum := to.Begin(t), checked[i]
 		copied[i] = &delivered{task: t, delivery: delivery, summary: sum, entry: images[i].Entry}
 		if refused {
@@ -129,7 +129,7 @@ func (r *run) load(
 			return
 		}
 		copied[i].tags, copied[i].entry.Digest = planned.Tags, sum.Digest
-		copied[i].success.summary = summary.Join(sum, summary.Of(plan.MovedBack(planned.Tags)...))
+		copied[i].success.summary = stage.Join(sum, stage.Of(plan.MovedBack(planned.Tags)...))
 		copied[i].rest.replicas = restorer.lookUpReplicas(ctx, t.target)
 	})
 	copied = slices.DeleteFunc(copied, func(d *delivered) bool { return d.task.ended() })

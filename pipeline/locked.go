@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 )
 
 // This file has the ways in which Publish and Plan go by the lock, and not by the source.
@@ -26,7 +26,7 @@ func (s stages) setApart(ctx context.Context, source resolve.Image, restorer res
 // asLocked is the outcome for an image whose tags are as the lock says.
 func asLocked(source resolve.Image, rest rest) outcome {
 	entry := slices.Concat(source.Tags, rest.locked)[0].Locked
-	o := published(source.Image, summary.FromLock(entry), apply.Outcome{Tags: plan.Tags(source.Tags, entry.Digest)})
+	o := published(source.Image, stage.FromLock(entry), apply.Outcome{Tags: plan.Tags(source.Tags, entry.Digest)})
 	o.entries = map[string]lock.Entry{}
 	for _, tag := range source.Tags {
 		o.entries[tag.Name] = tag.Locked

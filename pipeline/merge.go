@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
+	"github.com/fixarch/fixarch/internal/lock"
 )
 
 // MergeLocks joins the locks that the shards of one run wrote.

@@ -8,21 +8,21 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/prune"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // This file is the one place where the stages' values become a Report.
 
 // outcome is what the stages gave for one image.
 type outcome struct {
-	summary summary.Image
+	summary stage.Summary
 	// written is what apply did, or what a plan foresees.
 	written apply.Outcome
 	// status is for an image that ends without an error. Default: Healthy.
@@ -36,7 +36,7 @@ type outcome struct {
 }
 
 // published is the outcome for an image that is on the mirror, or would be.
-func published(settings *config.Image, s summary.Image, written apply.Outcome) outcome {
+func published(settings *config.Image, s stage.Summary, written apply.Outcome) outcome {
 	switch {
 	case settings.Verbatim() && fault.IfAny(s.Findings) != nil:
 		return outcome{summary: s, written: written, status: Copied}

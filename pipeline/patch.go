@@ -3,7 +3,7 @@ package pipeline
 import (
 	"github.com/opencontainers/go-digest"
 
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
+	"github.com/fixarch/fixarch/internal/lock"
 )
 
 // PatchRecord is what a patch changed in one platform, and what it used.

@@ -14,7 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
@@ -83,20 +83,20 @@ func (p planner) plan(ctx context.Context, t *task) (outcome, error) {
 
 // prepare takes an image through inspect, diagnose and the repairs that need no builder. It adds to the summary so far.
 func (p planner) prepare(
-	ctx context.Context, t *task, source resolve.Image, sum summary.Image,
-) (repair.Tree, summary.Image, error) {
+	ctx context.Context, t *task, source resolve.Image, sum stage.Summary,
+) (repair.Tree, stage.Summary, error) {
 	diagnosed, said, err := p.stages.diagnose(ctx, t, source, noSinks)
-	sum = summary.Join(sum, said)
+	sum = stage.Join(sum, said)
 	if err != nil {
 		return repair.Tree{}, sum, err
 	}
 	platforms, err := diagnosed.repairer.Prepare(ctx, diagnosed.repairs)
-	sum = summary.Join(sum, repair.Summary(diagnosed.found, platforms))
+	sum = stage.Join(sum, repair.Summary(diagnosed.found, platforms))
 	if err != nil {
 		return repair.Tree{}, sum, err
 	}
 	assembled, said, err := p.stages.assemble(ctx, source, diagnosed, platforms)
-	return assembled.tree, summary.Join(sum, said), err
+	return assembled.tree, stage.Join(sum, said), err
 }
 
 // foreseer looks at one mirror to tell what applying a plan would write.

@@ -9,15 +9,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/prune"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
-	"github.com/fixarch/fixarch/pipeline/internal/units"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // PruneOptions change how Prune works.
@@ -55,13 +55,13 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	}
 
 	jobs := prune.Jobs(r.lock.Names, stale, how.InUse, mirrors)
-	together.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) { jobs[i] = job.Plan(ctx) })
+	sched.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) { jobs[i] = job.Plan(ctx) })
 	if how.Delete {
 		// Once an index is gone, only the lock can say what was under it.
 		if err := r.saveLock(prune.Begun(stale, jobs)); err != nil {
 			return nil, err
 		}
-		together.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) {
+		sched.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) {
 			if job.Err == nil {
 				deleted, err := destinations[job.Mirror].Delete(ctx, job.Deletion)
 				jobs[i] = job.Done(deleted.Gone, deleted.Notes, err)
@@ -70,7 +70,7 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	}
 	for _, s := range stale {
 		result := prune.ResultOf(s, jobs)
-		o := outcome{summary: summary.Image{Digest: s.Entry.Digest, RunNotes: result.Notes}, pruned: result.Tags}
+		o := outcome{summary: stage.Summary{Digest: s.Entry.Digest, RunNotes: result.Notes}, pruned: result.Tags}
 		o.written = apply.Outcome{Changed: result.Changed, Content: result.Changed}
 		if how.Delete && result.Err == nil {
 			o.entries = map[string]lock.Entry{s.Name: result.Entry}
@@ -136,7 +136,7 @@ func (r *run) sweep(ctx context.Context, destinations []*apply.Destination, inUs
 		failures = append(failures, err)
 		if freed > 0 {
 			r.notes = append(r.notes,
-				fmt.Sprintf("Freed %s in %s.", units.Size(freed), r.paths.Mirror(to.Mirror().Address)))
+				fmt.Sprintf("Freed %s in %s.", text.Size(freed), r.paths.Mirror(to.Mirror().Address)))
 		}
 	}
 	return errors.Join(failures...)
@@ -200,7 +200,7 @@ func pruneCache(ctx context.Context, options Options, how PruneOptions) (*Report
 			}
 		}
 	}
-	r.notes = []string{fmt.Sprintf("%s: the facts of %d layers, %s.", done, len(files), units.Size(size))}
+	r.notes = []string{fmt.Sprintf("%s: the facts of %d layers, %s.", done, len(files), text.Size(size))}
 	report, err := r.report(ctx, "prune")
 	report.DryRun = !how.Delete
 	return report, err

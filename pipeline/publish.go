@@ -4,18 +4,18 @@ import (
 	"context"
 	"errors"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // PublishOptions change how Publish works, and so what Plan foresees.
@@ -131,23 +131,23 @@ func earlySinks(deliveries []*apply.Delivery, tags []resolve.Tag, replicas []rep
 	for _, replica := range replicas {
 		tagsOf = append(tagsOf, replica.like(filter.Where(tags, resolve.Tag.Movable)))
 	}
-	return func(leaf *image.Node, policy diagnose.Policy) (fetch.Sink, fetch.Sink) {
-		var layerSinks, configSinks []fetch.Sink
+	return func(leaf *image.Node, policy diagnose.Policy) (blob.Sink, blob.Sink) {
+		var layerSinks, configSinks []blob.Sink
 		for i, delivery := range deliveries {
 			layers, configs := plan.EarlyUploads(leaf, policy, tagsOf[i])
 			layerSinks = append(layerSinks, delivery.Sink(layers))
 			configSinks = append(configSinks, delivery.Sink(configs))
 		}
-		return fetch.Tee(layerSinks), fetch.Tee(configSinks)
+		return blob.Tee(layerSinks), blob.Tee(configSinks)
 	}
 }
 
 // plan takes an image through inspect, diagnose and repair. It adds to the summary so far.
 func (p publisher) plan(
-	ctx context.Context, t *task, source resolve.Image, sum summary.Image, early sinks,
-) (plan.Plan, summary.Image, error) {
+	ctx context.Context, t *task, source resolve.Image, sum stage.Summary, early sinks,
+) (plan.Plan, stage.Summary, error) {
 	diagnosed, said, err := p.stages.diagnose(ctx, t, source, early)
-	sum = summary.Join(sum, said)
+	sum = stage.Join(sum, said)
 	if err != nil {
 		return plan.Plan{}, sum, err
 	}
@@ -155,12 +155,12 @@ func (p publisher) plan(
 	if err == nil {
 		platforms, err = diagnosed.repairer.Build(ctx, p.builder, platforms, p.stages.how.Run)
 	}
-	sum = summary.Join(sum, repair.Summary(diagnosed.found, platforms))
+	sum = stage.Join(sum, repair.Summary(diagnosed.found, platforms))
 	if err != nil {
 		return plan.Plan{}, sum, err
 	}
 	assembled, said, err := p.stages.assemble(ctx, source, diagnosed, platforms)
-	sum = summary.Join(sum, said)
+	sum = stage.Join(sum, said)
 	if err != nil {
 		return plan.Plan{}, sum, err
 	}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
+	"github.com/fixarch/fixarch/internal/lock"
 )
 
 // ReadLock gives one Image for each name in a lock, with its digests and those of its platforms. A lock holds no

@@ -8,14 +8,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // rest is what an image has besides the first mirror's tags that follow its source.
@@ -61,7 +61,7 @@ func (r restorer) concludeAll(ctx context.Context, all []*conclusion) {
 	r.replicate(ctx, all)
 	for _, c := range all {
 		putBack := plan.PutBack(c.outcome.written.Tags, r.mirrors[0].Address)
-		c.outcome.summary = summary.Join(c.outcome.summary, summary.Of(putBack...))
+		c.outcome.summary = stage.Join(c.outcome.summary, stage.Of(putBack...))
 	}
 }
 
@@ -81,7 +81,7 @@ func (c *conclusion) addLocked(locked []*serving) {
 		}
 		entries[s.tag.Name], o.written = s.entry, o.written.Plus(s.written)
 		if s.entry.RolledBack() {
-			o.summary = summary.Join(o.summary, summary.Image{RunNotes: rollbackNotes(s.tag, s.entry)})
+			o.summary = stage.Join(o.summary, stage.Summary{RunNotes: rollbackNotes(s.tag, s.entry)})
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (r replica) like(first []resolve.Tag) []resolve.Tag {
 }
 
 func (r restorer) lookUpReplicas(ctx context.Context, target config.Target) []replica {
-	replicas, _ := together.Map(r.mirrors[1:], func(m mirror) (replica, error) {
+	replicas, _ := sched.Map(r.mirrors[1:], func(m mirror) (replica, error) {
 		tags, err := resolve.LookUpToWrite(ctx, r.resolver.Tags(target, m.Mirror))
 		return replica{m, tags, err}, nil
 	})
@@ -135,7 +135,7 @@ func (r restorer) lookUpReplicas(ctx context.Context, target config.Target) []re
 func (r restorer) replicate(ctx context.Context, all []*conclusion) {
 	// onReplicas has the servings by replica, and then by image.
 	onReplicas := make([][][]*serving, len(r.mirrors)-1)
-	together.Limit(len(r.mirrors), r.mirrors[1:], func(at int, on mirror) {
+	sched.Limit(len(r.mirrors), r.mirrors[1:], func(at int, on mirror) {
 		for _, c := range all {
 			onReplicas[at] = append(onReplicas[at], c.rest.replicas[at].servings(c))
 		}

@@ -7,15 +7,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // This file serves what the lock says from the mirrors' own copies, with no
@@ -46,7 +46,7 @@ type restorer struct {
 	signing *config.Signing
 	recheck bool
 	// jobs bounds the work on the mirrors.
-	jobs *together.Room
+	jobs *sched.Room
 }
 
 func (r *run) restorer(destinations []*apply.Destination, signatures check.Signatures) restorer {
@@ -62,7 +62,7 @@ func (r *run) restorer(destinations []*apply.Destination, signatures check.Signa
 
 // sideBySide does work on one mirror for every item, and waits for all.
 func sideBySide[T any](r restorer, on mirror, items []T, work func(T)) {
-	together.Start(r.jobs, items, func(T) string { return on.Address.Host }, work)()
+	sched.Start(r.jobs, items, func(T) string { return on.Address.Host }, work)()
 }
 
 // serving is a tag that is to hold an entry's digest, and what has come of that.

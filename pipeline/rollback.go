@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // RollbackOptions say what Rollback moves, and where to.
@@ -100,7 +100,7 @@ func rollBack(ctx context.Context, t *task, restorer restorer, entry lock.Entry)
 	if err != nil {
 		return o, err
 	}
-	o.summary = summary.Image{
+	o.summary = stage.Summary{
 		SourceDigest: entry.SourceDigest,
 		Digest:       entry.Digest,
 		RunNotes:     rollbackNotes(tags[0], entry),

@@ -9,17 +9,17 @@ import (
 	"os"
 	"time"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/memory"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -40,8 +40,8 @@ type run struct {
 	pool    *store.Pool
 	spool   *spool.Spool
 	spill   *scan.Spill
-	memory  *memory.Budget
-	fetcher *fetch.Fetcher
+	memory  *sched.Budget
+	fetcher *blob.Fetcher
 	finder  *attach.Finder
 	staging *apply.Staging
 
@@ -89,7 +89,7 @@ func newRun(cfg *config.Config, options Options, doubt distrust) (r *run, err er
 	if options.CacheDir != "" && os.MkdirAll(options.CacheDir, 0o700) != nil {
 		options.CacheDir = "" // a cache is only a short cut
 	}
-	r.spill, r.memory = scan.NewSpill(options.CacheDir), memory.ForProcess()
+	r.spill, r.memory = scan.NewSpill(options.CacheDir), sched.ProcessBudget()
 	options.Jobs = min(options.Jobs, r.memory.Images())
 	r.options, r.spool = options, spool.New(options.CacheDir, spoolBytes).Watching(r.pool)
 	r.fetcher = r.newFetcher(!doubt.cache)
@@ -97,12 +97,12 @@ func newRun(cfg *config.Config, options Options, doubt distrust) (r *run, err er
 	return r, nil
 }
 
-func (r *run) newFetcher(cached bool) *fetch.Fetcher {
-	options := fetch.Options{Spill: r.spill, Memory: r.memory}
+func (r *run) newFetcher(cached bool) *blob.Fetcher {
+	options := blob.Options{Spill: r.spill, Memory: r.memory}
 	if cached {
 		options.Cache = scan.NewCache(r.options.CacheDir, r.spill)
 	}
-	return fetch.New(r.spool, options)
+	return blob.NewFetcher(r.spool, options)
 }
 
 func (r *run) close() {

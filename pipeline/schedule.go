@@ -9,13 +9,13 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // This file decides when each image of a publish is worked on.
 
 // jobs has a place for each image that may be at work. Those that wait for a stalled host keep no other host's out.
-func (r *run) jobs() *together.Room { return together.NewRoom(int64(r.options.Jobs), r.pool.Stalled) }
+func (r *run) jobs() *sched.Room { return sched.NewRoom(int64(r.options.Jobs), r.pool.Stalled) }
 
 // batches groups the images that are signed together, and keeps those of one digest in one batch.
 // They stay small because some registries soon remove manifests that have no tag.
@@ -78,20 +78,20 @@ func (r *run) schedule(
 	}
 
 	working, hostOf := r.jobs(), (*flight).sourceHost
-	together.Start(r.jobs(), r.groups(tasks), func(group []*flight) string { return hostOf(group[0]) },
+	sched.Start(r.jobs(), r.groups(tasks), func(group []*flight) string { return hostOf(group[0]) },
 		func(group []*flight) {
 			if r.config.Signing == nil {
-				together.Start(working, group, hostOf, func(f *flight) {
+				sched.Start(working, group, hostOf, func(f *flight) {
 					resolveOne(f)
 					deliverOne(f)
 					finishAll(f)
 				})()
 				return
 			}
-			together.Start(working, group, hostOf, resolveOne)()
+			sched.Start(working, group, hostOf, resolveOne)()
 			var finished sync.WaitGroup
 			for _, batch := range batches(group, (*flight).sourceDigest) {
-				wait := together.Start(working, batch, hostOf, deliverOne)
+				wait := sched.Start(working, batch, hostOf, deliverOne)
 				finished.Go(func() {
 					wait()
 					finishAll(batch...)
@@ -110,5 +110,5 @@ func (r *run) groups(tasks []*task) [][]*flight {
 	}
 	nameOf := func(f *flight) string { return groupOf[f.task.target.Image] }
 	slices.SortStableFunc(flights, func(a, b *flight) int { return cmp.Compare(nameOf(a), nameOf(b)) })
-	return together.GroupBy(flights, func(f *flight) [2]string { return [2]string{nameOf(f), f.sourceHost()} })
+	return sched.GroupBy(flights, func(f *flight) [2]string { return [2]string{nameOf(f), f.sourceHost()} })
 }

@@ -7,17 +7,17 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // stages are the steps that Publish and Plan share, from a source to the tree that
@@ -25,7 +25,7 @@ import (
 type stages struct {
 	how        PublishOptions
 	resolver   resolve.Resolver
-	fetcher    *fetch.Fetcher
+	fetcher    *blob.Fetcher
 	sources    check.Sources
 	signatures check.Signatures
 	repairs    repair.Settings
@@ -95,11 +95,11 @@ func (r *run) ownFiles() (paths []string) {
 
 // isCurrent reports whether the lock and a look at each tag show that there is nothing to do.
 // Otherwise the summary tells what has changed.
-func (s stages) isCurrent(ctx context.Context, t *task, source resolve.Image) (bool, summary.Image, error) {
+func (s stages) isCurrent(ctx context.Context, t *task, source resolve.Image) (bool, stage.Summary, error) {
 	if len(source.Tags) == 0 { // all are rolled back
-		return true, summary.Image{}, nil
+		return true, stage.Summary{}, nil
 	}
-	said, entry := summary.Image{SourceDigest: source.Entry.SourceDigest}, source.Tags[0].Locked
+	said, entry := stage.Summary{SourceDigest: source.Entry.SourceDigest}, source.Tags[0].Locked
 	var same bool
 	var err error
 	same, said.RunNotes = plan.MatchesLock(source)
@@ -125,21 +125,21 @@ type diagnosed struct {
 }
 
 // sinks chooses where a leaf's blobs go while they are read.
-type sinks func(leaf *image.Node, policy diagnose.Policy) (layers, config fetch.Sink)
+type sinks func(leaf *image.Node, policy diagnose.Policy) (layers, config blob.Sink)
 
-func noSinks(*image.Node, diagnose.Policy) (layers, config fetch.Sink) { return nil, nil }
+func noSinks(*image.Node, diagnose.Policy) (layers, config blob.Sink) { return nil, nil }
 
 // diagnose reads the source, judges it, and plans its repairs.
 func (s stages) diagnose(
 	ctx context.Context, t *task, source resolve.Image, early sinks,
-) (d diagnosed, said summary.Image, err error) {
+) (d diagnosed, said stage.Summary, err error) {
 	if said, err = checkSource(ctx, t, s.sources, source); err != nil {
 		return d, said, err
 	}
 	said.RunNotes = resolve.Assumptions(source.Tags)
 	t.Step("reading manifests")
 	var mirrored resolve.Mirrored
-	err = together.All(
+	err = sched.All(
 		func() (err error) { d.root, said.Notes, err = source.LoadSource(ctx); return err },
 		func() (err error) { mirrored, err = source.LoadMirrored(ctx); return err },
 	)
@@ -155,8 +155,8 @@ func (s stages) diagnose(
 	}
 	subjects := inspect.LikelySubjects(d.root, policy)
 	inspector := inspect.Inspector{Fetcher: s.fetcher, Progress: t, Policy: policy}
-	inspector.Sinks = func(leaf *image.Node) (layers, config fetch.Sink) { return early(leaf, policy) }
-	err = together.All(
+	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) { return early(leaf, policy) }
+	err = sched.All(
 		func() (err error) { d.found, err = inspector.Tree(ctx, d.root); return err },
 		func() error {
 			if !s.resolver.CarriesAttachments() {
@@ -176,7 +176,7 @@ func (s stages) diagnose(
 }
 
 // checkSource comes before any of the source is read.
-func checkSource(ctx context.Context, t *task, sources check.Sources, source resolve.Image) (summary.Image, error) {
+func checkSource(ctx context.Context, t *task, sources check.Sources, source resolve.Image) (stage.Summary, error) {
 	if source.Image.Verify != nil {
 		t.Step("checking the source's signature")
 	}
@@ -184,7 +184,7 @@ func checkSource(ctx context.Context, t *task, sources check.Sources, source res
 	if err == nil {
 		err = fault.IfAny(findings)
 	}
-	return summary.Of(findings...), err
+	return stage.Of(findings...), err
 }
 
 // assembled is the tree that should be on the mirror, and upstream's attachments that go with it.
@@ -195,7 +195,7 @@ type assembled struct {
 
 func (s stages) assemble(
 	ctx context.Context, source resolve.Image, d diagnosed, platforms []repair.Platform,
-) (a assembled, said summary.Image, err error) {
+) (a assembled, said stage.Summary, err error) {
 	if a.tree, err = repair.Assemble(d.root, platforms); err != nil {
 		return a, said, err
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 )
 
 // lacksALibrary is a manifest list whose arm64 does not start.

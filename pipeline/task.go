@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // task is one image's place in a run: it passes progress on as events, and ends once.
@@ -77,7 +77,7 @@ func unlessStopped[T any](ctx context.Context, work func() (T, error)) (none T, 
 
 // each takes the tasks from start to end, side by side.
 func (r *run) each(ctx context.Context, tasks []*task, work func(context.Context, *task) (outcome, error)) {
-	together.Start(r.jobs(), tasks, (*task).sourceHost, func(t *task) {
+	sched.Start(r.jobs(), tasks, (*task).sourceHost, func(t *task) {
 		o, err := unlessStopped(ctx, func() (outcome, error) { return work(ctx, t) })
 		t.end(ctx, o, err)
 	})()

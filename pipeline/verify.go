@@ -6,14 +6,14 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 )
 
 // VerifyOptions change how Verify works.
@@ -68,36 +68,36 @@ type verification struct {
 }
 
 func (v verification) verify(ctx context.Context, t *task) (outcome, error) {
-	var sum summary.Image
+	var sum stage.Summary
 	var failures []error
 	for i, mirror := range v.mirrors {
 		found, err := v.verifyOn(ctx, t, mirror, v.contents[i].Of(t.target, t))
 		if i > 0 { // a replica adds only what is wrong with it alone
-			found = summary.Image{
+			found = stage.Summary{
 				RunNotes: found.RunNotes,
 				Findings: filter.Where(found.Findings, func(f finding.Finding) bool {
 					return !slices.Contains(sum.Findings, f)
 				}),
 			}
 		}
-		sum, failures = summary.Join(sum, found), append(failures, err)
+		sum, failures = stage.Join(sum, found), append(failures, err)
 	}
 	return outcome{summary: sum}, cmp.Or(errors.Join(failures...), fault.IfAny(sum.Findings))
 }
 
 func (v verification) verifyOn(
 	ctx context.Context, t *task, mirror resolve.Mirror, content check.Content,
-) (summary.Image, error) {
+) (stage.Summary, error) {
 	tags, ofTags, err := checkTags(ctx, v.resolver, t.target, mirror)
 	if err != nil {
 		return ofTags, err
 	}
 	ofContent, err := content.Check(ctx, tags)
 	if err != nil {
-		return summary.Join(ofTags, ofContent), err
+		return stage.Join(ofTags, ofContent), err
 	}
 	ofHistory, err := content.History(ctx, tags)
-	return summary.Join(ofTags, ofContent, ofHistory), err
+	return stage.Join(ofTags, ofContent, ofHistory), err
 }
 
 // chooseMirrored is choose for commands that are about the mirror, and call each image by its name there.
@@ -112,10 +112,10 @@ func (r *run) chooseMirrored(ctx context.Context) ([]*task, error) {
 // checkTags looks a target's tags up, and finds those that are missing or not where the lock says.
 func checkTags(
 	ctx context.Context, resolver resolve.Resolver, target config.Target, mirror resolve.Mirror,
-) ([]resolve.Tag, summary.Image, error) {
+) ([]resolve.Tag, stage.Summary, error) {
 	tags, err := resolve.LookUp(ctx, resolver.Tags(target, mirror))
 	if err != nil {
-		return nil, summary.Image{}, err
+		return nil, stage.Summary{}, err
 	}
 	for i, tag := range tags {
 		if tag.Locked.RolledBack() || tag.InLock() && !tag.Overwrite {

@@ -16,33 +16,34 @@ const (
 
 // layers are by the longest prefix of a package's path. docs/architecture.md describes them.
 var layers = map[string]int{
-	"platforms":            0,
-	"internal/loopback":    0,
-	"internal/compression": 0,
-	"internal/redact":      0,
-	"internal/gitaddress":  1,
-	"pipeline/finding":     1,
-	"signing":              2,
-	"recipes":              2,
-	"recipes/buildkit":     3,
-	"pipeline/config":      3,
-	"pipeline/internal":    4,
-	internal + "resolve":   5,
-	internal + "inspect":   6,
-	internal + "plan":      6,
-	internal + "build":     7,
-	internal + "repair":    8,
-	internal + "check":     8,
-	internal + "prune":     8,
-	internal + "airgap":    9,
-	internal + "apply":     10,
-	"pipeline":             11,
-	"pipeline/report":      12,
-	"cmd":                  13,
+	"platforms":                   0,
+	"internal":                    0,
+	"pipeline/finding":            1,
+	"internal/lock":               2,
+	"signing":                     2,
+	"recipes":                     2,
+	"recipes/buildkit":            3,
+	"pipeline/config":             3,
+	"pipeline/internal":           4,
+	internal + "resolve/portable": 4,
+	internal + "resolve":          5,
+	internal + "inspect":          6,
+	internal + "plan":             6,
+	internal + "repair/build":     7,
+	internal + "repair":           8,
+	internal + "check":            8,
+	internal + "prune":            8,
+	internal + "airgap":           9,
+	internal + "airgap/parts":     3,
+	internal + "apply":            10,
+	internal + "run":              11,
+	"pipeline":                    12,
+	"pipeline/report":             13,
+	"cmd":                         14,
 }
 
 // flat are the groups whose packages may import one another.
-var flat = []string{"cmd", "pipeline/internal", internal + "repair", internal + "apply"}
+var flat = []string{"cmd", "internal", "pipeline/internal", internal + "repair", internal + "airgap", internal + "apply"}
 
 // owners are the only importers of the heavy libraries.
 var owners = map[string]string{
@@ -56,6 +57,9 @@ var (
 )
 
 func layerOf(pkg string) (group string) {
+	if isUnder(pkg, "internal/testkit") {
+		return ""
+	}
 	for prefix := range layers {
 		if isUnder(pkg, prefix) && len(prefix) > len(group) {
 			group = prefix
@@ -72,11 +76,12 @@ func TestPackagesImportOnlyFromBelow(t *testing.T) {
 	for line := range strings.Lines(listed) {
 		words := strings.Fields(line)
 		pkg := strings.TrimPrefix(words[0], module)
+		if isUnder(pkg, "test") || isUnder(pkg, "internal/testkit") {
+			continue
+		}
 		own := layerOf(pkg)
 		if own == "" {
-			if !isUnder(pkg, "test") && !isUnder(pkg, "internal/testkit") {
-				t.Errorf("%s is in no layer", pkg)
-			}
+			t.Errorf("%s is in no layer", pkg)
 			continue
 		}
 		for _, imported := range words[1:] {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/inert"
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // oldCommand starts a workflow command wherever it stands in a line of a CI log.
@@ -21,13 +21,13 @@ func Inert(text string) string {
 }
 
 // oneLine writes active characters, line breaks among them, as Go would quote them.
-func oneLine(text string) string {
+func oneLine(line string) string {
 	var out strings.Builder
-	for _, r := range text {
+	for _, r := range line {
 		switch {
 		case r == '\t':
 			out.WriteByte(' ')
-		case inert.IsActive(r):
+		case text.IsActive(r):
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			out.WriteRune(r)

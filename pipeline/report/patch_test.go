@@ -13,7 +13,7 @@ func TestAPatchIsShownAsLinesToPaste(t *testing.T) {
 	long := "/" + strings.Repeat("x", 50) + ": {image: IMAGE, path: PATH}"
 	f.Patch = "patch:\n  files:\n    " + long + "\x1b"
 	v := newView(&pipeline.Report{Command: "audit", Images: []*pipeline.Image{{Findings: []finding.Finding{f, f}}}})
-	shown := text(v, Options{Width: 40})
+	shown := writeText(v, Options{Width: 40})
 	if strings.Count(shown, "\n    patch:\n      files:\n        "+long+`\x1b`+"\n") != 1 {
 		t.Errorf("want the lines once, whole and inert:\n%s", shown)
 	}

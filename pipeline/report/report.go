@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
-	"github.com/fixarch/fixarch/pipeline/internal/inert"
 )
 
 // Format names a kind of output.
@@ -60,7 +60,7 @@ func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err
 	var out string
 	switch format {
 	case Text:
-		out = guardLines(text(newView(r), options))
+		out = guardLines(writeText(newView(r), options))
 	case JSON:
 		out, err = inertJSON(r)
 	case Markdown:
@@ -89,5 +89,5 @@ func inertJSON[T *pipeline.Report | sarifLog](value T) (string, error) {
 	encoder := json.NewEncoder(&out)
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(value)
-	return inert.JSON(out.String()), err
+	return text.InertJSON(out.String()), err
 }

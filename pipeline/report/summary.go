@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
-	"github.com/fixarch/fixarch/pipeline/internal/units"
 )
 
 // Summary is the run in a sentence or two.
@@ -82,4 +82,4 @@ func plural(n int, noun string) string {
 }
 
 // Size words a number of bytes.
-func Size(bytes int64) string { return units.Size(bytes) }
+func Size(bytes int64) string { return text.Size(bytes) }

@@ -8,7 +8,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-func text(v view, options Options) string {
+func writeText(v view, options Options) string {
 	t := &terminal{width: max(cmp.Or(options.Width, 100), 40), color: options.Color, cuts: options.Width > 0}
 	images := v.shown(options)
 	switch {

@@ -40,7 +40,7 @@ var fixarch = sync.OnceValue(func() string {
 	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		// Watching gunzip takes four fifths of a run on real programs. It starts no goroutine, and the tests of the
 		// other packages watch it.
-		flags := rig.RaceFlags("./pipeline/internal/gunzip")
+		flags := rig.RaceFlags("./internal/compression/gunzip")
 		Must(rig.Go(rig.Root(), nil, slices.Concat([]string{"build"}, flags, args)...))
 	} else {
 		Check(rig.Build(rig.Root(), nil, args...))

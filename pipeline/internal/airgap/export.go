@@ -10,26 +10,25 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 	"github.com/fixarch/fixarch/platforms"
 )
 
 // Export collects images from many goroutines, and then writes them.
 type Export struct {
-	Fetcher    *fetch.Fetcher
+	Fetcher    *blob.Fetcher
 	Signatures check.Signatures
 	// Platforms make an archive that nodes load. None: the whole mirror.
 	Platforms []platforms.Platform
@@ -73,8 +72,8 @@ func (e *Export) Empty() bool { return len(e.archives) == 0 }
 
 // Collect takes in what an image's tags hold, and gives the names that it has in the archive.
 func (e *Export) Collect(
-	ctx context.Context, source config.Reference, tags []resolve.Tag, listener progress.Listener,
-) (names []string, sum summary.Image, err error) {
+	ctx context.Context, source config.Reference, tags []resolve.Tag, listener stage.Progress,
+) (names []string, sum stage.Summary, err error) {
 	listener.Step("reading manifests")
 	for _, tag := range tags {
 		name, add := tag.Name, e.addWhole
@@ -82,7 +81,7 @@ func (e *Export) Collect(
 			name, add = e.nodeName(source, tag), e.addPlatforms
 		}
 		names = append(names, name)
-		var added summary.Image
+		var added stage.Summary
 		root, err := image.Load(ctx, tag.Reader, tag.Current.String())
 		if err == nil {
 			added, err = add(ctx, packing{name, source, tag, root, listener})
@@ -90,11 +89,11 @@ func (e *Export) Collect(
 		if len(added.Platforms) > 0 {
 			sum.Platforms = nil
 		}
-		sum = summary.Join(sum, added)
+		sum = stage.Join(sum, added)
 		if errors.Is(err, store.ErrNotFound) {
 			gone := finding.New(finding.MissingContent, "", "", err.Error())
 			gone.Next = "Run `fixarch publish --recheck`."
-			return names, summary.Join(sum, summary.Of(gone)), fault.ErrFaulty
+			return names, stage.Join(sum, stage.Of(gone)), fault.ErrFaulty
 		}
 		if err != nil {
 			return names, sum, err
@@ -109,10 +108,10 @@ type packing struct {
 	source   config.Reference
 	tag      resolve.Tag
 	root     *image.Node
-	progress progress.Listener
+	progress stage.Progress
 }
 
-func (e *Export) addWhole(ctx context.Context, p packing) (s summary.Image, err error) {
+func (e *Export) addWhole(ctx context.Context, p packing) (s stage.Summary, err error) {
 	if s.Platforms, err = inspect.Whole(ctx, e.Fetcher, p.root); err != nil {
 		return s, err
 	}

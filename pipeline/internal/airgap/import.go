@@ -10,19 +10,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
-	"github.com/fixarch/fixarch/pipeline/internal/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 )
 
 // Archives opens archives for reading.
@@ -159,14 +159,14 @@ func sameDigest(ctx context.Context, a, b Packed) bool {
 
 // Checker checks an archive's images before any is imported. It reads only the archive.
 type Checker struct {
-	Fetcher *fetch.Fetcher
+	Fetcher *blob.Fetcher
 	Finder  *attach.Finder
 	// Signers are who must have signed the archive.
 	Signers []attach.Verifier
 }
 
 // Check fails for an image that is not whole, not as the archive's lock says, or not signed.
-func (c Checker) Check(ctx context.Context, p Packed) (s summary.Image, err error) {
+func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err error) {
 	root, err := image.Load(ctx, p.From, p.tag())
 	if from, isUpdate := p.From.(*update); isUpdate && err == nil {
 		if s, err := from.checkBase(ctx, c.Finder, root); err != nil {
@@ -193,7 +193,7 @@ func (c Checker) Check(ctx context.Context, p Packed) (s summary.Image, err erro
 				return s, fault.Refusal{Reason: err}
 			}
 			if !signed {
-				return summary.Join(s, summary.Of(unsigned(n, p.Name))), fault.ErrFaulty
+				return stage.Join(s, stage.Of(unsigned(n, p.Name))), fault.ErrFaulty
 			}
 		}
 	}

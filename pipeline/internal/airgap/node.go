@@ -7,13 +7,13 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -31,7 +31,7 @@ func (e *Export) nodeName(source config.Reference, tag resolve.Tag) string {
 }
 
 // addPlatforms packs one platform as a lone image, which every runtime loads, and several as an index.
-func (e *Export) addPlatforms(ctx context.Context, p packing) (s summary.Image, err error) {
+func (e *Export) addPlatforms(ctx context.Context, p packing) (s stage.Summary, err error) {
 	if artifact, err := isArtifact(ctx, p.root); artifact || err != nil {
 		if artifact {
 			s.RunNotes = []string{"It is an artifact, such as a Helm chart, which no node loads, so it is skipped."}
@@ -55,7 +55,7 @@ func (e *Export) addPlatforms(ctx context.Context, p packing) (s summary.Image, 
 			s.Findings = append(s.Findings, problems...)
 			continue
 		}
-		s.Platforms = append(s.Platforms, summary.Platform{Platform: platform.String(), Digest: leaf.Digest})
+		s.Platforms = append(s.Platforms, stage.Platform{Platform: platform.String(), Digest: leaf.Digest})
 		if !slices.Contains(leaves, leaf) {
 			leaves = append(leaves, leaf)
 		}

@@ -15,15 +15,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
-	"github.com/fixarch/fixarch/pipeline/internal/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // This file finds out what the site behind the gap has, for an update to leave out.
@@ -103,7 +103,7 @@ func readIfLock(name string) (*lock.File, error) {
 // Base lists the layers of the earlier images. A lock has only their digests, so those are read from the mirror.
 func (e *Earlier) Base(ctx context.Context, finder *attach.Finder, jobs int) (_ pack.Base, notes []string, _ error) {
 	layers, failures := make([][]digest.Digest, len(e.images)), make([]error, len(e.images))
-	together.Limit(jobs, e.images, func(i int, earlier earlierImage) {
+	sched.Limit(jobs, e.images, func(i int, earlier earlierImage) {
 		layers[i], failures[i] = e.layersOf(ctx, finder, earlier)
 	})
 	base := pack.Base{Name: e.name, Layers: map[digest.Digest][]string{}}

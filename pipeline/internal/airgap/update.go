@@ -15,13 +15,13 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // update reads one repository of an update as if it were whole: the layers that it leaves out come from the mirror.
@@ -100,7 +100,7 @@ func (u *update) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadClos
 }
 
 // checkBase fails for an image that needs a layer which neither the update nor the mirror has.
-func (u *update) checkBase(ctx context.Context, finder *attach.Finder, root *image.Node) (s summary.Image, err error) {
+func (u *update) checkBase(ctx context.Context, finder *attach.Finder, root *image.Node) (s stage.Summary, err error) {
 	if err := root.ReadAll(ctx); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
@@ -120,7 +120,7 @@ func (u *update) missingBase(ctx context.Context, nodes []*image.Node) (findings
 	for _, n := range nodes {
 		blobs = append(blobs, n.Blobs()...)
 	}
-	holders, err := together.Map(blobs, func(b ocispec.Descriptor) (store.Reader, error) { return u.holder(ctx, b) })
+	holders, err := sched.Map(blobs, func(b ocispec.Descriptor) (store.Reader, error) { return u.holder(ctx, b) })
 	if err != nil {
 		return nil, err
 	}

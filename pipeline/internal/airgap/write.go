@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/fixarch/fixarch/pipeline/internal/atomicfile"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/pack"
-	"github.com/fixarch/fixarch/pipeline/internal/parts"
-	"github.com/fixarch/fixarch/pipeline/internal/scratch"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/safefile"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 )
 
 func fill(ctx context.Context, archive *pack.Archive, through *spool.Spool, out io.Writer) error {
@@ -60,7 +59,7 @@ func (e *Export) Write(ctx context.Context, through *spool.Spool, to string) err
 	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil { //nolint:gosec // umask decides
 		return err
 	}
-	return atomicfile.Write(to, func(out io.Writer) error { return e.Stream(ctx, through, out) })
+	return safefile.Write(to, func(out io.Writer) error { return e.Stream(ctx, through, out) })
 }
 
 // writeEach moves the files into place only once all are whole: kubespray trusts any file that it finds.
@@ -68,14 +67,14 @@ func (e *Export) writeEach(ctx context.Context, through *spool.Spool, dir string
 	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // umask decides
 		return fmt.Errorf("%w; with --per-image, --to is a folder", err)
 	}
-	staging, err := scratch.NewDir(dir)
+	staging, err := safefile.NewTempDir(dir)
 	if err != nil {
 		return err
 	}
 	defer staging.Remove()
 	for file, archive := range e.archives {
 		write := func(out io.Writer) error { return fill(ctx, archive, through, out) }
-		if err := atomicfile.Write(filepath.Join(staging.Path, file), write); err != nil {
+		if err := safefile.Write(filepath.Join(staging.Path, file), write); err != nil {
 			return err
 		}
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -34,7 +34,7 @@ type Destination struct {
 }
 
 // Open contacts nobody.
-func Open(address config.Mirror, pool *store.Pool, fetcher *fetch.Fetcher, signing Signing) *Destination {
+func Open(address config.Mirror, pool *store.Pool, fetcher *blob.Fetcher, signing Signing) *Destination {
 	return &Destination{
 		address: address, pool: pool, record: transfer.NewRecord(fetcher),
 		attacher: &sign.Attacher{Settings: sign.Settings(signing)},
@@ -60,7 +60,7 @@ func (d *Destination) writers(repositories []config.Reference) []store.Writer {
 // Delivery takes one image to one destination: Copy, and then Finish.
 type Delivery struct {
 	to       *Destination
-	progress progress.Listener
+	progress stage.Progress
 	uploader transfer.Uploader
 
 	// plan has lost its tree, so that many deliveries can wait to be signed. top is what the tags get.
@@ -72,7 +72,7 @@ type Delivery struct {
 }
 
 // Begin starts a delivery.
-func (d *Destination) Begin(listener progress.Listener) *Delivery {
+func (d *Destination) Begin(listener stage.Progress) *Delivery {
 	delivery := &Delivery{to: d, progress: listener}
 	delivery.uploader = transfer.Uploader{Record: d.record, Downloading: listener.Downloaded, Wrote: func(bytes int64) {
 		delivery.changed.Store(true)
@@ -83,7 +83,7 @@ func (d *Destination) Begin(listener progress.Listener) *Delivery {
 
 // Sink uploads blobs before there is a plan, since a blob that nothing names harms nobody.
 // It is nil if there is no repository.
-func (d *Delivery) Sink(repositories []config.Reference) fetch.Sink {
+func (d *Delivery) Sink(repositories []config.Reference) blob.Sink {
 	if len(repositories) == 0 {
 		return nil
 	}

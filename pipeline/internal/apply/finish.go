@@ -7,11 +7,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Batch is all that some plans for one destination want attached. A digest that several of them share then has its
@@ -54,7 +54,7 @@ func (d *Delivery) attach(ctx context.Context, batch *Batch) error {
 	}
 	d.progress.Step("signing")
 	attachAll := func(due []plan.Attachment, ready func() error) error {
-		return together.Each(due, func(_ int, a plan.Attachment) error {
+		return sched.Each(due, func(_ int, a plan.Attachment) error {
 			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
 				Uploader: d.uploader, To: d.to.pool.Writer(a.Repository), Subject: a.Subject, Own: a.Identities,
 				Ready: ready,
@@ -70,7 +70,7 @@ func (d *Delivery) attach(ctx context.Context, batch *Batch) error {
 	if slices.ContainsFunc(tops, func(a plan.Attachment) bool { return a.Subject.Digest != d.top.Digest }) {
 		_ = children() // reported below
 	}
-	if err := together.All(children, func() error { return attachAll(tops, children) }); err != nil {
+	if err := sched.All(children, func() error { return attachAll(tops, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)
@@ -119,7 +119,7 @@ func (d *Delivery) retag(ctx context.Context, keep plan.Keep) error {
 }
 
 func (d *Delivery) moveTags(ctx context.Context) ([]plan.Tag, error) {
-	return together.Map(d.plan.Tags, func(tag plan.Tag) (_ plan.Tag, err error) {
+	return sched.Map(d.plan.Tags, func(tag plan.Tag) (_ plan.Tag, err error) {
 		to := d.to.pool.Writer(tag.Ref)
 		// Somebody may have made the tag since the run began.
 		if tag.State == plan.Created && !tag.Overwrite {

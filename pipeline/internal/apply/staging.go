@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
-	"github.com/fixarch/fixarch/pipeline/internal/scratch"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/recipes"
 )
@@ -22,16 +22,16 @@ import (
 // so that the builder needs none of the run's registry settings. It writes nowhere else.
 type Staging struct {
 	pool    *store.Pool
-	fetcher *fetch.Fetcher
+	fetcher *blob.Fetcher
 	record  *transfer.Record
 	parent  func() (string, error)
 
 	mu  sync.Mutex
-	dir *scratch.Named
+	dir *safefile.Temp
 }
 
 // NewStaging makes no folder until one is needed.
-func NewStaging(pool *store.Pool, fetcher *fetch.Fetcher) *Staging {
+func NewStaging(pool *store.Pool, fetcher *blob.Fetcher) *Staging {
 	tempDir := func() (string, error) { return os.TempDir(), nil }
 	return &Staging{pool: pool, fetcher: fetcher, record: transfer.NewRecord(fetcher), parent: tempDir}
 }
@@ -47,7 +47,7 @@ func (s *Staging) Dir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if s.dir, err = scratch.NewDir(parent); err != nil {
+	if s.dir, err = safefile.NewTempDir(parent); err != nil {
 		return "", fmt.Errorf("%w; point TMPDIR at a folder that can be written", err)
 	}
 	return s.dir.Path, nil
@@ -61,7 +61,7 @@ func (s *Staging) Subfolder() (sub build.Staging, remove func()) {
 }
 
 // Stage copies an image into the folder.
-func (s *Staging) Stage(ctx context.Context, n *image.Node, listener progress.Listener) (recipes.Layout, error) {
+func (s *Staging) Stage(ctx context.Context, n *image.Node, listener stage.Progress) (recipes.Layout, error) {
 	dir, err := s.Dir()
 	if err != nil {
 		return recipes.Layout{}, err

@@ -8,8 +8,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // This file asks for a digest's tags by name. A tag list would take fewer requests, but registry.k8s.io leaves
@@ -26,7 +26,7 @@ func (f *Finder) digestTags(
 ) (map[string]digest.Digest, error) {
 	return f.tagged.Do(ctx, subjectIn{from.Name(), subject}, func() (bySuffix map[string]digest.Digest, err error) {
 		suffixes := []string{Signatures, Attestations, SBOMs, ""}
-		found, err := together.Map(suffixes, func(suffix string) (digest.Digest, error) {
+		found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
 			if suffix == "" {
 				if api, err := f.HasReferrersAPI(ctx, from, subject); api || err != nil {
 					return "", err

@@ -13,8 +13,8 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // The suffixes of digest tags.
@@ -67,9 +67,9 @@ func TagOf(subject digest.Digest, suffix string) string {
 // Finder looks for attachments. It asks once for each digest's tags, and probes each repository once for the
 // referrers API. Its zero value is ready.
 type Finder struct {
-	tagged     together.Once[subjectIn, map[string]digest.Digest]
-	listings   together.Once[config.Reference, map[string]bool]
-	hasAPI     together.Once[config.Reference, bool]
+	tagged     sched.Once[subjectIn, map[string]digest.Digest]
+	listings   sched.Once[config.Reference, map[string]bool]
+	hasAPI     sched.Once[config.Reference, bool]
 	signatures signatures
 }
 
@@ -185,7 +185,7 @@ func load(ctx context.Context, from store.Reader, ref string) (*image.Node, erro
 // LoadEntries leaves out entries whose manifest was deleted, and sorts the rest.
 func LoadEntries(ctx context.Context, from store.Reader, entries []ocispec.Descriptor) ([]*image.Node, error) {
 	nodes := make([]*image.Node, len(entries))
-	err := together.Each(entries, func(i int, entry ocispec.Descriptor) (err error) {
+	err := sched.Each(entries, func(i int, entry ocispec.Descriptor) (err error) {
 		if entry.Digest.Validate() != nil {
 			return nil
 		}

@@ -10,17 +10,17 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // signatures has what Lacks has lately read of digests. Every tag of a digest asks about the same .sig, which
 // grows with the number of those tags.
 type signatures struct {
-	sets    together.Recent[subjectIn, *image.Node]
-	bundles together.Recent[subjectIn, []ocispec.Descriptor]
+	sets    sched.Recent[subjectIn, *image.Node]
+	bundles sched.Recent[subjectIn, []ocispec.Descriptor]
 	// lost are the blobs of a .sig that are gone or damaged.
-	lost together.Recent[subjectIn, []digest.Digest]
+	lost sched.Recent[subjectIn, []digest.Digest]
 }
 
 // ForgetSignatures is for whoever may have changed a digest's signatures.
@@ -64,11 +64,11 @@ func (f *Finder) lostBlobs(
 	const atOnce, digestBytes = 16, 100
 	return f.signatures.lost.Do(ctx, subjectIn{from.Name(), subject}, func() (lost []digest.Digest, _ int, _ error) {
 		// Signatures by several keys share a blob.
-		blobs := together.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
+		blobs := sched.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
 			return fmt.Sprint(blob.Digest, " ", blob.Size)
 		})
 		intact, failures := make([]bool, len(blobs)), make([]error, len(blobs))
-		together.Limit(atOnce, blobs, func(i int, same []ocispec.Descriptor) {
+		sched.Limit(atOnce, blobs, func(i int, same []ocispec.Descriptor) {
 			_, intact[i], failures[i] = withData(ctx, from, same[0])
 		})
 		for i, same := range blobs {

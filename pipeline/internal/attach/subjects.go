@@ -6,7 +6,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // BySubject has attachments under the digest that they travel with.
@@ -14,7 +14,7 @@ type BySubject map[digest.Digest][]Attachment
 
 // FindAll is Find for each node, in the repository that it came from.
 func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, error) {
-	lists, err := together.Map(nodes, func(n *image.Node) ([]Attachment, error) {
+	lists, err := sched.Map(nodes, func(n *image.Node) ([]Attachment, error) {
 		return f.Find(ctx, n.From, n.KnownDigest())
 	})
 	found := BySubject{}

@@ -9,42 +9,41 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 	"github.com/fixarch/fixarch/platforms"
 )
 
 // Content checks all that one image's tags hold, as a node would see it.
 type Content struct {
 	Target     config.Target
-	Fetcher    *fetch.Fetcher
+	Fetcher    *blob.Fetcher
 	Readers    store.Readers
 	Signatures Signatures
-	Progress   progress.Listener
+	Progress   stage.Progress
 	// Builder starts the platforms. It is nil if they are not to be started.
 	Builder *build.Service
 }
 
 // Of is the same check for one image.
-func (c Content) Of(target config.Target, listener progress.Listener) Content {
+func (c Content) Of(target config.Target, listener stage.Progress) Content {
 	c.Target, c.Progress = target, listener
 	return c
 }
 
 // Check reads each digest once in each repository. The platforms that it shows are the first digest's.
-func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum summary.Image, err error) {
+func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum stage.Summary, err error) {
 	for _, same := range sameDigest(tags) {
 		s, err := c.checkTree(ctx, same)
 		s.RunNotes = append(s.RunNotes, plan.NewerRules(same, same[0].Current, s.Findings)...)
@@ -52,7 +51,7 @@ func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum summary.Ima
 			s.Platforms = nil
 		}
 		s.Findings = filter.Where(s.Findings, func(f finding.Finding) bool { return !slices.Contains(sum.Findings, f) })
-		sum = summary.Join(sum, s)
+		sum = stage.Join(sum, s)
 		if err != nil {
 			return sum, err
 		}
@@ -76,12 +75,12 @@ func sameDigest(tags []resolve.Tag) (groups [][]resolve.Tag) {
 	return groups
 }
 
-func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s summary.Image, err error) {
+func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s stage.Summary, err error) {
 	tag := tags[0]
 	root, err := image.Load(ctx, tag.Reader, tag.Current.String())
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrCorrupt) {
 		message := fmt.Sprintf("the manifest %s of %s is gone or damaged", tag.Current, tag.Ref)
-		return summary.Of(finding.New(finding.MissingContent, "", "", message)), nil
+		return stage.Of(finding.New(finding.MissingContent, "", "", message)), nil
 	}
 	if err != nil {
 		return s, err
@@ -103,7 +102,7 @@ func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s summary.I
 	}
 	s.Findings = c.findings(found, tag)
 	started, err := c.platforms(ctx, found)
-	s = summary.Join(s, started)
+	s = stage.Join(s, started)
 	if err != nil {
 		return s, err
 	}
@@ -111,11 +110,11 @@ func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s summary.I
 		c.Progress.Step("checking signatures")
 	}
 	unsigned, err := c.Signatures.Missing(ctx, c.Target.Source, tags, root)
-	return summary.Join(s, summary.Of(unsigned...)), err
+	return stage.Join(s, stage.Of(unsigned...)), err
 }
 
 // platforms lists the platforms, and starts each if there is a builder.
-func (c Content) platforms(ctx context.Context, found inspect.Diagnosis) (s summary.Image, err error) {
+func (c Content) platforms(ctx context.Context, found inspect.Diagnosis) (s stage.Summary, err error) {
 	inspector := inspect.Inspector{Fetcher: c.Fetcher, Progress: c.Progress, Policy: diagnose.PolicyOf(c.Target)}
 	for i, verdict := range found.Verdicts {
 		row := found.Platform(i)

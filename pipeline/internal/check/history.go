@@ -11,16 +11,16 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
 )
 
 // History checks that the tags' earlier digests are whole and signed. It does not judge them again.
-func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum summary.Image, err error) {
+func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum stage.Summary, err error) {
 	for _, tag := range tags {
 		for _, earlier := range tag.Locked.Kept() {
 			s, err := c.checkEarlier(ctx, tag.History(earlier, c.Target.Source), earlier.Digest)
-			sum = summary.Join(sum, s)
+			sum = stage.Join(sum, s)
 			if err != nil {
 				return sum, err
 			}
@@ -29,7 +29,7 @@ func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum summary.I
 	return sum, nil
 }
 
-func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) (s summary.Image, err error) {
+func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) (s stage.Summary, err error) {
 	switch current, err := store.Lookup(ctx, tag.Reader, tag.Ref.Tag); {
 	case err != nil:
 		return s, err
@@ -40,7 +40,7 @@ func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Dig
 		return s, nil
 	case current != d:
 		message := fmt.Sprintf("%s holds %s, and the lock says %s", tag.Ref, current, d)
-		return summary.Of(finding.New(finding.MovedTag, "", "", message)), nil
+		return stage.Of(finding.New(finding.MovedTag, "", "", message)), nil
 	}
 	root, err := image.Load(ctx, tag.Reader, d.String())
 	if err == nil {

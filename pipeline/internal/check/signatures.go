@@ -13,9 +13,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Signatures checks that a mirror is signed as images.yaml says. Without verifiers, it finds nothing wrong.
@@ -42,7 +42,7 @@ func (s Signatures) Cover(
 	if len(s.Verifiers) == 0 {
 		return true, nil
 	}
-	gaps, err := together.Map(resolve.ByRepository(tags), func(group []resolve.Tag) ([]string, error) {
+	gaps, err := sched.Map(resolve.ByRepository(tags), func(group []resolve.Tag) ([]string, error) {
 		return s.Finder.Lacks(ctx, group[0].Reader, subject, s.requirement(source, group))
 	})
 	return len(slices.Concat(gaps...)) == 0, err
@@ -68,7 +68,7 @@ func (s Signatures) Missing(
 		return nil, nil
 	}
 	nodes := slices.Collect(root.All())
-	gaps, err := together.Map(nodes, func(n *image.Node) ([]string, error) {
+	gaps, err := sched.Map(nodes, func(n *image.Node) ([]string, error) {
 		return s.Finder.Lacks(ctx, n.From, n.KnownDigest(), s.requirement(source, tags))
 	})
 	for i, n := range nodes {

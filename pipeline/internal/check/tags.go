@@ -7,15 +7,15 @@ import (
 	"fmt"
 	"path"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Tags finds the tags that are missing, or not where the lock says. wanted is what
 // the config would put in the lock, and hasLock is false if the lock is empty.
-func Tags(tags []resolve.Tag, wanted lock.Entry, hasLock bool) (s summary.Image) {
+func Tags(tags []resolve.Tag, wanted lock.Entry, hasLock bool) (s stage.Summary) {
 	found := func(code finding.Code, next, format string, args ...any) {
 		f := finding.New(code, "", "", fmt.Sprintf(format, args...))
 		f.Next = cmp.Or(next, f.Next)

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 	"github.com/fixarch/fixarch/platforms"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 )
 
 // maxWritten bounds the paths that are remembered. Past it, any file may have changed.

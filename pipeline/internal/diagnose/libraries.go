@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/ldso"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/ldso"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 )
 
 // checkLoading checks a native program's segments, its dynamic loader and its libraries.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 )
 
 // Bits of a file's mode.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 )
 
 func isShell(name string) bool { return slices.Contains([]string{"sh", "ash", "dash", "bash"}, name) }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 	"github.com/fixarch/fixarch/platforms"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
 )
 
 const (

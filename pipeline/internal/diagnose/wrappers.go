@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/shell"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 )
 
 // followInto goes on where a native program is one that starts others: a shell or a known wrapper.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // FormatError is content that arrived whole and cannot be understood.
@@ -53,7 +53,7 @@ func LoadAll(ctx context.Context, from store.Reader, ref string) (*Node, error) 
 
 // ReadAll fetches every manifest under the node that is still unread.
 func (n *Node) ReadAll(ctx context.Context) error {
-	err := together.EachUpTo(AtOnce, n.Leaves(), func(_ int, leaf *Node) error { return leaf.Read(ctx) })
+	err := sched.EachUpTo(AtOnce, n.Leaves(), func(_ int, leaf *Node) error { return leaf.Read(ctx) })
 	return cmp.Or(n.CheckSize(), err)
 }
 
@@ -75,7 +75,7 @@ func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.
 		return err
 	}
 	lists := slices.DeleteFunc(slices.Clone(n.Children), func(c *Node) bool { return !isIndex(c.Entry.MediaType) })
-	return together.EachUpTo(AtOnce, lists, func(_ int, list *Node) error {
+	return sched.EachUpTo(AtOnce, lists, func(_ int, list *Node) error {
 		err := list.load(ctx, list.Entry.Digest.String(), depth+1, entries)
 		if errors.Is(err, store.ErrNotFound) {
 			return nil // it stays unread, and Read reports it

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 // treeSize adds up the manifests and configs that have been read under one root. A nil treeSize counts nothing.

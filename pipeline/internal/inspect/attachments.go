@@ -9,12 +9,12 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Subject is a digest that may have attachments in a repository.
@@ -39,7 +39,7 @@ func LikelySubjects(root *image.Node, policy diagnose.Policy) (subjects []Subjec
 
 // SurveyAttachments makes early the requests that SourceAttachments would have to wait for.
 func SurveyAttachments(ctx context.Context, finder *attach.Finder, subjects []Subject) error {
-	return attachmentError(together.Each(subjects, func(_ int, s Subject) error {
+	return attachmentError(sched.Each(subjects, func(_ int, s Subject) error {
 		return finder.Survey(ctx, s.from, s.digest)
 	}))
 }
@@ -53,18 +53,18 @@ func SourceAttachments(ctx context.Context, finder *attach.Finder, source *image
 	if err != nil {
 		return nil, attachmentError(err)
 	}
-	return found, attachmentError(together.Each(slices.Collect(maps.Values(found)), markLost(ctx)))
+	return found, attachmentError(sched.Each(slices.Collect(maps.Values(found)), markLost(ctx)))
 }
 
 // markLost looks for the blobs of a subject's attachments, since registries keep signatures whose blobs are gone.
 func markLost(ctx context.Context) func(int, []attach.Attachment) error {
 	return func(_ int, attachments []attach.Attachment) error {
-		return together.Each(attachments, func(i int, a attach.Attachment) error {
+		return sched.Each(attachments, func(i int, a attach.Attachment) error {
 			var blobs []ocispec.Descriptor
 			for _, leaf := range a.Node.Leaves() {
 				blobs = append(blobs, leaf.Blobs()...)
 			}
-			present, err := together.Map(blobs, func(blob ocispec.Descriptor) (bool, error) {
+			present, err := sched.Map(blobs, func(blob ocispec.Descriptor) (bool, error) {
 				return a.Node.From.HasBlob(ctx, blob)
 			})
 			attachments[i].Lost = slices.Contains(present, false)

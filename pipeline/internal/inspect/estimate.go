@@ -8,16 +8,16 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Estimator foresees a run's uploads to one mirror.
 type Estimator struct {
-	Fetcher *fetch.Fetcher
+	Fetcher *blob.Fetcher
 	// counted has the digests that another image would upload.
 	counted sync.Map
 }
@@ -31,7 +31,7 @@ func (e *Estimator) Uploads(
 	for _, leaf := range leaves {
 		blobs = append(blobs, leaf.Blobs()...)
 	}
-	uploads, err := together.Map(blobs, func(blob ocispec.Descriptor) (none ocispec.Descriptor, err error) {
+	uploads, err := sched.Map(blobs, func(blob ocispec.Descriptor) (none ocispec.Descriptor, err error) {
 		for _, group := range resolve.ByRepository(tags) {
 			// A repository that does not exist yet may refuse the question.
 			has, err := e.Fetcher.Has(ctx, group[0].Reader, blob)
@@ -62,6 +62,6 @@ func (e *Estimator) AllHold(ctx context.Context, root *image.Node, tags []resolv
 			}
 		}
 	}
-	present, err := together.Map(checks, func(check func() (bool, error)) (bool, error) { return check() })
+	present, err := sched.Map(checks, func(check func() (bool, error)) (bool, error) { return check() })
 	return !slices.Contains(present, false), err
 }

@@ -8,30 +8,28 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/memory"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 )
 
 // Inspector reads one image.
 type Inspector struct {
-	Fetcher  *fetch.Fetcher
-	Progress progress.Listener
+	Fetcher  *blob.Fetcher
+	Progress stage.Progress
 	Policy   diagnose.Policy
 	// Sinks says where a leaf's blobs go while they are read. It may be nil, and may give nil.
-	Sinks func(leaf *image.Node) (layers, config fetch.Sink)
+	Sinks func(leaf *image.Node) (layers, config blob.Sink)
 	// OfMirror makes damaged content a finding, where a source's is a failure.
 	OfMirror bool
 
 	// documents is what Tree holds for large manifests and configs.
-	documents *memory.Lease
+	documents *sched.Lease
 }
 
 // Diagnosis is a decision, with the leaves that its first verdicts are about.
@@ -51,9 +49,9 @@ func (d Diagnosis) Leaf(verdict int) *image.Node {
 }
 
 // Platform is a verdict as a report shows it, but for its action.
-func (d Diagnosis) Platform(verdict int) summary.Platform {
+func (d Diagnosis) Platform(verdict int) stage.Platform {
 	v := d.Verdicts[verdict]
-	row := summary.Platform{Platform: v.Platform.String(), List: v.List, Config: v.Config, Executables: v.Executables}
+	row := stage.Platform{Platform: v.Platform.String(), List: v.List, Config: v.Config, Executables: v.Executables}
 	if leaf := d.Leaf(verdict); leaf != nil {
 		row.SourceDigest = cmp.Or(leaf.Entry.Digest, leaf.Digest)
 	}
@@ -74,7 +72,7 @@ func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, erro
 		source.Nested = slices.ContainsFunc(root.Children, func(n *image.Node) bool { return n.Kind == image.Index })
 	}
 	for _, everything := range []bool{false, true} {
-		err := together.EachUpTo(image.AtOnce, found.Leaves, func(i int, leaf *image.Node) (err error) {
+		err := sched.EachUpTo(image.AtOnce, found.Leaves, func(i int, leaf *image.Node) (err error) {
 			switch child := &source.Children[i]; {
 			case everything && !child.Unexamined:
 			case in.mustRead(leaf, everything):
@@ -124,7 +122,7 @@ func (in Inspector) withAttestations(ctx context.Context, root *image.Node, foun
 		return n.IsAttestation() && (at < 0 || found.Verdicts[at].KeepsDigest())
 	})
 	read := make([]Facts, len(kept))
-	err := together.EachUpTo(image.AtOnce, kept, func(i int, n *image.Node) (err error) {
+	err := sched.EachUpTo(image.AtOnce, kept, func(i int, n *image.Node) (err error) {
 		read[i], err = in.Leaf(ctx, n)
 		return err
 	})

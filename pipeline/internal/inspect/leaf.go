@@ -10,15 +10,15 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Facts are what was read of one image.
@@ -76,22 +76,22 @@ func describe(leaf *image.Node) diagnose.Child {
 }
 
 func (in Inspector) readBlobs(ctx context.Context, leaf *image.Node) ([]*scan.Layer, error) {
-	var layerSink, configSink fetch.Sink
+	var layerSink, configSink blob.Sink
 	if in.Sinks != nil {
 		layerSink, configSink = in.Sinks(leaf)
 	}
 	blobs := leaf.Blobs()
 	layers := make([]*scan.Layer, len(blobs))
-	err := together.EachUpTo(image.AtOnce, blobs, func(i int, blob ocispec.Descriptor) (err error) {
+	err := sched.EachUpTo(image.AtOnce, blobs, func(i int, desc ocispec.Descriptor) (err error) {
 		switch {
 		case leaf.Kind == image.Image && i == len(blobs)-1:
-			return about("the config", blob, in.readConfig(ctx, leaf, configSink))
-		case leaf.Kind == image.Image && image.IsFileSystem(blob):
-			layer := fetch.Blob{Descriptor: blob, From: leaf.From, Progress: in.Progress.Downloaded}
+			return about("the config", desc, in.readConfig(ctx, leaf, configSink))
+		case leaf.Kind == image.Image && image.IsFileSystem(desc):
+			layer := blob.Source{Descriptor: desc, From: leaf.From, Progress: in.Progress.Downloaded}
 			layers[i], err = in.Fetcher.Scan(ctx, layer, layerSink)
-			return about("the layer", blob, err)
+			return about("the layer", desc, err)
 		}
-		return about("the blob", blob, in.Fetcher.Require(ctx, leaf.From, blob))
+		return about("the blob", desc, in.Fetcher.Require(ctx, leaf.From, desc))
 	})
 	return slices.DeleteFunc(layers, func(l *scan.Layer) bool { return l == nil }), err
 }
@@ -113,7 +113,7 @@ func (in Inspector) readManifest(ctx context.Context, leaf *image.Node) error {
 }
 
 // readConfig passes the config on unless a relabel is sure to replace it.
-func (in Inspector) readConfig(ctx context.Context, leaf *image.Node, sink fetch.Sink) error {
+func (in Inspector) readConfig(ctx context.Context, leaf *image.Node, sink blob.Sink) error {
 	if err := in.awaitMemory(ctx, leaf.ConfigBlob); err != nil {
 		return err
 	}

@@ -5,19 +5,19 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Whole reads a tree's manifests, sees that its blobs are there, and lists its
 // platforms. It is for an image that is copied as it is, so it reads no layer.
-func Whole(ctx context.Context, fetcher *fetch.Fetcher, root *image.Node) (rows []summary.Platform, err error) {
+func Whole(ctx context.Context, fetcher *blob.Fetcher, root *image.Node) (rows []stage.Platform, err error) {
 	if err := root.ReadAll(ctx); err != nil {
 		return nil, err
 	}
-	err = together.Each(root.Leaves(), func(_ int, leaf *image.Node) error { return RequireBlobs(ctx, fetcher, leaf) })
+	err = sched.Each(root.Leaves(), func(_ int, leaf *image.Node) error { return RequireBlobs(ctx, fetcher, leaf) })
 	if err != nil {
 		return nil, err
 	}
@@ -25,14 +25,14 @@ func Whole(ctx context.Context, fetcher *fetch.Fetcher, root *image.Node) (rows 
 		return nil, err
 	}
 	for _, leaf := range image.Images(root) {
-		rows = append(rows, summary.Platform{Platform: leaf.Platform().String(), Digest: leaf.Digest})
+		rows = append(rows, stage.Platform{Platform: leaf.Platform().String(), Digest: leaf.Digest})
 	}
 	return rows, nil
 }
 
 // RequireBlobs fails with store.ErrNotFound if one of an image's blobs is gone.
-func RequireBlobs(ctx context.Context, fetcher *fetch.Fetcher, leaf *image.Node) error {
-	return together.Each(leaf.Blobs(), func(_ int, blob ocispec.Descriptor) error {
+func RequireBlobs(ctx context.Context, fetcher *blob.Fetcher, leaf *image.Node) error {
+	return sched.Each(leaf.Blobs(), func(_ int, blob ocispec.Descriptor) error {
 		return fetcher.Require(ctx, leaf.From, blob)
 	})
 }

@@ -3,10 +3,10 @@ package plan
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/platforms"
 )

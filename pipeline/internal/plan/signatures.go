@@ -14,9 +14,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Formats are the kinds of signature that a mirror has. signing may be nil.
@@ -95,7 +95,7 @@ func Carry(found attach.BySubject, published []*image.Node) (carried attach.BySu
 }
 
 // RepairPredicate is what the attestation of a repaired image says. It is nil for an image that keeps its digest.
-func RepairPredicate(source resolve.Image, done summary.Image, paths portable.Paths) (json.RawMessage, error) {
+func RepairPredicate(source resolve.Image, done stage.Summary, paths portable.Paths) (json.RawMessage, error) {
 	if !done.NewDigest() {
 		return nil, nil
 	}
@@ -104,9 +104,9 @@ func RepairPredicate(source resolve.Image, done summary.Image, paths portable.Pa
 		Digest    digest.Digest `json:"digest,omitempty"`
 	}
 	predicate := struct {
-		Sources   []part             `json:"sources"`
-		Findings  []finding.Finding  `json:"findings"`
-		Platforms []summary.Platform `json:"platforms"`
+		Sources   []part            `json:"sources"`
+		Findings  []finding.Finding `json:"findings"`
+		Platforms []stage.Platform  `json:"platforms"`
 	}{[]part{}, append([]finding.Finding{}, done.Repaired().Findings...), done.Platforms}
 	for _, p := range source.Present() {
 		predicate.Sources = append(predicate.Sources, part{paths.Ref(p.Ref).String(), p.Digest})

@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fixarch/fixarch/pipeline/internal/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
-	"github.com/fixarch/fixarch/pipeline/internal/patch"
-	"github.com/fixarch/fixarch/pipeline/internal/summary"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/patch"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Summary says what was found and done. It has one of the platforms for each verdict of the diagnosis.
-func Summary(found inspect.Diagnosis, platforms []Platform) (s summary.Image) {
+func Summary(found inspect.Diagnosis, platforms []Platform) (s stage.Summary) {
 	for i, p := range platforms {
 		row := found.Platform(i)
 		row.Action, row.Build, row.Patch, row.Run = string(p.Action), p.Record, p.Patch, p.SmokeTest

@@ -7,12 +7,12 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Build runs the builds that Prepare left. With smokeTest it also starts each platform that
@@ -33,7 +33,7 @@ func (r Repairer) Build(
 		}
 		return p, err
 	}
-	return together.Map(prepared, func(p Platform) (Platform, error) {
+	return sched.Map(prepared, func(p Platform) (Platform, error) {
 		p, err := complete(p)
 		// Only now is it known that the program is another version.
 		if errors.Is(err, errWrongVersion) && p.Action != diagnose.Rebuild && r.Image.Image.Strategy == config.Auto {

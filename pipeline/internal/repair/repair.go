@@ -9,30 +9,30 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
-	"github.com/fixarch/fixarch/pipeline/internal/assemble"
-	"github.com/fixarch/fixarch/pipeline/internal/build"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/patch"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
-	"github.com/fixarch/fixarch/pipeline/internal/progress"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/patch"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
 )
 
 // Settings are the same for every image of a run.
 type Settings struct {
-	Fetcher *fetch.Fetcher
+	Fetcher *blob.Fetcher
 	Paths   portable.Paths
 	// Network fetches what patches name, and TempDir gives a folder that lasts as long as the run.
 	Network build.Network
@@ -51,7 +51,7 @@ type Repairer struct {
 	Image    resolve.Image
 	// Mirrored are the trees that the image's tags hold, in which an earlier rebuild may be found.
 	Mirrored []*image.Node
-	Progress progress.Listener
+	Progress stage.Progress
 }
 
 // Platform is a repair as far as it has come. Platforms are repaired side by side, each as a value of its own.
@@ -77,7 +77,7 @@ type Platform struct {
 // Prepare relabels, patches, and takes from the mirror what was built before. The platforms come even with an error.
 func (r Repairer) Prepare(ctx context.Context, repairs []plan.Repair) ([]Platform, error) {
 	refused := slices.ContainsFunc(repairs, func(repair plan.Repair) bool { return repair.Action == diagnose.Refuse })
-	return together.Map(repairs, func(repair plan.Repair) (p Platform, err error) {
+	return sched.Map(repairs, func(repair plan.Repair) (p Platform, err error) {
 		p = Platform{Repair: advise(repair, r.Image.Image)}
 		if refused {
 			return p, fault.ErrFaulty

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Selection says which of a config's images a run is about.
@@ -51,7 +51,7 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 	}
 	failures := make([]error, len(selectors))
 	tags := make([][]string, len(selectors))
-	err = together.Each(selectors, func(i int, image *config.Image) error {
+	err = sched.Each(selectors, func(i int, image *config.Image) error {
 		tags[i], failures[i] = r.selectTags(ctx, image, s)
 		return failures[i]
 	})

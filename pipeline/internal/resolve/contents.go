@@ -8,8 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Contents is a whole repository as far as its tags lead, with everybody's tags.
@@ -34,7 +34,7 @@ func ReadContents(ctx context.Context, from store.Reader, named []string, also [
 	}
 	// A listing may lag behind, or leave signatures out.
 	tags = slices.Compact(slices.Sorted(slices.Values(slices.Concat(tags, named))))
-	tagged, err := together.Map(tags, func(tag string) (digest.Digest, error) { return store.Lookup(ctx, from, tag) })
+	tagged, err := sched.Map(tags, func(tag string) (digest.Digest, error) { return store.Lookup(ctx, from, tag) })
 	if err != nil {
 		return c, err
 	}
@@ -60,7 +60,7 @@ func unlessEmpty(ctx context.Context, from store.Reader, tags []string, digests 
 	for _, d := range digests {
 		refs = append(refs, d.String())
 	}
-	return together.Each(refs, func(_ int, ref string) error {
+	return sched.Each(refs, func(_ int, ref string) error {
 		found, err := store.Lookup(ctx, from, ref)
 		if found != "" {
 			return unlisted
@@ -80,7 +80,7 @@ func (c Contents) read(
 				level, seen[d] = append(level, d), true
 			}
 		}
-		found, err := together.Map(level, func(d digest.Digest) (relatives, error) {
+		found, err := sched.Map(level, func(d digest.Digest) (relatives, error) {
 			return readRelatives(ctx, from, d, withReferrers)
 		})
 		if err != nil {

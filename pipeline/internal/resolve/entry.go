@@ -11,10 +11,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 )
 
 // Entry is what the lock should say of each of a target's names, apart from the result.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 )
 
 // HistoryTag names the tag that holds one of a tag's earlier digests. It starts

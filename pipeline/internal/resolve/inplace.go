@@ -9,14 +9,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // This file is about repair in place, where a source is one of its own names.
@@ -72,7 +72,7 @@ func loadConfigs(ctx context.Context, from store.Reader, d digest.Digest) ([]*im
 		return nil, err
 	}
 	images := image.Images(root)
-	return images, together.Each(images, func(_ int, n *image.Node) error { return n.ReadConfig(ctx) })
+	return images, sched.Each(images, func(_ int, n *image.Node) error { return n.ReadConfig(ctx) })
 }
 
 func derivesFrom(n *image.Node, originals []*image.Node, policy diagnose.Policy) bool {

@@ -8,13 +8,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -22,7 +22,7 @@ import (
 // It gives nil if there is no source to read.
 func (i Image) LoadSource(ctx context.Context) (root *image.Node, notes []string, err error) {
 	parts := i.Present()
-	roots, err := together.Map(parts, func(p Part) (*image.Node, error) {
+	roots, err := sched.Map(parts, func(p Part) (*image.Node, error) {
 		return image.Load(ctx, i.readerOf(p), p.Digest.String())
 	})
 	if len(parts) == 0 || fault.IsUnusable(err) && i.Image.Strategy == config.Rebuild {

@@ -12,14 +12,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/internal/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -76,9 +76,9 @@ func (r Resolver) Image(ctx context.Context, target config.Target, tags []Tag) (
 		return resolved, err
 	}
 	absent := make([]error, len(parts))
-	err = together.All(
+	err = sched.All(
 		func() error {
-			return together.Each(parts, func(i int, p Part) (err error) {
+			return sched.Each(parts, func(i int, p Part) (err error) {
 				parts[i].Digest, err = r.partDigest(ctx, p, tags)
 				// Registries refuse to say whether a repository exists, and a rebuild needs none.
 				denied := errors.Is(err, store.ErrDenied) && target.Image.Strategy == config.Rebuild

@@ -5,8 +5,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 )
 
 // This file keeps a selector's choice in the lock, for commands that do not ask upstream.

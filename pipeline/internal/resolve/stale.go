@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
 )
 
 // Stale is a name of the lock that has something to prune.

@@ -7,11 +7,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Mirror is a mirror as the stages that only read see it.
@@ -61,7 +61,7 @@ func (r Resolver) Tags(target config.Target, mirror Mirror) []Tag {
 
 // LookUp gives the tags with their current digests.
 func LookUp(ctx context.Context, tags []Tag) ([]Tag, error) {
-	return together.Map(tags, func(t Tag) (_ Tag, err error) {
+	return sched.Map(tags, func(t Tag) (_ Tag, err error) {
 		t.Current, err = store.Lookup(ctx, t.Reader, t.Ref.Tag)
 		return t, err
 	})
@@ -69,7 +69,7 @@ func LookUp(ctx context.Context, tags []Tag) ([]Tag, error) {
 
 // LookUpToWrite is LookUp for a command that would create the repositories, and so may assume that they are missing.
 func LookUpToWrite(ctx context.Context, tags []Tag) ([]Tag, error) {
-	return together.Map(tags, func(t Tag) (_ Tag, err error) {
+	return sched.Map(tags, func(t Tag) (_ Tag, err error) {
 		t.Current, t.Assumed, err = store.LookupOrAssume(ctx, t.Reader, t.Ref.Tag)
 		return t, err
 	})

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/dynamic"
+	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 	"github.com/fixarch/fixarch/platforms"
 )
 

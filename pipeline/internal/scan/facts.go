@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/compression"
-	"github.com/fixarch/fixarch/pipeline/internal/dynamic"
+	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 	"github.com/fixarch/fixarch/platforms"
 )
 

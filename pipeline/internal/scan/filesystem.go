@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 // Why a path may lead nowhere, beside a *limits.Error for too many links.

@@ -12,8 +12,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/compression"
+	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
 )
 
 func merged(files ...fixture.File) *FileSystem {

@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 // MergedBytes is about how much memory Merge needs.

@@ -13,10 +13,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
-	"github.com/fixarch/fixarch/pipeline/internal/dynamic"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
-	"github.com/fixarch/fixarch/pipeline/internal/memory"
+	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -142,7 +142,7 @@ func TestAScanEndsWithinAnyBudget(t *testing.T) {
 		fixture.Must(encoder.Write(part))
 		fixture.Check(encoder.Close())
 	}
-	scanner := Scanner{Memory: memory.New(1), Spill: newSpill(t)}
+	scanner := Scanner{Memory: sched.NewBudget(1), Spill: newSpill(t)}
 	for attempts, blob := range map[int][]byte{1: fixture.Gzip(plain), 2: wide.Bytes()} {
 		opened := 0
 		open := func() (Download, error) {
@@ -159,7 +159,7 @@ func TestAScanEndsWithinAnyBudget(t *testing.T) {
 func TestAStoppedRunStopsItsScans(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	_, err := Scanner{Memory: memory.ForProcess()}.Scan(ctx, func() (Download, error) {
+	_, err := Scanner{Memory: sched.ProcessBudget()}.Scan(ctx, func() (Download, error) {
 		return Download{Reader: bytes.NewReader(sampleLayers(t)[1])}, nil
 	})
 	if !errors.Is(err, context.Canceled) {

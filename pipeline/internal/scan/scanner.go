@@ -11,9 +11,9 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/compression"
-	"github.com/fixarch/fixarch/pipeline/internal/gunzip"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
-	"github.com/fixarch/fixarch/pipeline/internal/memory"
+	"github.com/fixarch/fixarch/internal/compression/gunzip"
+	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // MalformedError is a layer that arrived whole and is not a readable tar.
@@ -30,7 +30,7 @@ const (
 
 // Scanner reads a run's layers within its memory budget.
 type Scanner struct {
-	Memory *memory.Budget
+	Memory *sched.Budget
 	Spill  *Spill
 }
 

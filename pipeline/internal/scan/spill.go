@@ -5,7 +5,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/fixarch/fixarch/pipeline/internal/scratch"
+	"github.com/fixarch/fixarch/internal/safefile"
 )
 
 // Spill is the temporary file in which a run keeps its layers' records. A nil Spill keeps them in memory.
@@ -13,7 +13,7 @@ type Spill struct {
 	dir string
 
 	mu   sync.Mutex
-	file *scratch.File
+	file *safefile.Scratch
 	size int64
 }
 
@@ -44,7 +44,7 @@ func (s *Spill) write(data []byte) (_ *io.SectionReader, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file == nil {
-		if s.file, err = scratch.New(s.dir); err != nil {
+		if s.file, err = safefile.NewScratch(s.dir); err != nil {
 			return nil, err
 		}
 	}

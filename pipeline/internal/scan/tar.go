@@ -9,7 +9,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 // tally adds up what a layer has asked for so far.

@@ -17,8 +17,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/compression"
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
-	"github.com/fixarch/fixarch/pipeline/internal/scratch"
+	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/internal/safefile"
 )
 
 // archive is an OCI or `docker save` tar, read in place by offsets. Its members'
@@ -115,7 +115,7 @@ func (a *archive) seekable(name string, stream io.Reader) (*os.File, error) {
 }
 
 func (a *archive) copyToDisk(stream io.Reader) (*os.File, error) {
-	copied, err := scratch.New("")
+	copied, err := safefile.NewScratch("")
 	if err != nil {
 		return nil, &TemporaryFileError{err}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/atomicfile"
+	"github.com/fixarch/fixarch/internal/safefile"
 )
 
 // LayoutMarker is the content of the oci-layout file.
@@ -100,7 +100,7 @@ func (l *layout) create(ctx context.Context) error {
 			{ocispec.ImageIndexFile, emptyIndex},
 		} {
 			if _, err := os.Stat(l.path(file[0])); errors.Is(err, fs.ErrNotExist) {
-				if err := atomicfile.WriteBytes(l.path(file[0]), []byte(file[1])); err != nil {
+				if err := safefile.WriteBytes(l.path(file[0]), []byte(file[1])); err != nil {
 					return err
 				}
 			}
@@ -152,7 +152,7 @@ func (l *layout) writeBlob(ctx context.Context, blob ocispec.Descriptor, open Op
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil { //nolint:gosec // as in create
 		return err
 	}
-	return atomicfile.WriteVia(l.dir, name, func(file io.Writer) error {
+	return safefile.WriteVia(l.dir, name, func(file io.Writer) error {
 		_, err := io.Copy(file, body)
 		return err
 	})

@@ -14,7 +14,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/atomicfile"
+	"github.com/fixarch/fixarch/internal/safefile"
 )
 
 // This file reads and changes a layout's index.json. The file is replaced whole, so the tags that are ready at one
@@ -122,7 +122,7 @@ func (l *layout) rewriteIndex(changes map[string]*indexEntry) error {
 	l.mu.Lock()
 	l.written = newCatalog(entries, l.file.raw)
 	l.mu.Unlock()
-	err = atomicfile.WriteBytes(name, l.file.raw)
+	err = safefile.WriteBytes(name, l.file.raw)
 	// A file's number can be used again, and its time is coarse, so only its content is sure to tell it apart.
 	l.mu.Lock()
 	l.read = nil

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/openfiles"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Options are the settings that all of a run's stores share.
@@ -34,7 +34,7 @@ type Pool struct {
 	options      Options
 	transports   *transports
 	secrets      secrets
-	shares       openfiles.Shares
+	shares       sched.Shares
 	layoutWrites *limiter
 	waits        waits
 	// firstBackoff is the wait after a first failure. Tests shorten it.
@@ -52,7 +52,7 @@ func NewPool(options Options) (*Pool, error) {
 	if options.Waiting == nil {
 		options.Waiting = func(string) {}
 	}
-	shares := openfiles.Allowed()
+	shares := sched.OpenFiles()
 	transports, err := newTransports(options.Registries, shares.Connections)
 	if err != nil {
 		return nil, err

@@ -10,15 +10,15 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Memory keeps the manifests and small blobs that were lately read by digest, so that the many tags of one digest
 // read them once in each repository. It keeps no failure, and nothing that was asked for by tag. Its zero value
 // is ready.
 type Memory struct {
-	manifests together.Recent[remembered, Manifest]
-	blobs     together.Recent[remembered, []byte]
+	manifests sched.Recent[remembered, Manifest]
+	blobs     sched.Recent[remembered, []byte]
 }
 
 type remembered struct {

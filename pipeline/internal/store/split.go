@@ -3,7 +3,7 @@ package store
 import (
 	"io"
 
-	"github.com/fixarch/fixarch/pipeline/internal/parts"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 )
 
 // openTar gives the uncompressed bytes of a file, of standard input, or of an archive that was split into parts.

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/internal/limits"
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // maxRounds bounds the tries at a tag that other publishers keep rewriting.
@@ -118,7 +118,7 @@ func (s *subjectWork) currentLayers(
 	if set == nil {
 		return nil, true, nil
 	}
-	present, err := together.Map(append(slices.Clone(set.Layers), set.ConfigBlob),
+	present, err := sched.Map(append(slices.Clone(set.Layers), set.ConfigBlob),
 		func(blob ocispec.Descriptor) (bool, error) {
 			if has, err := s.uploader.Has(ctx, s.to, blob); has || err != nil {
 				return has, err
@@ -146,7 +146,7 @@ func (s *subjectWork) carryLayers(
 				return other.Digest == layer.Digest && maps.Equal(other.Annotations, layer.Annotations)
 			})
 		})
-		if err := together.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
+		if err := sched.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
 			return s.uploader.Blob(ctx, set.From, layer, nil, []store.Writer{s.to})
 		}); err != nil {
 			return nil, err
@@ -174,7 +174,7 @@ func (s *subjectWork) uploadSet(ctx context.Context, layers []ocispec.Descriptor
 // upload stores the blobs whose Data is filled in, and gives the manifest without it.
 func (s *subjectWork) upload(ctx context.Context, m ocispec.Manifest) (*store.Manifest, error) {
 	blobs := append([]ocispec.Descriptor{m.Config}, m.Layers...)
-	err := together.Each(blobs, func(i int, blob ocispec.Descriptor) error {
+	err := sched.Each(blobs, func(i int, blob ocispec.Descriptor) error {
 		data := blob.Data
 		blob.Data, blobs[i].Data = nil, nil
 		if data == nil || digest.FromBytes(data) != blob.Digest {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // addReferrers pushes our bundles before upstream's, which would hide our .sig until then.
@@ -22,7 +22,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if err := s.ready(); err != nil {
 		return err
 	}
-	err = together.Each(upstream, func(_ int, n *image.Node) error {
+	err = sched.Each(upstream, func(_ int, n *image.Node) error {
 		return s.uploader.Tree(ctx, n, []store.Writer{s.to})
 	})
 	if err != nil {
@@ -78,7 +78,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		return nil, err
 	}
 	entries := make([]ocispec.Descriptor, len(made))
-	return entries, together.Each(made, func(i int, layer ocispec.Descriptor) error {
+	return entries, sched.Each(made, func(i int, layer ocispec.Descriptor) error {
 		annotations := map[string]string{
 			"dev.sigstore.bundle.content": "dsse-envelope",
 			attach.BundlePredicateKey:     layer.Annotations[attach.PredicateKey],

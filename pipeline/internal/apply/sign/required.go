@@ -7,9 +7,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // signedLayer is one layer that a .sig or .att manifest must have.
@@ -93,7 +93,7 @@ func sign(ctx context.Context, signer attach.Signer, mediaType string, payload [
 // only if this one has something to write.
 func findMissing(ctx context.Context, required []signedLayer, current []ocispec.Descriptor) ([]signedLayer, error) {
 	among := func(layers []signedLayer) (missing []signedLayer, err error) {
-		present, err := together.Map(layers, func(layer signedLayer) (bool, error) { return layer.isIn(ctx, current) })
+		present, err := sched.Map(layers, func(layer signedLayer) (bool, error) { return layer.isIn(ctx, current) })
 		for i, layer := range layers {
 			if !present[i] {
 				missing = append(missing, layer)
@@ -110,5 +110,5 @@ func findMissing(ctx context.Context, required []signedLayer, current []ocispec.
 }
 
 func signAll(ctx context.Context, layers []signedLayer) ([]ocispec.Descriptor, error) {
-	return together.Map(layers, func(layer signedLayer) (ocispec.Descriptor, error) { return layer.make(ctx) })
+	return sched.Map(layers, func(layer signedLayer) (ocispec.Descriptor, error) { return layer.make(ctx) })
 }

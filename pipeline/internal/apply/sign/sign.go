@@ -13,10 +13,10 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Settings say who signs, and how.
@@ -29,7 +29,7 @@ type Settings struct {
 // Attacher writes one mirror's attachments. Only one image at a time works on a digest.
 type Attacher struct {
 	Settings Settings
-	turns    together.Locks[turn]
+	turns    sched.Locks[turn]
 	// begun has a fetch.Place for each digest that the run has worked on.
 	begun sync.Map
 }
@@ -92,7 +92,7 @@ func (a *Attacher) inTurn(ctx context.Context, batch *Batch, job Job, signers []
 		if demand.workedOn && demand.met == demand.attachments() && work.isSignedIn(ctx, demand.signatures) {
 			return nil
 		}
-		_, begun := a.begun.LoadOrStore(fetch.In(job.To, key.subject), true)
+		_, begun := a.begun.LoadOrStore(blob.In(job.To, key.subject), true)
 		work.wanted, work.isNew = demand.Wanted, !begun && job.Uploader.Brought(job.To, key.subject)
 		defer a.Settings.Finder.ForgetSignatures(job.To, key.subject)
 		err := work.run(ctx)
@@ -118,7 +118,7 @@ func (s *subjectWork) isSignedIn(ctx context.Context, layers []ocispec.Descripto
 func (s *subjectWork) run(ctx context.Context) error {
 	done := make(chan error, 1)
 	go func() {
-		done <- together.All(
+		done <- sched.All(
 			func() error { return s.addReferrers(ctx) },
 			func() error { return s.copySBOM(ctx) },
 			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.ready) },

@@ -12,8 +12,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -37,7 +37,7 @@ func newMirror(t *testing.T) *mirror {
 // sign is a run of its own. Its image needs the first identity, and the rest of its batch the others.
 func (m *mirror) sign(key fake.Signer, identities ...string) error {
 	uploader := transfer.Uploader{
-		Record: transfer.NewRecord(fetch.New(spool.New("", 1<<20), fetch.Options{})), Wrote: func(int64) {},
+		Record: transfer.NewRecord(blob.NewFetcher(spool.New("", 1<<20), blob.Options{})), Wrote: func(int64) {},
 	}
 	settings := sign.Settings{Finder: &attach.Finder{}, Signers: []attach.Signer{key}, Formats: m.formats}
 	batch := &sign.Batch{}

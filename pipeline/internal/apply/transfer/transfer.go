@@ -13,26 +13,26 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Record is what one mirror is known to hold. All of a run's images share it.
 type Record struct {
-	fetcher *fetch.Fetcher
+	fetcher *blob.Fetcher
 
 	// blobs and manifests have what is in place, with true for what this run put there.
-	blobs, manifests together.Once[fetch.Place, bool]
+	blobs, manifests sched.Once[blob.Place, bool]
 	// first elects the repository that a digest is uploaded to.
-	first together.Once[digest.Digest, string]
+	first sched.Once[digest.Digest, string]
 	// holders maps a digest to a repository that is known to hold it.
 	holders sync.Map
 }
 
 // NewRecord starts a run's uploads to one mirror.
-func NewRecord(fetcher *fetch.Fetcher) *Record { return &Record{fetcher: fetcher} }
+func NewRecord(fetcher *blob.Fetcher) *Record { return &Record{fetcher: fetcher} }
 
 // Uploader uploads one image's content, and tells of what it does.
 type Uploader struct {
@@ -44,80 +44,80 @@ type Uploader struct {
 
 // Has reports whether a repository holds a blob now. Only a yes is remembered: this run or another publisher may
 // have uploaded the blob since a no.
-func (u Uploader) Has(ctx context.Context, repository store.Reader, blob ocispec.Descriptor) (bool, error) {
-	if _, uploaded := u.Record.blobs.Peek(fetch.In(repository, blob.Digest)); uploaded {
+func (u Uploader) Has(ctx context.Context, repository store.Reader, desc ocispec.Descriptor) (bool, error) {
+	if _, uploaded := u.Record.blobs.Peek(blob.In(repository, desc.Digest)); uploaded {
 		return true, nil
 	}
-	if had, err := u.Record.fetcher.Has(ctx, repository, blob); had || err != nil {
+	if had, err := u.Record.fetcher.Has(ctx, repository, desc); had || err != nil {
 		return had, err
 	}
-	return repository.HasBlob(ctx, blob)
+	return repository.HasBlob(ctx, desc)
 }
 
 // Blob copies a blob to the repositories that lack it. Its content is taken
 // from data if that is not nil.
 func (u Uploader) Blob(
-	ctx context.Context, from store.Reader, blob ocispec.Descriptor, data []byte, to []store.Writer,
+	ctx context.Context, from store.Reader, desc ocispec.Descriptor, data []byte, to []store.Writer,
 ) error {
 	if data != nil {
-		return u.place(ctx, nil, blob, to, store.FromBytes(data))
+		return u.place(ctx, nil, desc, to, store.FromBytes(data))
 	}
-	return u.Record.fetcher.Pass(ctx, fetch.Blob{Descriptor: blob, From: from, Progress: u.Downloading}, u.Sink(to))
+	return u.Record.fetcher.Pass(ctx, blob.Source{Descriptor: desc, From: from, Progress: u.Downloading}, u.Sink(to))
 }
 
 // NewBlob uploads content that was made just now, without asking whether the repository has it.
-func (u Uploader) NewBlob(ctx context.Context, blob ocispec.Descriptor, data []byte, to store.Writer) error {
-	_, err := u.Record.blobs.Do(ctx, fetch.In(to, blob.Digest), func() (bool, error) {
-		return true, u.put(ctx, nil, blob, to, store.FromBytes(data))
+func (u Uploader) NewBlob(ctx context.Context, desc ocispec.Descriptor, data []byte, to store.Writer) error {
+	_, err := u.Record.blobs.Do(ctx, blob.In(to, desc.Digest), func() (bool, error) {
+		return true, u.put(ctx, nil, desc, to, store.FromBytes(data))
 	})
 	return err
 }
 
 // Brought reports whether this run has put a manifest in a repository.
 func (u Uploader) Brought(repository store.Reader, manifest digest.Digest) bool {
-	put, _ := u.Record.manifests.Peek(fetch.In(repository, manifest))
+	put, _ := u.Record.manifests.Peek(blob.In(repository, manifest))
 	return put
 }
 
 // Sink uploads the blobs that it is offered to the repositories that lack them.
-func (u Uploader) Sink(to []store.Writer) fetch.Sink {
-	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, open store.Opener) error {
-		return u.place(ctx, from, blob, to, open)
+func (u Uploader) Sink(to []store.Writer) blob.Sink {
+	return func(ctx context.Context, from store.Reader, desc ocispec.Descriptor, open store.Opener) error {
+		return u.place(ctx, from, desc, to, open)
 	}
 }
 
 func (u Uploader) place(
-	ctx context.Context, from store.Reader, blob ocispec.Descriptor, to []store.Writer, open store.Opener,
+	ctx context.Context, from store.Reader, desc ocispec.Descriptor, to []store.Writer, open store.Opener,
 ) error {
 	// Every repository is asked first: one that has it spares the others an upload.
-	has, err := together.Map(to, func(w store.Writer) (bool, error) {
-		has, err := u.Record.fetcher.Has(ctx, w, blob)
+	has, err := sched.Map(to, func(w store.Writer) (bool, error) {
+		has, err := u.Record.fetcher.Has(ctx, w, desc)
 		if has {
-			u.Record.holders.Store(blob.Digest, w.Name().Repository)
+			u.Record.holders.Store(desc.Digest, w.Name().Repository)
 		}
 		return has, err
 	})
 	if err != nil || !slices.Contains(has, false) {
 		return err
 	}
-	return together.Each(to, func(i int, w store.Writer) error {
+	return sched.Each(to, func(i int, w store.Writer) error {
 		if has[i] {
 			return nil
 		}
-		_, err := u.Record.blobs.Do(ctx, fetch.In(w, blob.Digest), func() (bool, error) {
-			return true, u.put(ctx, from, blob, w, open)
+		_, err := u.Record.blobs.Do(ctx, blob.In(w, desc.Digest), func() (bool, error) {
+			return true, u.put(ctx, from, desc, w, open)
 		})
 		return err
 	})
 }
 
 func (u Uploader) put(
-	ctx context.Context, from store.Reader, blob ocispec.Descriptor, to store.Writer, open store.Opener,
+	ctx context.Context, from store.Reader, desc ocispec.Descriptor, to store.Writer, open store.Opener,
 ) error {
 	upload := func(mountFrom string) error {
 		var sent atomic.Int64
-		err := to.PutBlob(ctx, blob, mountFrom, func() (io.ReadCloser, error) {
-			sent.Store(blob.Size)
+		err := to.PutBlob(ctx, desc, mountFrom, func() (io.ReadCloser, error) {
+			sent.Store(desc.Size)
 			return open()
 		})
 		if err == nil {
@@ -126,8 +126,8 @@ func (u Uploader) put(
 		return err
 	}
 	own := to.Name().Repository
-	holder, err := u.Record.first.Do(ctx, blob.Digest, func() (string, error) {
-		known, _ := u.Record.holders.Load(blob.Digest)
+	holder, err := u.Record.first.Do(ctx, desc.Digest, func() (string, error) {
+		known, _ := u.Record.holders.Load(desc.Digest)
 		mountFrom, _ := known.(string)
 		if from != nil && from.Name().Host != "" && from.Name().Host == to.Name().Host {
 			mountFrom = cmp.Or(mountFrom, from.Name().Repository)

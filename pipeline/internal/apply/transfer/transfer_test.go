@@ -11,9 +11,9 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -35,7 +35,7 @@ func newWorld(t *testing.T) *world {
 
 // newRun remembers nothing of earlier ones.
 func (w *world) newRun() transfer.Uploader {
-	fetcher := fetch.New(spool.New(w.TempDir(), 1<<20), fetch.Options{})
+	fetcher := blob.NewFetcher(spool.New(w.TempDir(), 1<<20), blob.Options{})
 	return transfer.Uploader{
 		Record:      transfer.NewRecord(fetcher),
 		Downloading: func(int64, int64) {},

@@ -6,10 +6,10 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/fetch"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
-	"github.com/fixarch/fixarch/pipeline/internal/together"
 )
 
 // Tree puts a node and everything under it in the repositories, by digest,
@@ -18,8 +18,8 @@ func (u Uploader) Tree(ctx context.Context, n *image.Node, to []store.Writer) er
 	if err := u.Contents(ctx, n, to); err != nil {
 		return err
 	}
-	return together.Each(to, func(_ int, w store.Writer) error {
-		_, err := u.Record.manifests.Do(ctx, fetch.In(w, n.Digest), func() (bool, error) {
+	return sched.Each(to, func(_ int, w store.Writer) error {
+		_, err := u.Record.manifests.Do(ctx, blob.In(w, n.Digest), func() (bool, error) {
 			if !u.isNewTo(n, w) {
 				if current, err := store.Lookup(ctx, w, n.Digest.String()); err != nil || current != "" {
 					return false, err
@@ -37,9 +37,9 @@ func (u Uploader) Contents(ctx context.Context, n *image.Node, to []store.Writer
 		return nil
 	}
 	if n.Kind == image.Index {
-		return together.Each(n.Children, func(_ int, child *image.Node) error { return u.Tree(ctx, child, to) })
+		return sched.Each(n.Children, func(_ int, child *image.Node) error { return u.Tree(ctx, child, to) })
 	}
-	return together.Each(n.Blobs(), func(_ int, blob ocispec.Descriptor) error {
+	return sched.Each(n.Blobs(), func(_ int, blob ocispec.Descriptor) error {
 		if blob.Digest == n.ConfigBlob.Digest {
 			return u.Blob(ctx, n.From, blob, n.RawConfig, to)
 		}
@@ -52,7 +52,7 @@ func (u Uploader) isNewTo(n *image.Node, w store.Writer) bool {
 	if n.Kind == image.Index {
 		return slices.ContainsFunc(n.Children, func(child *image.Node) bool { return u.isNewTo(child, w) })
 	}
-	put, _ := u.Record.blobs.Peek(fetch.In(w, n.ConfigBlob.Digest))
+	put, _ := u.Record.blobs.Peek(blob.In(w, n.ConfigBlob.Digest))
 	return put
 }
 

@@ -1,0 +1,235 @@
+// Package lock reads and writes images.lock.
+package lock
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/safefile"
+	"github.com/fixarch/fixarch/internal/text"
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+const (
+	version = 1
+	// rollbackVersion is for a lock with a rollback in force, which a program that knows only version 1 would undo.
+	rollbackVersion = 2
+)
+
+// File is a whole lock. Nothing in it holds the mirror's address.
+type File struct {
+	Version int `json:"lock-version"`
+	// Updated has the names that shards changed, so that Merge can tell a new
+	// entry from another shard's old copy.
+	Updated []string `json:"updated,omitempty"`
+	// Names maps "repository:tag" to what was published under it.
+	Names map[string]Entry `json:"names"`
+}
+
+// Entry is what one name was made from, and what it became.
+type Entry struct {
+	// Source is the source's repository and tag, without its host.
+	Source       string        `json:"source"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	// Parts has the source digest of each of platform-tags.
+	Parts    map[string]digest.Digest `json:"parts,omitempty"`
+	Settings digest.Digest            `json:"settings"`
+	// SettingsWithCredentials is Settings as the first release made it, from a recipe's URLs with their tokens.
+	// It is only compared with, and never written.
+	SettingsWithCredentials digest.Digest `json:"-"`
+	Rules                   int           `json:"rules"`
+	Digest                  digest.Digest `json:"digest"`
+	// Platforms, Findings and Notes let an unchanged run report without reading a layer.
+	Platforms []Platform        `json:"platforms,omitempty"`
+	Findings  []finding.Finding `json:"findings,omitempty"`
+	Notes     []string          `json:"notes,omitempty"`
+	// Unpublished, on one of a selector's entries, has the tags that it chose and that failed.
+	Unpublished []string `json:"unpublished,omitempty"`
+	// InPlace means that the name is its own source.
+	InPlace bool `json:"in-place,omitempty"`
+
+	// History has what the name held before, newest first.
+	History []Entry `json:"history,omitempty"`
+	// RolledBackFrom has what the name held later, newest first, while a rollback is in force.
+	RolledBackFrom []Entry `json:"rolled-back-from,omitempty"`
+	// Expired are the digests that have left the history, and await a prune.
+	Expired []digest.Digest `json:"expired,omitempty"`
+	// Pruning has the manifests that a prune which has not ended set out to delete.
+	Pruning []digest.Digest `json:"pruning,omitempty"`
+}
+
+// Platform is what was found and done for one platform.
+type Platform struct {
+	Platform     string        `json:"platform"`
+	Action       string        `json:"action"`
+	List         string        `json:"list,omitempty"`
+	Config       string        `json:"config,omitempty"`
+	Executables  string        `json:"executables,omitempty"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Digest       digest.Digest `json:"digest,omitempty"`
+	Build        *Build        `json:"build,omitempty"`
+	Patch        *Patch        `json:"patch,omitempty"`
+}
+
+// Build is what a rebuilt platform was made from.
+type Build struct {
+	Recipe      string                   `json:"recipe"`
+	Inputs      digest.Digest            `json:"inputs"`
+	Bases       map[string]digest.Digest `json:"bases,omitempty"`
+	Commit      string                   `json:"commit,omitempty"`
+	ContextHash digest.Digest            `json:"context-hash,omitempty"`
+}
+
+// HasSettings reports whether a lock's fingerprint is that of the entry's settings.
+func (e Entry) HasSettings(locked digest.Digest) bool {
+	return locked == e.Settings || locked != "" && locked == e.SettingsWithCredentials
+}
+
+// New is an empty lock.
+func New() *File { return &File{Version: version, Names: map[string]Entry{}} }
+
+// Load gives an empty lock if the file does not exist.
+func Load(name string) (*File, error) {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return New(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return f, nil
+}
+
+// Parse reads a lock.
+func Parse(data []byte) (*File, error) {
+	f := &File{}
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), f)
+	switch {
+	case f.Version > rollbackVersion:
+		return nil, fmt.Errorf("lock version %d needs a newer fixarch: this one reads up to version %d",
+			f.Version, rollbackVersion)
+	case err != nil || f.Version < version || f.Names == nil:
+		return nil, errors.New("this is not a whole fixarch lock: " +
+			"resolve any merge conflict in it, or delete it and publish again")
+	}
+	for name, e := range f.Names {
+		if !e.hasValidDigests() {
+			return nil, fmt.Errorf("the entry %q has an invalid digest: delete the entry and publish again", name)
+		}
+	}
+	return f, nil
+}
+
+func (e Entry) hasValidDigests() bool {
+	sources := append(slices.Collect(maps.Values(e.Parts)), e.SourceDigest)
+	invalid := func(d digest.Digest) bool { return d != "" && d.Validate() != nil }
+	return e.Digest.Validate() == nil && !slices.ContainsFunc(slices.Concat(sources, e.Expired, e.Pruning), invalid) &&
+		!slices.Contains(e.Expired, "") &&
+		!slices.ContainsFunc(e.Kept(), func(kept Entry) bool { return !kept.hasValidDigests() })
+}
+
+// Bytes is the file's content, sorted. People review it, so characters that would hide text are spelled out.
+func (f *File) Bytes() []byte {
+	written := *f
+	written.Version = version
+	if slices.ContainsFunc(slices.Collect(maps.Values(f.Names)), Entry.RolledBack) {
+		written.Version = rollbackVersion
+	}
+	return []byte(text.InertJSON(string(encode(&written))))
+}
+
+func encode[T *File | Entry](value T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value) //nolint:errchkjson // these types always encode
+	return out.Bytes()
+}
+
+// Equal reports whether two entries would be written the same.
+func (e Entry) Equal(other Entry) bool { return bytes.Equal(encode(e), encode(other)) }
+
+// Update writes entries into the lock as it is on disk now, and leaves the file alone if they change nothing.
+// An entry with no digest removes its name. Processes that update one lock take turns.
+func Update(name string, entries map[string]Entry, sharded bool) error {
+	// A run that changes nothing must work in a folder that cannot be written.
+	if f, err := updated(name, entries, sharded); f == nil {
+		return err
+	}
+	return exclusively(name, func() error {
+		f, err := updated(name, entries, sharded)
+		if f == nil {
+			return err
+		}
+		return safefile.WriteBytes(name, f.Bytes())
+	})
+}
+
+// updated gives nil if there is nothing to write.
+func updated(name string, entries map[string]Entry, sharded bool) (*File, error) {
+	f, err := Load(name)
+	if err != nil {
+		return nil, err
+	}
+	changed := !sharded && f.Updated != nil
+	for name, entry := range entries {
+		if !f.Names[name].Equal(entry) {
+			f.Names[name], f.Updated, changed = entry, append(f.Updated, name), true
+		}
+		if entry.Digest == "" {
+			delete(f.Names, name)
+		}
+	}
+	slices.Sort(f.Updated)
+	f.Updated = slices.Compact(f.Updated)
+	if !sharded {
+		f.Updated = nil
+	}
+	// A shard with nothing to do still leaves a lock to merge.
+	if _, err := os.Stat(name); !changed && (err == nil || !sharded) {
+		return nil, nil
+	}
+	return f, nil
+}
+
+// Merge joins the locks of shards. An entry that was updated or removed wins over one that was only kept.
+func Merge(files []*File) (*File, error) {
+	merged := New()
+	for _, f := range files {
+		for _, name := range f.Updated {
+			if _, kept := f.Names[name]; !kept {
+				merged.Names[name] = Entry{}
+			}
+		}
+	}
+	for _, updatedPass := range []bool{true, false} {
+		settled := maps.Clone(merged.Names)
+		for _, f := range files {
+			for name, entry := range f.Names {
+				_, done := settled[name]
+				if _, updated := slices.BinarySearch(f.Updated, name); done || updated != updatedPass {
+					continue
+				}
+				if earlier, found := merged.Names[name]; found && !earlier.Equal(entry) {
+					return nil, fmt.Errorf("the locks disagree about %s: merge only the shards of one run", name)
+				}
+				merged.Names[name] = entry
+			}
+		}
+	}
+	maps.DeleteFunc(merged.Names, func(_ string, entry Entry) bool { return entry.Digest == "" })
+	return merged, nil
+}

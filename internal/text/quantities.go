@@ -1,0 +1,15 @@
+package text
+
+import "fmt"
+
+// Size words a number of bytes.
+func Size(bytes int64) string {
+	if bytes < 1000 {
+		return fmt.Sprint(bytes, " B")
+	}
+	value, prefixes := float64(bytes)/1000, "kMGTPE"
+	for ; value >= 999.95; value /= 1000 {
+		prefixes = prefixes[1:]
+	}
+	return fmt.Sprintf("%.1f %cB", value, prefixes[0])
+}

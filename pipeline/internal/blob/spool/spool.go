@@ -1,0 +1,170 @@
+// Package spool downloads each blob once, to disk, for any number of readers
+// that follow the download as it grows.
+package spool
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Spool holds the blobs that somebody has a lease on.
+type Spool struct {
+	dir  string
+	room *sched.Room
+	// minWeight is the least room that a blob takes, which bounds the open files.
+	minWeight int64
+	stalled   func(host string) bool
+	patience  time.Duration
+
+	mu    sync.Mutex
+	slots map[key]*slot
+}
+
+type key struct {
+	digest digest.Digest
+	size   int64
+}
+
+type slot struct {
+	leases   []*Lease
+	download *download
+	// silentHosts have had the download taken from them.
+	silentHosts []string
+}
+
+// New holds at most capacity bytes under dir, or one blob that is larger.
+func New(dir string, capacity int64) *Spool {
+	s := &Spool{
+		dir: dir, minWeight: max(1, capacity/int64(sched.OpenFiles().Downloads)), slots: map[key]*slot{},
+		stalled: func(string) bool { return false }, patience: time.Second,
+	}
+	s.room = sched.NewRoom(capacity, func(host string) bool { return s.stalled(host) })
+	return s
+}
+
+// Watching lends out again the room that a pool's stalled hosts have taken. It must come before any lease.
+func (s *Spool) Watching(pool *store.Pool) *Spool {
+	s.stalled, s.patience = pool.Stalled, pool.Patience()
+	return s
+}
+
+// Progress hears of bytes that will be downloaded, and of bytes that were.
+type Progress func(expected, received int64)
+
+// Lease keeps a blob in the spool once somebody has opened it.
+type Lease struct {
+	spool    *Spool
+	key      key
+	blob     ocispec.Descriptor
+	from     store.Reader
+	progress Progress
+}
+
+// Lease downloads nothing yet.
+func (s *Spool) Lease(from store.Reader, blob ocispec.Descriptor, progress Progress) *Lease {
+	l := &Lease{spool: s, key: key{blob.Digest, blob.Size}, blob: blob, from: from, progress: progress}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slots[l.key] == nil {
+		s.slots[l.key] = &slot{}
+	}
+	s.slots[l.key].leases = append(s.slots[l.key].leases, l)
+	return l
+}
+
+// Release empties the blob's place when it was the last lease.
+func (l *Lease) Release() {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	s := l.spool.slots[l.key]
+	s.leases = slices.DeleteFunc(s.leases, func(other *Lease) bool { return other == l })
+	if len(s.leases) == 0 {
+		delete(l.spool.slots, l.key)
+		if s.download != nil {
+			s.download.cancel()
+		}
+	}
+}
+
+// SourceError is a failed download, and the repository that it came from.
+type SourceError struct {
+	From config.Reference
+	Err  error
+}
+
+func (e *SourceError) Error() string { return e.Err.Error() }
+func (e *SourceError) Unwrap() error { return e.Err }
+
+// Open returns once the download has begun, and so has its turn with the host. The body is a store.Follower.
+func (l *Lease) Open(ctx context.Context) (io.ReadCloser, error) {
+	for {
+		d := l.join(ctx)
+		select {
+		case <-d.readable():
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		switch err := d.failure(); {
+		case err == nil:
+			return &follower{download: d}, nil
+		case !errors.Is(err, store.ErrGaveWay):
+			return nil, err
+		}
+	}
+}
+
+func (l *Lease) join(ctx context.Context) *download {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	s := l.spool.slots[l.key]
+	if s.download == nil || s.download.worthAnotherTry(l.from.Name()) {
+		s.download = l.start(ctx)
+	}
+	return s.download
+}
+
+// changeSource starts a silent download again from another host, if an image of that host needs the same blob.
+// Otherwise that image would wait for a host that is not its own.
+func (s *Spool) changeSource(ctx context.Context, blob key, silent *download) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	place := s.slots[blob]
+	if place == nil || place.download != silent {
+		return
+	}
+	at := slices.IndexFunc(place.leases, func(l *Lease) bool {
+		host := l.from.Name().Host
+		return host != silent.from.Host && !slices.Contains(place.silentHosts, host)
+	})
+	if at >= 0 && silent.fail(store.ErrGaveWay) {
+		silent.cancel()
+		place.silentHosts = append(place.silentHosts, silent.from.Host)
+		place.download = place.leases[at].start(ctx)
+	}
+}
+
+// FromOwnSource reports whether the download came from this lease's repository.
+func (l *Lease) FromOwnSource() bool {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	d := l.spool.slots[l.key].download
+	return d != nil && d.from == l.from.Name()
+}
+
+// Ended is closed once the download that Open began or joined is whole, or has failed.
+func (l *Lease) Ended() <-chan struct{} {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	return l.spool.slots[l.key].download.ended
+}

@@ -1,0 +1,25 @@
+package blob
+
+import (
+	"context"
+	"errors"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Tee offers each blob to several sinks at once, of which any may be nil. It is nil if all are.
+func Tee(sinks []Sink) Sink {
+	sinks = filter.Where(sinks, func(sink Sink) bool { return sink != nil })
+	if len(sinks) == 0 {
+		return nil
+	}
+	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, open store.Opener) error {
+		failures := make([]error, len(sinks))
+		sched.Limit(len(sinks), sinks, func(i int, sink Sink) { failures[i] = sink(ctx, from, blob, open) })
+		return errors.Join(failures...)
+	}
+}

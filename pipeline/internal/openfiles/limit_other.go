@@ -1,5 +1,0 @@
-//go:build !unix
-
-package openfiles
-
-func limit() int { return plenty }

@@ -1,0 +1,133 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/platforms"
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// Built is a builder's result.
+type Built struct {
+	Image *image.Node
+	// Bases has the digest of each image that the build used.
+	Bases map[string]digest.Digest
+}
+
+// Build fetches a recipe's inputs and bases, and runs the builder.
+func (s *Service) Build(
+	ctx context.Context, build *recipes.Build, paths portable.Paths, listener stage.Progress,
+) (Built, error) {
+	release, err := s.acquire(ctx)
+	if err != nil {
+		return Built{}, err
+	}
+	defer release()
+	listener.Step("rebuilding " + build.Platform.String())
+	native, err := s.builder.Native(ctx, build.Platform)
+	if err != nil {
+		return Built{}, err
+	}
+	dir, err := s.Dir()
+	if err != nil {
+		return Built{}, err
+	}
+	inputs, err := os.MkdirTemp(dir, "inputs-")
+	if err != nil {
+		return Built{}, err
+	}
+	defer os.RemoveAll(inputs)
+	if build.Dockerfile == "" { // a patch brings its files along
+		if err := build.Fetch(ctx, s.network.Downloads(), inputs); err != nil {
+			return Built{}, err
+		}
+	}
+	bases, err := s.stageBases(ctx, build, native, paths, listener)
+	if err != nil {
+		return Built{}, err
+	}
+	source, err := s.stageSource(ctx, build, listener)
+	if err != nil {
+		return Built{}, err
+	}
+	if source != "" {
+		bases[SourceContext] = source
+	}
+	build.Progress = func(step string) { listener.Step(fmt.Sprintf("%s: %s", build.Platform, step)) }
+	build.Login = func(host string) (recipes.Login, error) {
+		login, err := s.network.Login(host)
+		return recipes.Login(login), err
+	}
+	result, err := s.builder.Build(ctx, build, inputs+"-result")
+	if err != nil {
+		return Built{}, err
+	}
+	maps.Copy(bases, result.Pulled)
+	layout := s.network.Reader(config.Reference{Layout: result.Image.Dir})
+	n, err := image.Load(ctx, layout, result.Image.Digest.String())
+	return Built{Image: n, Bases: bases}, err
+}
+
+// stageBases fills in the build's Layouts, and gives the digest of each reference.
+func (s *Service) stageBases(
+	ctx context.Context, build *recipes.Build, native platforms.Platform,
+	paths portable.Paths, listener stage.Progress,
+) (map[string]digest.Digest, error) {
+	bases := map[string]digest.Digest{}
+	build.Layouts = map[string]recipes.Layout{}
+	for role, text := range build.Images {
+		if text == "scratch" {
+			continue
+		}
+		platform := build.Platform
+		if role == "toolchain" {
+			platform = native
+		}
+		root, err := LoadBase(ctx, s.network, paths, text, build.Pins[text])
+		if err != nil {
+			return nil, fmt.Errorf("%w; check `%s` in images.yaml, or use --refresh if the image has been replaced",
+				err, role)
+		}
+		n := image.Pick(root, platform)
+		if n == nil {
+			return nil, fmt.Errorf("%w: its %s %s has no %s", recipes.ErrUnsupported, role, text, platform)
+		}
+		if err = n.Read(ctx); err == nil {
+			build.Layouts[role], err = s.staging.Stage(ctx, n, listener)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("fetching the %s: %w", role, err)
+		}
+		bases[text] = root.Digest
+	}
+	return bases, nil
+}
+
+// LoadBase reads the top manifest of an image that images.yaml names, at its pin if it has one.
+func LoadBase(
+	ctx context.Context, readers store.Readers, paths portable.Paths, text string, pin digest.Digest,
+) (*image.Node, error) {
+	ref, err := config.ParseReference(text)
+	if err != nil {
+		return nil, err
+	}
+	ref = paths.Absolute(ref)
+	if pin.Validate() == nil {
+		ref.Digest = pin
+	}
+	if ref.Host != "" {
+		ref.Tag = cmp.Or(ref.Tag, "latest")
+	}
+	return image.Load(ctx, readers.Source(ref), store.Ref(ref))
+}

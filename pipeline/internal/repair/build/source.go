@@ -1,0 +1,100 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/platforms"
+	"github.com/fixarch/fixarch/recipes"
+)
+
+// SourceContext is the name under which a Dockerfile is offered the source image.
+const SourceContext = "source"
+
+var (
+	commentLine  = regexp.MustCompile(`(?m)^[ \t]*#.*\n?`)
+	continuation = regexp.MustCompile(`\\[ \t]*\r?\n`)
+	sourceStage  = regexp.MustCompile(`(?im)^\s*FROM\s.*\sAS\s+source\s*$`)
+	sourceUse    = regexp.MustCompile(`(?im)(^\s*FROM\s+(--\S+\s+)*|from=|^\s*ARG\s.*=)["']?source["']?(\s|,|$)`)
+)
+
+// usesSource spares other builds the download. It is false if a stage has that name, since BuildKit would put the
+// context in the stage's place.
+func usesSource(dockerfile string, args map[string]string) bool {
+	dockerfile = continuation.ReplaceAllString(commentLine.ReplaceAllString(dockerfile, ""), " ")
+	named := sourceUse.MatchString(dockerfile) || slices.Contains(slices.Collect(maps.Values(args)), SourceContext)
+	return named && !sourceStage.MatchString(dockerfile)
+}
+
+// WithSource is the service for builds whose Dockerfile may ask for this source. load gives nil if there is none.
+func (s *Service) WithSource(load func(context.Context) (*image.Node, error)) *Service {
+	offering := *s
+	offering.loadSource = load
+	return &offering
+}
+
+// stageSource adds the source to the build's Layouts if the Dockerfile asks for it, and gives its digest.
+func (s *Service) stageSource(
+	ctx context.Context, build *recipes.Build, listener stage.Progress,
+) (digest.Digest, error) {
+	if s.loadSource == nil || build.RecipeDir != "" {
+		return "", nil
+	}
+	dockerfile, _ := os.ReadFile(build.Dockerfile) // the builder reports one that is missing
+	if !usesSource(string(dockerfile), build.Args) {
+		return "", nil
+	}
+	root, err := s.loadSource(ctx)
+	if err == nil && root == nil {
+		err = fmt.Errorf("%w: there is no source to read", recipes.ErrUnsupported)
+	}
+	if err == nil {
+		build.Layouts[SourceContext], err = s.stageUsable(ctx, root, build.Platform, listener)
+	}
+	if err != nil {
+		return "", fmt.Errorf("fetching the Dockerfile's `source`: %w", err)
+	}
+	return root.Digest, nil
+}
+
+// stageUsable stages every image of the target's operating system, since a Dockerfile may copy from any. One that
+// is damaged is passed over: the rebuild may be there to replace it.
+func (s *Service) stageUsable(
+	ctx context.Context, root *image.Node, target platforms.Platform, listener stage.Progress,
+) (recipes.Layout, error) {
+	if root.Kind != image.Index {
+		return s.own.Stage(ctx, root, listener)
+	}
+	err := sched.Each(image.Images(root), func(_ int, leaf *image.Node) error {
+		if leaf.EntryPlatform() != nil && leaf.Platform().Respelled().OS != target.OS {
+			return nil
+		}
+		err := leaf.Read(ctx)
+		if err == nil {
+			_, err = s.own.Stage(ctx, leaf, listener)
+		}
+		if errors.Is(err, store.ErrNotFound) || fault.IsUnusable(err) {
+			return nil
+		}
+		return err
+	})
+	var layout recipes.Layout
+	for n := range root.All() { // the root comes last
+		if err == nil && n.Kind == image.Index {
+			layout, err = s.own.Stage(ctx, &image.Node{Kind: image.Index, Manifest: n.Manifest}, listener)
+		}
+	}
+	return layout, err
+}

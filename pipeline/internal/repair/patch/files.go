@@ -1,0 +1,192 @@
+package patch
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/gobuild"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+)
+
+// change is what one line of `files` comes to.
+type change struct {
+	content
+	// names are the real paths that it changes: a file, and then its other hard links.
+	names []string
+	// header has the file's mode, owner and extended attributes.
+	header  tar.Header
+	folders []entry
+}
+
+// content is a file's new bytes, and where they came from.
+type content struct {
+	saved
+	record lock.PatchFile
+	// plan is set for a Go program, whose bytes come only from the builder.
+	plan *gobuild.Plan
+}
+
+// The kinds of change, as a record names them.
+const (
+	replaced = "replaced"
+	added    = "added"
+	removed  = "removed"
+)
+
+func (c change) entries() []entry {
+	entries, header, first := slices.Clone(c.folders), c.header, c.names[0]
+	header.Typeflag, header.Name, header.Linkname = tar.TypeReg, first, ""
+	if c.record.Change == removed {
+		header.Name = path.Join(path.Dir(first), ".wh."+path.Base(first))
+	}
+	entries = append(entries, entry{header, c.name})
+	for _, name := range c.names[1:] {
+		header.Typeflag, header.Name, header.Linkname = tar.TypeLink, name, first
+		entries = append(entries, entry{Header: header})
+	}
+	return entries
+}
+
+func (p Patcher) changes(ctx context.Context, n *image.Node) (changes []change, err error) {
+	if len(p.Settings.Files) == 0 {
+		return nil, nil
+	}
+	files, err := p.view(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	// A mistake in any path shows before anything is downloaded or built.
+	for _, f := range p.Settings.Files {
+		if err := checkTarget(files, f); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.Target, err)
+		}
+	}
+	for _, f := range p.Settings.Files {
+		old, exists := files.Stat(f.Target)
+		if f.Go != nil && exists && old.Code != nil && old.Code.Damage == "" && p.isOwn(old.Code.Platform) {
+			continue // the program is right, and the fault lies elsewhere
+		}
+		p.Progress.Step(fmt.Sprintf("patching %s: %s", p.Platform, f.Target))
+		c, err := p.change(ctx, files, f)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", f.Target, err)
+		}
+		if at := slices.IndexFunc(changes, c.overlaps); at >= 0 {
+			return nil, fault.Refuse("%s and %s are one file of the image, or one holds the other: name only one",
+				changes[at].record.Path, f.Target)
+		}
+		c.record.Path = f.Target
+		for _, name := range c.names {
+			c.folders = append(c.folders, files.foldersAbove(name)...)
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+func (c change) overlaps(other change) bool {
+	return slices.ContainsFunc(c.names, func(a string) bool {
+		return slices.ContainsFunc(other.names, func(b string) bool {
+			return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/")
+		})
+	})
+}
+
+var libraryName = regexp.MustCompile(`\.so(\.\d+)*$`)
+
+// checkTarget refuses a path that the image lacks, unless it is plainly meant to be added: it may be misspelt.
+func checkTarget(files *view, f config.PatchFile) error {
+	old, exists := files.Stat(f.Target)
+	switch {
+	case f.Remove && slices.Contains(files.Names(path.Dir(f.Target)), path.Base(f.Target)):
+		return nil
+	case exists && old.Kind == scan.Regular:
+		return nil
+	case exists:
+		return fault.Refuse("it is not a regular file in the image: name a file")
+	case f.Remove || f.Go != nil:
+		return fault.Refuse("the image has no such file: check the path")
+	case !f.Add && !libraryName.MatchString(f.Target) && !files.needsInterpreter(f.Target):
+		return fault.Refuse("the image has no such file: check the path, or write `add: true` to add it")
+	}
+	for folder := path.Dir(f.Target); folder != "/"; folder = path.Dir(folder) {
+		found, ok := files.Stat(folder)
+		isBrokenLink := !ok && slices.Contains(files.Names(path.Dir(folder)), path.Base(folder))
+		if isBrokenLink || ok && found.Kind != scan.Folder {
+			return fault.Refuse("%s is not a folder in the image: check the path", folder)
+		}
+	}
+	return nil
+}
+
+func (v *view) needsInterpreter(name string) bool {
+	for file := range v.Executables() {
+		if words := strings.Fields(file.Code.Interpreter); len(words) > 0 && words[0] == name {
+			return true
+		}
+	}
+	return false
+}
+
+func (p Patcher) change(ctx context.Context, files *view, f config.PatchFile) (c change, err error) {
+	old := member{names: []string{files.realPath(f.Target)}}
+	if f.Remove {
+		c.record.Change, c.names = removed, old.names
+		return c, nil
+	}
+	file, exists := files.Stat(f.Target)
+	if exists {
+		if old, err = files.open(ctx, file); err != nil {
+			return c, err
+		}
+	}
+	if f.Go != nil {
+		c.content, err = p.planGo(f, old.name, files.image)
+	} else {
+		c.content, err = p.fetch(ctx, f)
+	}
+	if err != nil {
+		return c, err
+	}
+	c.record.Change, c.names, c.header = replaced, old.names, old.header
+	if !exists {
+		c.record.Change, c.header.Mode = added, modeFor(c.name)
+	}
+	return c, nil
+}
+
+// modeFor goes by an added file's content, since its mode on disk differs between checkouts.
+func modeFor(name string) int64 {
+	head := make([]byte, 4)
+	if file, err := os.Open(name); err == nil {
+		_, _ = file.Read(head) // a shorter file is no program
+		_ = file.Close()
+	}
+	if string(head) == "\x7fELF" || string(head[:2]) == "#!" {
+		return 0o755
+	}
+	return 0o644
+}
+
+// foldersAbove repeats the folders of a real path. Where a layer leaves one out,
+// some runtimes reset its owner and mode.
+func (v *view) foldersAbove(name string) (folders []entry) {
+	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
+		header := tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}
+		if found, ok := v.Stat(folder); ok {
+			header.Mode, header.Uid, header.Gid = int64(found.Mode), int(found.UID), int(found.GID)
+		}
+		folders = append(folders, entry{Header: header})
+	}
+	return folders
+}

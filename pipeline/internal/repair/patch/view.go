@@ -1,0 +1,124 @@
+package patch
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"path"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// view is an image's merged file system, with a way to the files' headers and bytes.
+type view struct {
+	*scan.FileSystem
+	patcher Patcher
+	image   *image.Node
+}
+
+func (p Patcher) view(ctx context.Context, n *image.Node) (*view, error) {
+	v := &view{patcher: p, image: n}
+	layers, err := sched.Map(n.Layers, func(layer ocispec.Descriptor) (*scan.Layer, error) {
+		if !image.IsFileSystem(layer) {
+			return nil, fault.Refuse("the layer %s is encrypted, held outside the registry, or no tar", layer.Digest)
+		}
+		return p.Fetcher.Scan(ctx, v.blob(layer), nil)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := p.views.Grow(ctx, scan.MergedBytes(layers)); err != nil {
+		return nil, err
+	}
+	v.FileSystem = scan.Merge(layers)
+	return v, v.Err()
+}
+
+func (v *view) blob(layer ocispec.Descriptor) blob.Source {
+	return blob.Source{Descriptor: layer, From: v.image.From, Progress: v.patcher.Progress.Downloaded}
+}
+
+// realPath follows the links in a path's folders, as far as those exist, and not one in its last element.
+func (v *view) realPath(name string) string {
+	folder := path.Dir(name)
+	if found, ok := v.Stat(folder); ok {
+		return path.Join(found.Path, path.Base(name))
+	}
+	if folder == name {
+		return name
+	}
+	return path.Join(v.realPath(folder), path.Base(name))
+}
+
+// member is a regular file of an image.
+type member struct {
+	saved
+	header tar.Header
+	// names are its real path, and then its other hard links.
+	names []string
+}
+
+// open reads a regular file out of its layer.
+func (v *view) open(ctx context.Context, file scan.Entry) (m member, err error) {
+	links := map[string]string{}
+	take := func(wanted string) error {
+		return v.walk(ctx, file.Layer, func(h *tar.Header, content io.Reader) (err error) {
+			name := absolute(h.Name)
+			switch {
+			case h.Typeflag == tar.TypeLink:
+				links[v.realPath(name)] = v.realPath(absolute(h.Linkname))
+			case path.Base(name) == path.Base(wanted) && v.realPath(name) == wanted && h.FileInfo().Mode().IsRegular():
+				m.header = *h
+				m.saved, err = save(v.patcher.Dir, content)
+			}
+			return err
+		})
+	}
+	first := file.Path
+	if err = take(first); err == nil && links[first] != "" {
+		first = links[first]
+		err = take(first)
+	}
+	if err != nil {
+		return m, err
+	}
+	if m.name == "" {
+		return m, fault.Refuse("%s is a hard link to a file of another layer: name that file", file.Path)
+	}
+	links[first] = first
+	for name, target := range links {
+		// A higher layer may have replaced or removed one of the names.
+		now, exists := v.Stat(name)
+		if target == first && name != file.Path && exists && now.Path == name && now.Layer == file.Layer {
+			m.names = append(m.names, name)
+		}
+	}
+	slices.Sort(m.names)
+	m.names = slices.Insert(m.names, 0, file.Path)
+	return m, nil
+}
+
+func (v *view) walk(ctx context.Context, layer int, visit func(*tar.Header, io.Reader) error) error {
+	read := func(_ context.Context, _ store.Reader, _ ocispec.Descriptor, open store.Opener) error {
+		body, err := open()
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		if err := walkTar(body, visit); err != nil {
+			return err
+		}
+		// Only a blob's end shows that it has its digest.
+		_, err = io.Copy(io.Discard, body)
+		return err
+	}
+	return v.patcher.Fetcher.Pass(ctx, v.blob(v.image.Layers[layer]), read)
+}

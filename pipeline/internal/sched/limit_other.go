@@ -1,0 +1,5 @@
+//go:build !unix
+
+package sched
+
+func limit() int { return plenty }

@@ -1,0 +1,85 @@
+package sched
+
+import (
+	"context"
+	"sync"
+)
+
+// Once computes each key's value once. A failure is not shared: whoever waited
+// for it makes their own attempt, which may have another source. singleflight
+// would share it, and would not remember a value.
+type Once[K comparable, V any] struct {
+	mu    sync.Mutex
+	calls map[K]*call[V]
+	// known takes a value over from its call, which is much larger.
+	known map[K]V
+}
+
+type call[V any] struct {
+	done  chan struct{}
+	value V
+	ok    bool
+}
+
+// Do returns the key's value, computing it unless that is done or under way.
+func (m *Once[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) (V, error) {
+	for {
+		m.mu.Lock()
+		if value, known := m.known[key]; known {
+			m.mu.Unlock()
+			return value, nil
+		}
+		c, found := m.calls[key]
+		if !found {
+			if m.calls == nil {
+				m.calls, m.known = map[K]*call[V]{}, map[K]V{}
+			}
+			c = &call[V]{done: make(chan struct{})}
+			m.calls[key] = c
+		}
+		m.mu.Unlock()
+		if !found {
+			return m.run(key, c, compute)
+		}
+		select {
+		case <-c.done:
+			if c.ok {
+				return c.value, nil
+			}
+		case <-ctx.Done():
+			var none V
+			return none, context.Cause(ctx)
+		}
+	}
+}
+
+func (m *Once[K, V]) run(key K, c *call[V], compute func() (V, error)) (V, error) {
+	defer close(c.done)
+	value, err := compute()
+	c.value, c.ok = value, err == nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.calls[key] == c { // it has not been forgotten meanwhile
+		delete(m.calls, key)
+		if c.ok {
+			m.known[key] = value
+		}
+	}
+	return value, err
+}
+
+// Peek gives a key's value if it is known already.
+func (m *Once[K, V]) Peek(key K) (value V, known bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	value, known = m.known[key]
+	return value, known
+}
+
+// Forget drops a key's value. Those who already wait for it still get it.
+func (m *Once[K, V]) Forget(key K) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.calls, key)
+	delete(m.known, key)
+}

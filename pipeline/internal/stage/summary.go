@@ -1,0 +1,92 @@
+package stage
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/finding"
+)
+
+// Summary holds no manifests, so that many can be kept.
+type Summary struct {
+	SourceDigest, Digest digest.Digest
+	Platforms            []Platform
+	Findings             []finding.Finding
+	// Notes hold for as long as the image is unchanged, so the lock keeps them.
+	Notes []string
+	// RunNotes tell of this run alone.
+	RunNotes []string
+}
+
+// Platform is what was found and done for one platform. Repair attestations hold its JSON form.
+type Platform struct {
+	Platform     string        `json:"platform"`
+	Action       string        `json:"action,omitempty"`
+	List         string        `json:"list,omitempty"`
+	Config       string        `json:"config,omitempty"`
+	Executables  string        `json:"executables,omitempty"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Digest       digest.Digest `json:"digest,omitempty"`
+	Build        *lock.Build   `json:"build,omitempty"`
+	Patch        *lock.Patch   `json:"patch,omitempty"`
+	// Run is the outcome of a smoke test.
+	Run string `json:"run,omitempty"`
+}
+
+// Join adds up summaries in the order of their stages. The latest digests win.
+func Join(parts ...Summary) (sum Summary) {
+	for _, part := range parts {
+		sum.SourceDigest = cmp.Or(part.SourceDigest, sum.SourceDigest)
+		sum.Digest = cmp.Or(part.Digest, sum.Digest)
+		sum.Platforms = append(sum.Platforms, part.Platforms...)
+		sum.Findings = append(sum.Findings, part.Findings...)
+		sum.Notes = append(sum.Notes, part.Notes...)
+		sum.RunNotes = append(sum.RunNotes, part.RunNotes...)
+	}
+	return sum
+}
+
+// Of is a summary of findings alone.
+func Of(findings ...finding.Finding) Summary { return Summary{Findings: findings} }
+
+// NewDigest reports whether the image is published under another digest than its source's.
+// A digest that is not known yet will be a rebuild's.
+func (s Summary) NewDigest() bool { return s.Digest == "" || s.Digest != s.SourceDigest }
+
+// Repaired marks the errors as ones that the published image no longer has.
+func (s Summary) Repaired() Summary {
+	s.Findings = slices.Clone(s.Findings)
+	for i, f := range s.Findings {
+		if f.Counts() {
+			s.Findings[i].Mended, s.Findings[i].Next, s.Findings[i].Patch = true, "", ""
+		}
+	}
+	return s
+}
+
+// FromLock is what an earlier run said.
+func FromLock(entry lock.Entry) Summary {
+	s := Summary{SourceDigest: entry.SourceDigest, Digest: entry.Digest, Findings: entry.Findings, Notes: entry.Notes}
+	for _, p := range entry.Platforms {
+		s.Platforms = append(s.Platforms, Platform{
+			Platform: p.Platform, Action: p.Action, List: p.List, Config: p.Config, Executables: p.Executables,
+			SourceDigest: p.SourceDigest, Digest: p.Digest, Build: p.Build, Patch: p.Patch,
+		})
+	}
+	return s
+}
+
+// ToLock completes an entry that says what the image was made from.
+func (s Summary) ToLock(entry lock.Entry) lock.Entry {
+	entry.Digest, entry.Findings, entry.Notes, entry.Platforms = s.Digest, s.Findings, s.Notes, nil
+	for _, p := range s.Platforms {
+		entry.Platforms = append(entry.Platforms, lock.Platform{
+			Platform: p.Platform, Action: p.Action, List: p.List, Config: p.Config, Executables: p.Executables,
+			SourceDigest: p.SourceDigest, Digest: p.Digest, Build: p.Build, Patch: p.Patch,
+		})
+	}
+	return entry
+}
