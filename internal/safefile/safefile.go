@@ -9,31 +9,17 @@ import (
 	"path/filepath"
 )
 
-// Write fills a temporary file in path's folder and renames it to path. It first removes the temporary files that
-// killed runs left there.
+// Write replaces a file whole, and keeps its permissions and any symbolic link to it. A pipe or a device cannot be
+// replaced, so it is written as it is.
 func Write(path string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return writeTo(path, func(file *os.File) error { return fill(file) })
+	}
 	Sweep(filepath.Dir(path))
 	return WriteVia(filepath.Dir(path), path, fill)
-}
-
-// WriteVia keeps the temporary file in another folder of the same file system, and sweeps nothing.
-func WriteVia(dir, path string, fill func(io.Writer) error) error {
-	temporary, err := NewTempFile(dir)
-	if err != nil {
-		return err
-	}
-	defer temporary.Remove()
-	file, err := os.OpenFile(temporary.Path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	if err = fill(file); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary.Path, path)
 }
 
 // WriteBytes is Write for data in memory.
@@ -42,4 +28,37 @@ func WriteBytes(path string, data []byte) error {
 		_, err := w.Write(data)
 		return err
 	})
+}
+
+// WriteVia fills a temporary file in dir, which must be on path's file system, and renames it to path.
+func WriteVia(dir, path string, fill func(io.Writer) error) error {
+	temporary, err := newTempFile(dir)
+	if failed, ok := errors.AsType[*os.PathError](err); ok {
+		failed.Path = path // the temporary name would mean nothing to the user
+	}
+	if err != nil {
+		return err
+	}
+	defer temporary.Remove()
+	err = writeTo(temporary.Path, func(file *os.File) error {
+		if replaced, err := os.Stat(path); err == nil {
+			_ = file.Chmod(replaced.Mode().Perm()) // some file systems have no permissions
+		}
+		if err := fill(file); err != nil {
+			return err
+		}
+		return file.Sync()
+	})
+	if err != nil {
+		return err
+	}
+	return os.Rename(temporary.Path, path)
+}
+
+func writeTo(path string, fill func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(file), file.Close())
 }

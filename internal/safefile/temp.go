@@ -18,8 +18,8 @@ type Temp struct {
 	release func()
 }
 
-// NewTempFile makes an empty file in parent.
-func NewTempFile(parent string) (*Temp, error) {
+// newTempFile makes an empty file in parent.
+func newTempFile(parent string) (*Temp, error) {
 	return create(parent, func(path string) error {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) //nolint:gosec // umask decides
 		if err != nil {
