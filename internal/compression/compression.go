@@ -1,5 +1,5 @@
-// Package compression tells from a stream's first bytes how it is compressed.
-// File names and media types are often wrong about that.
+// Package compression unpacks layers and archives, within limits. It tells a stream's format from its first bytes,
+// since file names and media types are often wrong about that.
 package compression
 
 import "bytes"
@@ -13,6 +13,9 @@ const (
 	Gzip Format = "gzip"
 	Zstd Format = "zstd"
 )
+
+// Bzip2 is a format of release archives only. Detect never gives it.
+const Bzip2 Format = "bzip2"
 
 // MagicBytes is how much of a stream Detect needs.
 const MagicBytes = 4

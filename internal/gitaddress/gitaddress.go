@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/loopback"
 	"github.com/fixarch/fixarch/internal/redact"
 )
+
+var userinfo = regexp.MustCompile(`^(\w+://)[^/?#\s]*@`)
 
 // Check refuses an HTTP address, with an optional #ref, whose credentials would not stay private. plainHTTP has the
 // hosts, beside loopback, that may get them without TLS. Any other text passes.
@@ -20,7 +23,8 @@ func Check(source string, plainHTTP []string) error {
 		return nil
 	}
 	address, _, _ := strings.Cut(source, "#")
-	public, err := url.Parse(redact.URLs(address))
+	// Git takes a password with characters that net/url would want escaped, so only the rest is parsed.
+	public, err := url.Parse(userinfo.ReplaceAllString(address, "$1"))
 	switch {
 	case err != nil: // nothing says where its password ends, so none of it is shown
 		return errors.New("the git URL is not valid: write any / ? or # in its password as %2F, %3F or %23")

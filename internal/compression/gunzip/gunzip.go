@@ -1,7 +1,7 @@
 // Package gunzip reads gzip streams (RFC 1952 and 1951). Unpacking layers is
 // most of fixarch's processor time, and the Go libraries take their input a byte
 // at a time so as not to read past a stream's end. This one reads ahead, eight
-// bytes at once. What it unpacks is only looked at, never published.
+// bytes at once. It checks each member's checksum and size.
 package gunzip
 
 import (

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,12 +101,17 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	return digest.FromString(strings.Join(lines, "\n"))
 }
 
-// withoutCredentials lets a token be rotated, and keeps its hash out of the lock.
+var httpScheme = regexp.MustCompile(`(?i)https?://`)
+
+// withoutCredentials is a target whose HTTP tokens can be rotated, and whose hash does not give them away.
+// Locks have always hashed other addresses whole.
 func withoutCredentials(target config.Target) config.Target {
 	if target.Image.Recipe != nil {
 		settings, recipe := *target.Image, *target.Image.Recipe
 		for _, address := range []*string{&recipe.Releases, &recipe.Source, &recipe.Context} {
-			*address = redact.URLs(*address)
+			if httpScheme.MatchString(*address) {
+				*address = redact.URLs(*address)
+			}
 		}
 		target.Image, settings.Recipe = &settings, &recipe
 	}

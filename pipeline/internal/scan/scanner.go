@@ -7,11 +7,9 @@ import (
 	"errors"
 	"io"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/compression"
-	"github.com/fixarch/fixarch/internal/compression/gunzip"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
@@ -47,7 +45,7 @@ type Download struct {
 func (s Scanner) Scan(ctx context.Context, open func() (Download, error)) (*Layer, error) {
 	// Any frame of a stream may ask for a larger window, so only an attempt shows how much memory it takes.
 	layer, err := s.attempt(ctx, open, usualZstdWindow)
-	if errors.As(err, new(windowError)) {
+	if errors.As(err, new(compression.WindowError)) {
 		return s.attempt(ctx, open, limits.ZstdWindow)
 	}
 	return layer, err
@@ -68,31 +66,14 @@ func (s Scanner) attempt(ctx context.Context, open func() (Download, error), zst
 	defer buffers.Release()
 	r := reader{spill: s.Spill, zstdWindow: zstdWindow, shrinkTo: buffers.ShrinkTo}
 	r.grow = func(bytes int64) { _ = buffers.Grow(ctx, bytes) } // if the run is stopped, the next read fails
-	return r.read(stoppable{blob, func() error { return context.Cause(ctx) }})
+	return r.read(ctx, blob)
 }
 
 // Read is Scan for one stream, with no budget.
 func Read(blob io.Reader) (*Layer, error) {
-	return reader{zstdWindow: limits.ZstdWindow, grow: func(int64) {}, shrinkTo: func(int64) {}}.read(blob)
+	r := reader{zstdWindow: limits.ZstdWindow, grow: func(int64) {}, shrinkTo: func(int64) {}}
+	return r.read(context.Background(), blob)
 }
-
-type stoppable struct {
-	io.Reader
-	stopped func() error
-}
-
-func (s stoppable) Read(p []byte) (int, error) {
-	if err := s.stopped(); err != nil {
-		return 0, err
-	}
-	return s.Reader.Read(p)
-}
-
-// windowError is a zstd stream that needs more memory than was set aside.
-type windowError struct{ limit *limits.Error }
-
-func (e windowError) Error() string { return e.limit.Error() }
-func (e windowError) Unwrap() error { return e.limit }
 
 // reader makes one attempt at a layer.
 type reader struct {
@@ -104,17 +85,23 @@ type reader struct {
 	decoderBytes int64
 }
 
-func (r reader) read(blob io.Reader) (*Layer, error) {
-	layer, err := r.readCompressed(bufio.NewReaderSize(blob, 16<<10))
-	if errors.As(err, new(*limits.Error)) {
+func (r reader) read(ctx context.Context, blob io.Reader) (*Layer, error) {
+	unpacked, err := compression.NewReader(ctx, blob, compression.Options{What: "a layer", ZstdWindow: r.zstdWindow})
+	if err != nil {
+		return nil, err
+	}
+	defer unpacked.Close()
+	layer, err := r.readUnpacked(unpacked)
+	window, needsWindow := errors.AsType[compression.WindowError](err)
+	if errors.As(err, new(*limits.Error)) && !needsWindow {
 		return nil, err
 	}
 	// A transfer fault looks like a bad archive, so it is ruled out first.
-	if _, transferErr := io.Copy(io.Discard, blob); transferErr != nil {
+	if _, transferErr := io.Copy(io.Discard, compression.Cancellable(ctx, blob)); transferErr != nil {
 		return nil, transferErr
 	}
-	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		return nil, windowError{&limits.Error{What: "a layer's zstd window in bytes", Limit: r.zstdWindow}}
+	if needsWindow {
+		return nil, window
 	}
 	if err != nil {
 		return nil, &MalformedError{err}
@@ -122,27 +109,14 @@ func (r reader) read(blob io.Reader) (*Layer, error) {
 	return layer, nil
 }
 
-func (r reader) readCompressed(blob *bufio.Reader) (*Layer, error) {
-	head, _ := blob.Peek(compression.MagicBytes)
-	layer := &Layer{Compression: compression.Detect(head)}
-	var unpacked io.Reader
-	switch layer.Compression {
-	case compression.Gzip:
-		decoder := gunzip.NewReader(blob)
-		defer decoder.Close()
-		unpacked = decoder
-	case compression.Zstd:
+func (r reader) readUnpacked(unpacked *compression.Reader) (*Layer, error) {
+	layer := &Layer{Compression: unpacked.Format}
+	if unpacked.Format == compression.None {
+		return layer, r.readTar(unpacked, layer)
+	}
+	if unpacked.Format == compression.Zstd {
 		r.decoderBytes = r.zstdWindow + 2<<20
 		r.grow(r.decoderBytes)
-		window := zstd.WithDecoderMaxWindow(uint64(r.zstdWindow)) //nolint:gosec // it is positive
-		decoder, err := zstd.NewReader(blob, zstd.WithDecoderConcurrency(1), window)
-		if err != nil {
-			return nil, err
-		}
-		defer decoder.Close()
-		unpacked = decoder
-	default:
-		return layer, r.readTar(blob, layer)
 	}
 	hash := sha256.New()
 	// The buffer lets the hash work on long runs, where the tar reader asks for 512 bytes.

@@ -29,20 +29,17 @@ func (t *tally) add(h *tar.Header) error {
 	)
 }
 
-// drain reads past the tar's end, as runtimes do, so that the compression's own checksum has its say.
-func (t *tally) drain(r io.Reader) error {
-	rest, err := io.Copy(io.Discard, io.LimitReader(r, limits.UnpackedBytes-t.unpacked+1))
-	return cmp.Or(err, limits.Check("a layer's unpacked size in bytes", t.unpacked+rest, limits.UnpackedBytes))
-}
-
 func (r reader) readTar(unpacked io.Reader, into *Layer) error {
-	archive, contents := tar.NewReader(unpacked), newContentReader(r.grow)
+	archive := tar.NewReader(unpacked)
+	contents := newContentReader(r.grow)
 	records := recordWriter{layer: into, spill: r.spill}
 	var asked tally
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return cmp.Or(asked.drain(unpacked), records.flush())
+			// Runtimes read past the tar's end too, to the compression's own checksum.
+			_, err = io.Copy(io.Discard, unpacked)
+			return cmp.Or(err, records.flush())
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return err
