@@ -20,6 +20,8 @@ import (
 	_ "github.com/sigstore/sigstore/pkg/signature/kms/gcp"
 	_ "github.com/sigstore/sigstore/pkg/signature/kms/hashivault"
 	"github.com/sigstore/sigstore/pkg/signature/options"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // Key says how to sign with a key.
@@ -107,7 +109,7 @@ func readPEM(ref string) ([]byte, error) {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
-	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+	return text.Decode(content), err
 }
 
 func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {

@@ -13,3 +13,11 @@ func Size(bytes int64) string {
 	}
 	return fmt.Sprintf("%.1f %cB", value, prefixes[0])
 }
+
+// Plural words a count of a noun whose plural ends in s.
+func Plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
+}

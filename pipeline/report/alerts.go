@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -69,9 +70,9 @@ func annotations(r *pipeline.Report) string {
 			told[a.image.Cause] = true
 		}
 		level := map[tone]string{bad: "error", caution: "warning"}[standing(a.Finding).Tone]
-		properties := "title=" + escapeProperty.Replace(oneLine(string(a.Code)))
+		properties := "title=" + escapeProperty.Replace(text.OneLine(string(a.Code)))
 		if r.Config != "" && a.image.Line > 0 {
-			properties += fmt.Sprintf(",file=%s,line=%d", escapeProperty.Replace(oneLine(configPath(r))), a.image.Line)
+			properties += fmt.Sprintf(",file=%s,line=%d", escapeProperty.Replace(text.OneLine(configPath(r))), a.image.Line)
 		}
 		fmt.Fprintf(&out, "::%s %s::%s\n", cmp.Or(level, "notice"), properties, escapeData.Replace(a.text()))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -79,14 +80,14 @@ func failureLines(v view) string {
 	for _, f := range v.Failures {
 		who := f.Sources[0]
 		if others := len(f.Sources) - 1; others > 0 {
-			who += " and " + plural(others, "other image")
+			who += " and " + text.Plural(others, "other image")
 		}
-		fmt.Fprintf(&out, "%s: %s\n", oneLine(who), oneLine(strings.Join(strings.Fields(f.Error), " ")))
+		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.OneLine(strings.Join(strings.Fields(f.Error), " ")))
 	}
 	for _, image := range v.Images {
 		if f, found := firstToActOn(image.Image); found && image.Error == "" && hasFailed(image.Image) {
-			fmt.Fprintf(&out, "%s: %s: %s\n", oneLine(image.Source), oneLine(string(f.Code)),
-				oneLine(strings.Join(strings.Fields(f.Message), " ")))
+			fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(image.Source), text.OneLine(string(f.Code)),
+				text.OneLine(strings.Join(strings.Fields(f.Message), " ")))
 		}
 	}
 	return out.String()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
 
@@ -35,7 +36,7 @@ func patchNotes(image *pipeline.Image) (notes []string) {
 func patchBlock(lines string) string {
 	block := "\n"
 	for line := range strings.Lines(lines) {
-		block += "\n      " + oneLine(strings.TrimSuffix(line, "\n"))
+		block += "\n      " + text.OneLine(strings.TrimSuffix(line, "\n"))
 	}
 	return block
 }

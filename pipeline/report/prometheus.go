@@ -8,6 +8,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
 
@@ -72,5 +73,5 @@ func reading(value float64, labels []*dto.LabelPair) *dto.Metric {
 }
 
 func label(name, value string) *dto.LabelPair {
-	return &dto.LabelPair{Name: &name, Value: new(oneLine(value))}
+	return &dto.LabelPair{Name: &name, Value: new(text.OneLine(value))}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -27,7 +28,7 @@ func parsedMetrics(t *testing.T, r *pipeline.Report) map[string]float64 {
 			for _, pair := range metric.GetLabel() {
 				labels[pair.GetName()] = pair.GetValue()
 			}
-			if labels["command"] != r.Command || labels["shard"] != r.Shard || labels["mirror"] != oneLine(r.Mirror) {
+			if labels["command"] != r.Command || labels["shard"] != r.Shard || labels["mirror"] != text.OneLine(r.Mirror) {
 				t.Errorf("%s has the labels %q", name, labels)
 			}
 			if metric.TimestampMs != nil {

@@ -60,11 +60,11 @@ func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err
 	var out string
 	switch format {
 	case Text:
-		out = guardLines(writeText(newView(r), options))
+		out = text.GuardLines(writeText(newView(r), options))
 	case JSON:
 		out, err = inertJSON(r)
 	case Markdown:
-		out = guardLines(markdown(newView(r)))
+		out = text.GuardLines(markdown(newView(r)))
 	case SARIF:
 		out, err = inertJSON(sarif(r, options))
 	case HTML:
@@ -74,7 +74,7 @@ func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err
 	case Annotations:
 		out = annotations(r)
 	case Failures:
-		out = guardLines(failureLines(newView(r)))
+		out = text.GuardLines(failureLines(newView(r)))
 	default:
 		err = fmt.Errorf("%q is not a format", format)
 	}

@@ -19,7 +19,7 @@ func (v view) Summary() string {
 	}
 	summary := v.counts()
 	if warnings := v.warnings(); warnings > 0 {
-		summary += " " + plural(warnings, "warning") + "."
+		summary += " " + text.Plural(warnings, "warning") + "."
 	}
 	return strings.TrimSpace(summary + " " + v.written())
 }
@@ -35,7 +35,7 @@ func (v view) counts() string {
 	for i, label := range labels {
 		labels[i] = fmt.Sprint(counts[label], " ", label)
 	}
-	return strings.TrimSuffix(plural(len(v.Images), "image")+": "+strings.Join(labels, ", "), ": ") + "."
+	return strings.TrimSuffix(text.Plural(len(v.Images), "image")+": "+strings.Join(labels, ", "), ": ") + "."
 }
 
 func (v view) warnings() (count int) {
@@ -72,13 +72,6 @@ func (v view) written() string {
 		return Size(bytes) + " uploaded, and no tag moved."
 	}
 	return Size(bytes) + v.tense(" uploaded.", " to upload.")
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // Size words a number of bytes.

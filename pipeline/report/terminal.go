@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/mattn/go-runewidth"
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // terminal lays text out in columns of a given width. All text is made inert on its way in.
@@ -32,16 +32,13 @@ func (v verdict) span() span {
 	return span{v.Label, [...]string{dim, "32", "36", "33", "1;31"}[v.Tone]}
 }
 
-// widths ignores the locale, so that a report looks the same everywhere.
-var widths = &runewidth.Condition{}
-
-func widthOf(text string) int { return widths.StringWidth(oneLine(text)) }
+func widthOf(s string) int { return text.Width(text.OneLine(s)) }
 
 func (t *terminal) paint(s span) string {
 	if !t.color || s.colour == "" || s.text == "" {
-		return oneLine(s.text)
+		return text.OneLine(s.text)
 	}
-	return "\x1b[" + s.colour + "m" + oneLine(s.text) + "\x1b[0m"
+	return "\x1b[" + s.colour + "m" + text.OneLine(s.text) + "\x1b[0m"
 }
 
 const gap = 2
@@ -72,37 +69,30 @@ func (t *terminal) paragraph(indent int, s span) {
 		room = 80 - indent // a pipe may end at a narrow screen
 	}
 	first, rest, more := strings.Cut(s.text, "\n")
-	var line string
-	for _, word := range words(oneLine(first), room) {
-		word = t.withShortDigest(word, room)
-		if line != "" && widthOf(line)+1+widthOf(word) > room {
-			t.WriteString(margin + t.paint(span{line, s.colour}) + "\n")
-			line = ""
-		}
-		line = strings.TrimPrefix(line+" "+word, " ")
-	}
-	if line != "" {
+	for _, line := range text.Wrap(t.words(text.OneLine(first), room), room) {
 		t.WriteString(margin + t.paint(span{line, s.colour}) + "\n")
 	}
-	for more {
-		line, rest, more = strings.Cut(rest, "\n")
-		t.WriteString(margin + t.paint(span{"| ", dim}) + oneLine(line) + "\n")
+	if !more {
+		return
+	}
+	for line := range strings.SplitSeq(rest, "\n") {
+		t.WriteString(margin + t.paint(span{"| ", dim}) + text.OneLine(line) + "\n")
 	}
 }
 
-// words keeps a command in backticks together, if it fits a line, so that it can be copied.
-func words(text string, width int) (all []string) {
-	for _, word := range wordOrCommand.FindAllString(text, -1) {
-		if widthOf(word) > width {
-			all = append(all, strings.Fields(word)...)
-		} else {
+// words splits a line for wrapping. It parts a command in backticks only if that is wider than a line.
+func (t *terminal) words(line string, width int) (all []string) {
+	for _, word := range text.Words(line) {
+		if widthOf(word) <= width {
 			all = append(all, word)
+			continue
+		}
+		for part := range strings.FieldsSeq(word) {
+			all = append(all, t.withShortDigest(part, width))
 		}
 	}
 	return all
 }
-
-var wordOrCommand = regexp.MustCompile("(?:`[^`]*`|\\S)+")
 
 var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]{52}`)
 
@@ -116,12 +106,11 @@ func (t *terminal) withShortDigest(word string, width int) string {
 
 // fit shortens a name that is too long for a screen. It keeps the end, which tells most.
 func (t *terminal) fit(name string, width int) string {
-	name = t.withShortDigest(oneLine(name), width)
-	over := widthOf(name) - width
-	if !t.cuts || over <= 0 {
+	name = t.withShortDigest(text.OneLine(name), width)
+	if !t.cuts || widthOf(name) <= width {
 		return name
 	}
-	end := widths.TruncateLeft(name, over+1, "")
+	end := text.KeepEnd(name, width-1)
 	if at := strings.IndexByte(end, '/'); at >= 0 {
 		end = end[at:]
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -39,7 +40,7 @@ func writeText(v view, options Options) string {
 
 func (t *terminal) mirror(v view) {
 	if v.Mirror != "" {
-		t.WriteString(t.paint(span{"Mirror ", dim}) + oneLine(v.Mirror) + "\n\n")
+		t.WriteString(t.paint(span{"Mirror ", dim}) + text.OneLine(v.Mirror) + "\n\n")
 	}
 }
 
@@ -72,7 +73,7 @@ func (t *terminal) details(image imageView) {
 	}
 	for i, f := range findings {
 		heading := "  " + t.paint(image.Standing(f).span()) + " " + t.paint(span{string(f.Code), bold})
-		t.WriteString(strings.TrimRight(heading+" "+oneLine(f.Platform), " ") + "\n")
+		t.WriteString(strings.TrimRight(heading+" "+text.OneLine(f.Platform), " ") + "\n")
 		t.paragraph(4, plain(f.Message))
 		t.paragraph(4, span{threePlaces(f), dim})
 		// A run of findings with one remedy gives it once, at its end.
@@ -85,7 +86,7 @@ func (t *terminal) details(image imageView) {
 			t.paragraph(4, plain("Next: "+f.Next))
 			// These lines are for pasting, so they are neither wrapped nor quoted.
 			for line := range strings.Lines(f.Patch) {
-				t.WriteString("    " + oneLine(strings.TrimSuffix(line, "\n")) + "\n")
+				t.WriteString("    " + text.OneLine(strings.TrimSuffix(line, "\n")) + "\n")
 			}
 		}
 	}

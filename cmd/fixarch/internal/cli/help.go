@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // showHelp takes the place of cobra's help, whose long lines a terminal breaks inside words.
@@ -79,20 +80,9 @@ func reflow(text string, width int) string {
 	return strings.Join(paragraphs, "\n\n")
 }
 
-// wordOrCommand keeps what is in backticks together, so that it can be copied.
-var wordOrCommand = regexp.MustCompile("(?:`[^`\n]*`|\\S)+")
-
-// fill breaks text at spaces into lines of at most width, and puts indent before each but the first.
-func fill(text, indent string, width int) string {
-	var lines []string
-	for _, word := range wordOrCommand.FindAllString(text, -1) {
-		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= width {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
-	}
-	return strings.Join(lines, "\n"+indent)
+// fill breaks prose at spaces into lines of at most width, and puts indent before each but the first.
+func fill(prose, indent string, width int) string {
+	return strings.Join(text.Wrap(text.Words(prose), width), "\n"+indent)
 }
 
 // wrapMessage breaks the lines that a screen would break inside a word, and leaves the others as they are.
