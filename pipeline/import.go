@@ -18,6 +18,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 )
 
 // ImportOptions say what Import loads.
@@ -38,7 +39,7 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 	}
 	defer r.close()
 	images, notes, err := airgap.Open(ctx, how.From, r.pool, r.resolver())
-	if disk, failed := errors.AsType[*store.TemporaryFileError](err); failed {
+	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
 		return nil, disk
 	}
 	if err != nil {

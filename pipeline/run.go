@@ -20,7 +20,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
-	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 const (
@@ -37,7 +39,7 @@ type run struct {
 	paths   portable.Paths
 	lock    *lock.File
 
-	pool    *store.Pool
+	pool    *pool.Pool
 	spool   *spool.Spool
 	spill   *scan.Spill
 	memory  *sched.Budget
@@ -78,11 +80,11 @@ func newRun(cfg *config.Config, options Options, doubt distrust) (r *run, err er
 			return nil, &UsageError{err}
 		}
 	}
-	r.pool, err = store.NewPool(store.Options{
-		Registries: cfg.Registries, StallTimeout: options.StallTimeout, Stdin: options.Stdin, Rehash: doubt.folders,
-		Requests: options.Requests, Keychain: options.Keychain,
-		Waiting: func(reason string) { options.Events(Event{Kind: Notice, Text: reason}) },
-	})
+	waiting := func(reason string) { options.Events(Event{Kind: Notice, Text: reason}) }
+	r.pool, err = pool.New(registry.Options{
+		Registries: cfg.Registries, StallTimeout: options.StallTimeout,
+		Requests: options.Requests, Keychain: options.Keychain, Waiting: waiting,
+	}, layout.Options{Stdin: options.Stdin, Rehash: doubt.folders, Waiting: waiting})
 	if err != nil {
 		return nil, &UsageError{err}
 	}
@@ -91,7 +93,7 @@ func newRun(cfg *config.Config, options Options, doubt distrust) (r *run, err er
 	}
 	r.spill, r.memory = scan.NewSpill(options.CacheDir), sched.ProcessBudget()
 	options.Jobs = min(options.Jobs, r.memory.Images())
-	r.options, r.spool = options, spool.New(options.CacheDir, spoolBytes).Watching(r.pool)
+	r.options, r.spool = options, spool.New(options.CacheDir, spoolBytes).Watching(r.pool.Client)
 	r.fetcher = r.newFetcher(!doubt.cache)
 	r.staging = apply.NewStaging(r.pool, r.fetcher)
 	return r, nil

@@ -54,7 +54,7 @@ func TestOnlyApplyReachesAWriter(t *testing.T) {
 			switch found := reachesWriter(file); {
 			case isUnder(pkg, "pipeline/internal/apply"):
 				inApply += len(found)
-			case len(found) > 0 && pkg != "pipeline/internal/store":
+			case len(found) > 0 && !isUnder(pkg, "pipeline/internal/store"):
 				t.Errorf("%s/%s uses %s, which only apply may", pkg, name, found[0])
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
 )
 
 // Signing says who signs on a destination, and how.
@@ -28,13 +29,13 @@ type Signing struct {
 // Destination is one mirror, with its own record of the blobs and signatures that it has.
 type Destination struct {
 	address  config.Mirror
-	pool     *store.Pool
+	pool     *pool.Pool
 	record   *transfer.Record
 	attacher *sign.Attacher
 }
 
 // Open contacts nobody.
-func Open(address config.Mirror, pool *store.Pool, fetcher *blob.Fetcher, signing Signing) *Destination {
+func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing Signing) *Destination {
 	return &Destination{
 		address: address, pool: pool, record: transfer.NewRecord(fetcher),
 		attacher: &sign.Attacher{Settings: sign.Settings(signing)},

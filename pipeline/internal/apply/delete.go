@@ -97,7 +97,7 @@ func (d *Destination) Share(ctx context.Context) error {
 	if d.address.Layout == "" {
 		return nil
 	}
-	return d.pool.ShareLayout(ctx, d.address.Layout)
+	return d.pool.Share(ctx, d.address.Layout)
 }
 
 // Own waits until no other run writes to a folder mirror, and keeps them out. It does nothing for a registry.
@@ -105,7 +105,7 @@ func (d *Destination) Own(ctx context.Context) error {
 	if d.address.Layout == "" {
 		return nil
 	}
-	return d.pool.OwnLayout(ctx, d.address.Layout)
+	return d.pool.Own(ctx, d.address.Layout)
 }
 
 // Sweep frees the blobs of a folder mirror that the run owns. A registry has its own garbage collector.

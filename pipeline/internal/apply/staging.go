@@ -15,13 +15,14 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
 	"github.com/fixarch/fixarch/recipes"
 )
 
 // Staging is a temporary folder through which images go to the builder as OCI layouts,
 // so that the builder needs none of the run's registry settings. It writes nowhere else.
 type Staging struct {
-	pool    *store.Pool
+	pool    *pool.Pool
 	fetcher *blob.Fetcher
 	record  *transfer.Record
 	parent  func() (string, error)
@@ -31,7 +32,7 @@ type Staging struct {
 }
 
 // NewStaging makes no folder until one is needed.
-func NewStaging(pool *store.Pool, fetcher *blob.Fetcher) *Staging {
+func NewStaging(pool *pool.Pool, fetcher *blob.Fetcher) *Staging {
 	tempDir := func() (string, error) { return os.TempDir(), nil }
 	return &Staging{pool: pool, fetcher: fetcher, record: transfer.NewRecord(fetcher), parent: tempDir}
 }

@@ -3,17 +3,14 @@ package attach
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
-
-// This file asks for a digest's tags by name. A tag list would take fewer requests, but registry.k8s.io leaves
-// signatures out of it, and on Quay it can run to thousands of pages. A HEAD costs none of Docker Hub's pulls.
 
 type subjectIn struct {
 	repository config.Reference
@@ -21,6 +18,9 @@ type subjectIn struct {
 }
 
 // digestTags gives what a subject's tags hold, by suffix, and leaves out those that do not exist.
+//
+// It asks for them by name. A tag list would take fewer requests, but registry.k8s.io leaves signatures out of it,
+// and on Quay it can run to thousands of pages. A HEAD costs none of Docker Hub's pulls.
 func (f *Finder) digestTags(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 ) (map[string]digest.Digest, error) {
@@ -32,7 +32,7 @@ func (f *Finder) digestTags(
 					return "", err
 				}
 			}
-			return f.resolve(ctx, from, TagOf(subject, suffix))
+			return f.resolve(ctx, from, digesttag.Of(subject, suffix))
 		})
 		for i, d := range found {
 			if d == "" {
@@ -71,7 +71,7 @@ func (f *Finder) listLacks(ctx context.Context, from store.Reader, tag string) b
 		tags, err := from.Tags(ctx)
 		listed := map[string]bool{}
 		for _, tag := range tags {
-			if strings.HasPrefix(tag, "sha") {
+			if digesttag.Is(tag) {
 				listed[tag] = true
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -176,7 +177,7 @@ func (f *Finder) Signed(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 	verifier Verifier, rightName func(identity string) bool,
 ) (bool, error) {
-	set, err := Open(ctx, from, TagOf(subject, Signatures))
+	set, err := Open(ctx, from, digesttag.Of(subject, Signatures))
 	if err != nil {
 		return false, err
 	}

@@ -9,11 +9,15 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 const ownKey, otherKey = fake.Signer("own"), fake.Signer("other")
@@ -44,13 +48,13 @@ func bundleOf(key fake.Signer, subject digest.Digest) Manifest {
 func attachedTo(t *testing.T, r *fake.Registry, signatures []Blob, referrers []Manifest) store.Reader {
 	r.Push("app:1", signedImage)
 	if signatures != nil {
-		tag := attach.TagOf(signedImage.Digest, attach.Signatures)
+		tag := digesttag.Of(signedImage.Digest, attach.Signatures)
 		r.Push("app:"+tag, Artifact(ocispec.Manifest{}, emptyConfig, signatures...))
 	}
 	if referrers != nil {
-		r.Push("app:"+attach.TagOf(signedImage.Digest, ""), List(referrers...))
+		r.Push("app:"+digesttag.Of(signedImage.Digest, ""), List(referrers...))
 	}
-	pool := Must(store.NewPool(store.Options{}))
+	pool := Must(pool.New(registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	return pool.Reader(config.Reference{Host: r.Host, Repository: "app"})
 }
@@ -114,15 +118,15 @@ func TestFindGivesAttachmentsOfAttachmentsAndPassesOverDeletedOnes(t *testing.T)
 		signature := nameSignature(ownKey, "app:1", signedImage.Digest)
 		from := attachedTo(t, registry, []Blob{signature}, []Manifest{sbom, deleted})
 		registry.Delete("app/manifests/" + deleted.Digest.String())
-		registry.Push("app:"+attach.TagOf(sbom.Digest, attach.Signatures),
+		registry.Push("app:"+digesttag.Of(sbom.Digest, attach.Signatures),
 			Artifact(ocispec.Manifest{}, emptyConfig, nameSignature(ownKey, "app", sbom.Digest)))
 		var got []string
 		for _, found := range Must(new(attach.Finder).Find(t.Context(), from, signedImage.Digest)) {
 			got = append(got, found.Tag())
 		}
 		want := []string{
-			attach.TagOf(signedImage.Digest, attach.Signatures), attach.TagOf(signedImage.Digest, ""),
-			attach.TagOf(sbom.Digest, attach.Signatures),
+			digesttag.Of(signedImage.Digest, attach.Signatures), digesttag.Of(signedImage.Digest, ""),
+			digesttag.Of(sbom.Digest, attach.Signatures),
 		}
 		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 			t.Errorf("got %v, want %v", got, want)

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -49,7 +50,7 @@ type Wanted struct {
 }
 
 // Tag is the tag that holds the attachment, or that lists it where there is no referrers API.
-func (a Attachment) Tag() string { return TagOf(a.Subject, a.Suffix) }
+func (a Attachment) Tag() string { return digesttag.Of(a.Subject, a.Suffix) }
 
 // Name is the attachment's tag, or the digest of a referrer.
 func (a Attachment) Name() string {
@@ -57,11 +58,6 @@ func (a Attachment) Name() string {
 		return a.Node.Digest.String()
 	}
 	return a.Tag()
-}
-
-// TagOf names the tag that holds one kind of a digest's attachments.
-func TagOf(subject digest.Digest, suffix string) string {
-	return subject.Algorithm().String() + "-" + subject.Encoded()[:64] + suffix
 }
 
 // Finder looks for attachments. It asks once for each digest's tags, and probes each repository once for the
@@ -150,7 +146,7 @@ func (f *Finder) referrers(
 	if !tagMayExist {
 		return nil, nil
 	}
-	index, err := Open(ctx, from, TagOf(subject, ""))
+	index, err := Open(ctx, from, digesttag.Of(subject, ""))
 	return EntriesOf(index), err
 }
 

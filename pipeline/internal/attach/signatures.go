@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -37,7 +38,7 @@ const parsedWeight = 4
 // signatureSet gives nil for a .sig that is missing or cannot be understood.
 func (f *Finder) signatureSet(ctx context.Context, from store.Reader, subject digest.Digest) (*image.Node, error) {
 	return f.signatures.sets.Do(ctx, subjectIn{from.Name(), subject}, func() (*image.Node, int, error) {
-		set, err := Open(ctx, from, TagOf(subject, Signatures))
+		set, err := Open(ctx, from, digesttag.Of(subject, Signatures))
 		if errors.As(err, new(*image.FormatError)) {
 			return nil, 0, nil
 		}

@@ -11,16 +11,18 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
-	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 func TestAPanicInAScanFailsOnlyThoseWhoWantThatLayer(t *testing.T) {
 	bad, good := fixture.NewBlob("", []byte("crash")), fixture.NewBlob("", []byte("fine"))
 	dir := t.TempDir()
 	for _, blob := range []fixture.Blob{bad, good} {
-		fixture.WriteFiles(dir, fixture.Data(store.BlobPath(blob.Digest), blob.Content))
+		fixture.WriteFiles(dir, fixture.Data(layout.BlobPath(blob.Digest), blob.Content))
 	}
-	from := fixture.Must(store.NewPool(store.Options{})).Reader(config.Reference{Layout: dir})
+	from := fixture.Must(pool.New(registry.Options{}, layout.Options{})).Reader(config.Reference{Layout: dir})
 	fetcher := NewFetcher(spool.New(t.TempDir(), 1<<20), Options{})
 	fetcher.scan = func(_ context.Context, open func() (scan.Download, error)) (*scan.Layer, error) {
 		if string(fixture.Must(io.ReadAll(fixture.Must(open())))) == "crash" {

@@ -15,10 +15,13 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 func repositoryWith(t *testing.T, m Manifest) (*fake.Registry, store.Reader) {
-	registry, pool := fake.NewRegistry(t), Must(store.NewPool(store.Options{}))
+	registry, pool := fake.NewRegistry(t), Must(pool.New(registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	registry.Push("app:1", m)
 	return registry, pool.Reader(config.Reference{Host: registry.Host, Repository: "app"})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -96,14 +97,16 @@ type PruneRequest struct {
 	Spared []digest.Digest
 }
 
-var attachmentTag = regexp.MustCompile(`^(sha256)-([0-9a-f]{64})(\.[a-z]+)?$`)
+// attachmentKind is what follows the stem in the tag of an attachment. Other tags that begin alike are not ours.
+var attachmentKind = regexp.MustCompile(`^(\.[a-z]+)?$`)
 
-// subjectOf gives the digest that a tag such as sha256-HEX.sig is about, or "".
-func subjectOf(tag string) digest.Digest {
-	if match := attachmentTag.FindStringSubmatch(tag); match != nil {
-		return digest.Digest(match[1] + ":" + match[2])
+// subjectOf gives the stem of a tag such as sha256-HEX.sig, or "".
+func subjectOf(tag string) string {
+	stem, kind, _ := digesttag.Parse(tag)
+	if !attachmentKind.MatchString(kind) {
+		return ""
 	}
-	return ""
+	return stem
 }
 
 // Prune deletes the unwanted tags, and whatever under them no other tag needs.
@@ -125,8 +128,9 @@ func Prune(r PruneRequest) Deletion {
 	}
 	g := newGraph(r.Contents)
 	candidates := g.reach(roots, false)
+	mayGo := stemsOf(candidates)
 	for tag, tagged := range remaining {
-		if !candidates[subjectOf(tag)] {
+		if !mayGo[subjectOf(tag)] {
 			needs = append(needs, tagged)
 		}
 	}
@@ -134,8 +138,9 @@ func Prune(r PruneRequest) Deletion {
 	maps.DeleteFunc(candidates, func(d digest.Digest, _ bool) bool { return needed[d] })
 
 	d.Manifests = g.usersFirst(candidates)
+	going := stemsOf(candidates)
 	for _, tag := range slices.Sorted(maps.Keys(remaining)) {
-		if candidates[subjectOf(tag)] {
+		if going[subjectOf(tag)] {
 			d.Attachments = append(d.Attachments, Untag{Unwanted: Unwanted{tag, remaining[tag]}})
 		}
 	}

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	_ "crypto/sha512"
 	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
 
@@ -17,7 +19,7 @@ func spell(d Deletion) string {
 	for _, tag := range append(d.Tags, d.Attachments...) {
 		word := "-" + tag.Tag
 		if subject := subjectOf(tag.Tag); subject != "" {
-			word = "-sig(" + nicknames[subject] + ")"
+			word = "-sig(" + nicknames[digest.Digest(strings.Replace(subject, "-", ":", 1))] + ")"
 		}
 		if tag.Shared {
 			word += "(shared)"
@@ -49,10 +51,13 @@ func TestPrune(t *testing.T) {
 			"-1 -sig(own) old own signature",
 		},
 		"a referrer goes before its subject": {
-			func(r *PruneRequest) { r.Contents.Subjects[bundle] = old }, "-1 bundle old own",
+			func(r *PruneRequest) { r.Contents.Graph[bundle] = image.Links{Subject: old} }, "-1 bundle old own",
 		},
 		"a tag on a referrer needs its subject": {
-			func(r *PruneRequest) { r.Contents.Subjects[bundle], r.Contents.Tags["sbom"] = old, bundle }, "-1(shared)",
+			func(r *PruneRequest) {
+				r.Contents.Graph[bundle] = image.Links{Subject: old}
+				r.Contents.Tags["sbom"] = bundle
+			}, "-1(shared)",
 		},
 		"another tag on the digest":  {func(r *PruneRequest) { r.Contents.Tags["theirs"] = old }, "-1(shared)"},
 		"another tag on a child":     {func(r *PruneRequest) { r.Contents.Tags["arm"] = own }, "-1 old"},
@@ -67,13 +72,23 @@ func TestPrune(t *testing.T) {
 		},
 	} {
 		request := PruneRequest{Unwanted: []Unwanted{{"1", old}}, Contents: resolve.Contents{
-			Tags:     map[string]digest.Digest{"1": old, "2": kept},
-			Children: map[digest.Digest][]digest.Digest{old: {own, shared}, kept: {shared}},
-			Subjects: map[digest.Digest]digest.Digest{},
+			Tags:  map[string]digest.Digest{"1": old, "2": kept},
+			Graph: image.Graph{old: {Children: []digest.Digest{own, shared}}, kept: {Children: []digest.Digest{shared}}},
 		}}
 		test.change(&request)
 		if got := spell(Prune(request)); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
+	}
+}
+
+func TestTheSignatureOfALongerDigestGoesWithIt(t *testing.T) {
+	old, signature := digest.SHA512.FromString("old"), named("signature")
+	sig := "sha512-" + old.Encoded()[:64] + ".sig"
+	d := Prune(PruneRequest{Unwanted: []Unwanted{{"1", old}}, Contents: resolve.Contents{
+		Tags: map[string]digest.Digest{"1": old, sig: signature, strings.TrimSuffix(sig, ".sig") + "-theirs": named("kept")},
+	}})
+	if len(d.Attachments) != 1 || d.Attachments[0].Tag != sig || len(d.Manifests) != 2 {
+		t.Errorf("got %+v", d)
 	}
 }

@@ -1,20 +1,27 @@
 package store
 
 import (
-	"context"
-	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/url"
-	"regexp"
 	"strings"
 	"time"
+)
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+var (
+	// ErrNotFound matches any error about something that is not there.
+	ErrNotFound = errors.New("not found")
+	// ErrDenied matches a registry's 401 or 403.
+	ErrDenied = errors.New("denied")
+	// ErrCorrupt matches content that does not have its digest or size.
+	ErrCorrupt = errors.New("corrupt")
+	// ErrDamaged matches content that was wrong, and came differently when it was fetched again. The registry's
+	// copy may well be right, so reading it anew is worth a try.
+	ErrDamaged = errors.New("the content was damaged on its way; run again, and check any proxy in between")
+	// ErrNoReferrersAPI means that referrers are kept under a tag instead.
+	ErrNoReferrersAPI = errors.New("no referrers API")
+	// ErrNoDelete means that a registry does not delete in the way that was asked: by tag, or at all.
+	ErrNoDelete = errors.New("the registry does not delete this")
 )
 
 // Error is a failed exchange with a host. Status is 0 if there was no answer.
@@ -23,11 +30,13 @@ type Error struct {
 	Status        int
 	Code, Message string
 
-	cause                  error
-	transient, unreachable bool
-	retryAfter             time.Duration
-	// loginRefused means that the credentials were turned down, whatever was asked for.
-	loginRefused bool
+	// Err is the network's own error, if there is one.
+	Err error
+	// Transient means that another attempt may work, and Unreachable that no connection was made.
+	Transient, Unreachable bool
+	RetryAfter             time.Duration
+	// LoginRefused means that the credentials were turned down, whatever was asked for.
+	LoginRefused bool
 }
 
 func (e *Error) Error() string {
@@ -41,7 +50,7 @@ func (e *Error) Error() string {
 	return text
 }
 
-func (e *Error) Unwrap() error { return e.cause }
+func (e *Error) Unwrap() error { return e.Err }
 
 // Is lets callers ask for ErrNotFound and ErrDenied.
 func (e *Error) Is(target error) bool {
@@ -49,104 +58,20 @@ func (e *Error) Is(target error) bool {
 		target == ErrDenied && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden)
 }
 
-func asError(err error) *Error {
+// AsError is the Error in err, or nil.
+func AsError(err error) *Error {
 	e, _ := errors.AsType[*Error](err)
 	return e
 }
 
 // Refused reports whether a host answered, and asking again would not help.
 func Refused(err error) bool {
-	e := asError(err)
-	return e != nil && e.Status >= http.StatusBadRequest && !e.transient
+	e := AsError(err)
+	return e != nil && e.Status >= http.StatusBadRequest && !e.Transient
 }
 
-func hasStatus(err error, status int) bool {
-	e := asError(err)
+// HasStatus reports whether a host answered with a status.
+func HasStatus(err error, status int) bool {
+	e := AsError(err)
 	return e != nil && e.Status == status
-}
-
-var urlQuery = regexp.MustCompile(`\?[^\s"]*=[^\s"]*`)
-
-func (h *host) statusError(response *http.Response) *Error {
-	const maxMessageBytes = 400
-	status := response.StatusCode
-	e := &Error{Status: status, transient: transientStatus(status), retryAfter: retryAfter(response)}
-	raw, _ := io.ReadAll(io.LimitReader(response.Body, 8<<10))
-	var body struct {
-		Errors []struct {
-			Code, Message string
-			Detail        json.RawMessage
-		}
-	}
-	// After a redirect the body is a storage service's, and may quote the signed request.
-	switch redirected := response.Request.Response != nil; {
-	case json.Unmarshal(raw, &body) == nil && len(body.Errors) > 0:
-		var detail string
-		_ = json.Unmarshal(body.Errors[0].Detail, &detail) // only text details help a reader
-		e.Code, e.Message = body.Errors[0].Code, body.Errors[0].Message+" "+detail
-	case redirected:
-		e.Message = "from " + response.Request.URL.Host
-	case !strings.Contains(string(raw), "<"):
-		e.Message = string(raw)
-	}
-	_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
-	h.pool.secrets.add(sent)
-	e.Code, e.Message = h.pool.secrets.redact(e.Code), h.pool.secrets.redact(e.Message)
-	e.Message = strings.Join(strings.Fields(urlQuery.ReplaceAllString(e.Message, "")), " ")
-	e.Message = strings.ToValidUTF8(e.Message[:min(len(e.Message), maxMessageBytes)], "")
-	return e
-}
-
-func networkError(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, errStalled) {
-		err = cause
-	} else if cause != nil {
-		return cause
-	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
-	e := &Error{Message: urlQuery.ReplaceAllString(err.Error(), ""), cause: err}
-	// Readers would take these for the end of their content.
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		e.Message, e.cause = "the connection closed before the answer was whole", nil
-	}
-	operation, _ := errors.AsType[*net.OpError](err)
-	tunnel, _ := errors.AsType[*tunnelError](err)
-	switch {
-	case tunnel != nil:
-		e.transient = transientStatus(tunnel.status)
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		e.Message += "; for a private CA, set `ca` for the host under registries"
-	case errors.Is(err, http.ErrSchemeMismatch):
-		e.Message += "; if it has no TLS, set `plain-http: true` for the host under registries"
-	case operation != nil && operation.Op == "remote error":
-		e.Message += "; if it wants a client certificate, " +
-			"set `client-cert` and `client-key` for the host under registries"
-	case operation != nil && (operation.Op == "dial" || operation.Op == "proxyconnect"):
-		e.Message += "; check the address, and HTTPS_PROXY and NO_PROXY"
-		e.transient, e.unreachable = true, true
-	default:
-		e.transient = !errors.Is(err, errRedirect)
-	}
-	return e
-}
-
-var errWebPage = errors.New("a web page")
-
-// isWebPage reports whether a proxy or a sign-in page has answered in the registry's place, with a status that
-// would pass for success. A blob may itself be a web page.
-func isWebPage(response *http.Response, blob *ocispec.Descriptor) bool {
-	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
-		return false
-	}
-	if blob != nil && (response.ContentLength == blob.Size || strings.Contains(blob.MediaType, "html")) {
-		return false
-	}
-	return response.Header.Get("Docker-Content-Digest") == ""
-}
-
-func webPageError(response *http.Response) error {
-	return &Error{cause: errWebPage, Message: response.Request.URL.Host +
-		" sent a web page in place of the registry's answer; check the address, and for a proxy or a sign-in page"}
 }

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/internal/digesttag"
 )
 
 // Lookup finds what a mirror holds under a tag or digest, or "" for nothing. It fails for a tag that cannot be
@@ -31,7 +32,7 @@ func LookupOrAssume(ctx context.Context, mirror Reader, tag string) (found diges
 		return "", false, nil
 	case hidden:
 		// A writer hears of a bad login from its first write, with the advice that fits.
-		if _, writes := mirror.(Writer); writes || !asError(err).loginRefused {
+		if _, writes := mirror.(Writer); writes || !AsError(err).LoginRefused {
 			return "", true, nil
 		}
 	}
@@ -55,7 +56,7 @@ func BlobIsGone(ctx context.Context, from Reader, blob ocispec.Descriptor) (bool
 // about a missing manifest, so a refused tag counts if the tag list can be read and lacks it. A refused digest
 // always counts: Harbor hides a manifest until it is signed, and pushing a digest again does no harm.
 func Absent(ctx context.Context, mirror Reader, ref string, err error) bool {
-	if isDigest(ref) && (errors.Is(err, ErrDenied) || hasStatus(err, http.StatusPreconditionFailed)) {
+	if IsDigest(ref) && (errors.Is(err, ErrDenied) || HasStatus(err, http.StatusPreconditionFailed)) {
 		return true
 	}
 	switch presenceOf(ctx, mirror, ref, err) {
@@ -64,22 +65,13 @@ func Absent(ctx context.Context, mirror Reader, ref string, err error) bool {
 	case hidden:
 		// A repository's first tag is a signature's, and until then its tag list is missing too.
 		prover, ok := mirror.(manifestServer)
-		return ok && strings.HasPrefix(ref, "sha256-") && prover.servesManifests(ctx)
+		return ok && digesttag.Is(ref) && prover.ServesManifests(ctx)
 	}
 	return false
 }
 
-type manifestServer interface{ servesManifests(context.Context) bool }
-
-// servesManifests reports whether the repository shows a manifest that this run has seen or put there.
-func (r *registry) servesManifests(ctx context.Context) bool {
-	known, found := r.host.knownManifests.Load(r.name.Repository)
-	if !found {
-		return false
-	}
-	_, err := r.Resolve(ctx, known.(digest.Digest).String())
-	return err == nil
-}
+// manifestServer is a Reader that can show that it is allowed to read its repository.
+type manifestServer interface{ ServesManifests(context.Context) bool }
 
 type presence int
 
@@ -95,7 +87,7 @@ func presenceOf(ctx context.Context, mirror Reader, tag string, err error) prese
 	if errors.Is(err, ErrNotFound) {
 		return absent
 	}
-	if !errors.Is(err, ErrDenied) || asError(err) == nil {
+	if !errors.Is(err, ErrDenied) || AsError(err) == nil {
 		return mayExist
 	}
 	tags, err := mirror.Tags(ctx)
@@ -110,6 +102,6 @@ func presenceOf(ctx context.Context, mirror Reader, tag string, err error) prese
 
 // isUnknownRepository tells a registry's own word from the 404 of a proxy that serves no tag lists.
 func isUnknownRepository(err error) bool {
-	e := asError(err)
+	e := AsError(err)
 	return e != nil && e.Status == http.StatusNotFound && e.Code != "" && e.Code != "UNSUPPORTED"
 }

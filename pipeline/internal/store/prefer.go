@@ -22,7 +22,7 @@ type preferring struct {
 }
 
 func (p *preferring) Manifest(ctx context.Context, ref string) (Manifest, error) {
-	if isDigest(ref) {
+	if IsDigest(ref) {
 		if m, err := p.mirror.Manifest(ctx, ref); err == nil {
 			return m, nil
 		}

@@ -12,7 +12,11 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// pullThrough reads a repository from the first endpoint that can serve each request.
+// PullThrough reads a repository from the first endpoint that can serve each request.
+func PullThrough(ref config.Reference, endpoints []Reader) Reader {
+	return &pullThrough{Repository(ref), endpoints}
+}
+
 type pullThrough struct {
 	name      config.Reference
 	endpoints []Reader

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -36,7 +35,7 @@ type remembering struct {
 }
 
 func (r *remembering) Manifest(ctx context.Context, ref string) (Manifest, error) {
-	if !isDigest(ref) {
+	if !IsDigest(ref) {
 		return r.Reader.Manifest(ctx, ref)
 	}
 	key := remembered{repository: r.Name(), digest: digest.Digest(ref)}
@@ -48,7 +47,7 @@ func (r *remembering) Manifest(ctx context.Context, ref string) (Manifest, error
 
 func (r *remembering) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	const maxBytes = 256 << 10
-	if blob.Size > maxBytes || isLayer(blob) {
+	if blob.Size > maxBytes || IsLayer(blob) {
 		return r.Reader.Blob(ctx, blob)
 	}
 	key := remembered{r.Name(), blob.Digest, blob.Size}
@@ -62,11 +61,8 @@ func (r *remembering) Blob(ctx context.Context, blob ocispec.Descriptor) (io.Rea
 	return io.NopCloser(bytes.NewReader(content)), nil
 }
 
-// servesManifests is passed on for Absent.
-func (r *remembering) servesManifests(ctx context.Context) bool {
+// ServesManifests is passed on for Absent.
+func (r *remembering) ServesManifests(ctx context.Context) bool {
 	prover, ok := r.Reader.(manifestServer)
-	return ok && prover.servesManifests(ctx)
+	return ok && prover.ServesManifests(ctx)
 }
-
-// isLayer tells an image's files from configs, signatures and the like.
-func isLayer(blob ocispec.Descriptor) bool { return strings.Contains(blob.MediaType, ".tar") }

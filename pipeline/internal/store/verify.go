@@ -20,12 +20,16 @@ type verifiedBlob struct {
 	digester digest.Digester
 	read     int64
 	err      error
-	// confirm, if set, gives an error if the wrong content that was read is not what the store holds.
-	confirm func(got digest.Digest, size int64) error
+	confirm  Confirm
 }
 
-func verified(body io.ReadCloser, blob ocispec.Descriptor, from config.Reference) *verifiedBlob {
-	return &verifiedBlob{ReadCloser: body, blob: blob, from: from, digester: blob.Digest.Algorithm().Digester()}
+// Confirm gives an error if the wrong content that was read is not what the store holds.
+type Confirm func(got digest.Digest, size int64) error
+
+// Verified checks a blob as it is read. confirm may be nil.
+func Verified(body io.ReadCloser, blob ocispec.Descriptor, from config.Reference, confirm Confirm) io.ReadCloser {
+	digester := blob.Digest.Algorithm().Digester()
+	return &verifiedBlob{ReadCloser: body, blob: blob, from: from, digester: digester, confirm: confirm}
 }
 
 func (v *verifiedBlob) Read(p []byte) (int, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 )
 
 // LockFile is the member that holds the lock.
@@ -33,7 +34,7 @@ type Archive struct {
 
 	mu      sync.Mutex
 	entries map[string]ocispec.Descriptor
-	saved   map[digest.Digest]store.SavedImage
+	saved   map[digest.Digest]layout.SavedImage
 	blobs   map[digest.Digest]blob
 	// needed has the blobs that even an update holds, and base is nil unless this is one.
 	needed map[digest.Digest]bool
@@ -52,7 +53,7 @@ func New(platform string) *Archive {
 	return &Archive{
 		Platform: platform,
 		entries:  map[string]ocispec.Descriptor{},
-		saved:    map[digest.Digest]store.SavedImage{},
+		saved:    map[digest.Digest]layout.SavedImage{},
 		blobs:    map[digest.Digest]blob{},
 		needed:   map[digest.Digest]bool{},
 	}
@@ -77,7 +78,7 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 	entry := root.Descriptor()
 	entry.Annotations = map[string]string{ocispec.AnnotationRefName: name}
 	if a.Platform != "" {
-		entry.Annotations[store.ContainerdName] = name
+		entry.Annotations[layout.ContainerdName] = name
 	}
 	// manifest.json has one image for each name, and Docker would load that one on a node of any platform.
 	if a.Platform != "" && root.Kind != image.Index {
@@ -89,8 +90,8 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 
 // save describes the image in manifest.json too, for Docker and podman.
 func (a *Archive) save(name string, n *image.Node) {
-	saved := store.SavedImage{
-		Config: store.BlobPath(
+	saved := layout.SavedImage{
+		Config: layout.BlobPath(
 			n.ConfigBlob.Digest,
 		),
 		RepoTags: append(a.saved[n.Digest].RepoTags, name),
@@ -99,7 +100,7 @@ func (a *Archive) save(name string, n *image.Node) {
 	slices.Sort(saved.RepoTags)
 	saved.RepoTags = slices.Compact(saved.RepoTags)
 	for _, layer := range n.Layers {
-		saved.Layers = append(saved.Layers, store.BlobPath(layer.Digest))
+		saved.Layers = append(saved.Layers, layout.BlobPath(layer.Digest))
 	}
 	a.saved[n.Digest] = saved
 }
@@ -137,7 +138,7 @@ func (a *Archive) Write(ctx context.Context, out io.Writer, through *spool.Spool
 }
 
 func (a *Archive) topFiles() (files map[string][]byte, err error) {
-	files = map[string][]byte{ocispec.ImageLayoutFile: []byte(store.LayoutMarker)}
+	files = map[string][]byte{ocispec.ImageLayoutFile: []byte(layout.Marker)}
 	if a.Platform == "" {
 		files[LockFile] = a.Lock
 	}
@@ -196,7 +197,7 @@ func writeBlobs(ctx context.Context, members *tar.Writer, blobs []blob, through 
 	for o := range queue {
 		if err == nil {
 			if err = o.err; err == nil {
-				err = writeMember(members, store.BlobPath(o.Digest), o.Size, o.content)
+				err = writeMember(members, layout.BlobPath(o.Digest), o.Size, o.content)
 			}
 		}
 		if o.release(); err != nil {

@@ -18,18 +18,21 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 // mirror holds a manifest list as app:list, and a single image as app:single.
 type mirror struct {
 	*fake.Registry
 	t    *testing.T
-	pool *store.Pool
+	pool *pool.Pool
 	list Manifest
 }
 
 func newMirror(t *testing.T) mirror {
-	m := mirror{Registry: fake.NewRegistry(t), t: t, pool: Must(store.NewPool(store.Options{}))}
+	m := mirror{Registry: fake.NewRegistry(t), t: t, pool: Must(pool.New(registry.Options{}, layout.Options{}))}
 	t.Cleanup(m.pool.Close)
 	m.list = m.Push("app:list", TinyList("1", "linux/amd64", "linux/arm64"))
 	m.Push("app:single", m.list.Children[1])

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -74,7 +75,7 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 	if len(required)+len(upstream) == 0 {
 		return nil
 	}
-	return s.rewrite(ctx, attach.TagOf(s.subject.Digest, suffix), func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, digesttag.Of(s.subject.Digest, suffix), func(current *image.Node) (*store.Manifest, error) {
 		layers, whole, err := s.currentLayers(ctx, current)
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package sign
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
@@ -10,7 +11,7 @@ import (
 // withinLimit cuts what a .sig or .att manifest lacks to the room that it has. One layer too many would make cosign
 // reject all the others. It refuses the image if a layer of its own is cut.
 func (s *subjectWork) withinLimit(suffix string, present int, missing []signedLayer) ([]signedLayer, error) {
-	room, tag := attach.MaxLayers-present, attach.TagOf(s.subject.Digest, suffix)
+	room, tag := attach.MaxLayers-present, digesttag.Of(s.subject.Digest, suffix)
 	switch {
 	case room < 0:
 		return nil, fault.Refuse("the tag %s of %s has %d signatures with upstream's, and cosign rejects them all "+

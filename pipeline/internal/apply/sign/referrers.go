@@ -6,6 +6,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -34,7 +35,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.settings.Finder.HasReferrersAPI(ctx, s.to, s.subject.Digest); api || err != nil {
 		return err
 	}
-	tag := attach.TagOf(s.subject.Digest, "")
+	tag := digesttag.Of(s.subject.Digest, "")
 	return s.rewrite(ctx, tag, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := slices.DeleteFunc(slices.Clone(added), func(entry ocispec.Descriptor) bool {

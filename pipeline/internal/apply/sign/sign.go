@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
@@ -140,7 +141,7 @@ func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
 // copySBOM leaves alone an SBOM that the mirror has already.
 func (s *subjectWork) copySBOM(ctx context.Context) error {
 	for _, sbom := range s.carried(attach.SBOMs) {
-		tag := attach.TagOf(s.subject.Digest, attach.SBOMs)
+		tag := digesttag.Of(s.subject.Digest, attach.SBOMs)
 		current, err := store.Lookup(ctx, s.to, tag)
 		if err == nil && (current == "" || current == sbom.Digest) {
 			err = s.uploader.Contents(ctx, sbom, []store.Writer{s.to})

@@ -15,6 +15,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 // mirror holds one image to sign.
@@ -27,7 +30,7 @@ type mirror struct {
 }
 
 func newMirror(t *testing.T) *mirror {
-	m, pool := &mirror{Registry: fake.NewRegistry(t), t: t}, Must(store.NewPool(store.Options{}))
+	m, pool := &mirror{Registry: fake.NewRegistry(t), t: t}, Must(pool.New(registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	m.subject, m.formats = m.Push("app:1", TinyImage("linux/amd64", "1").Build()), attach.Formats{Sig: true}
 	m.to = pool.Writer(config.Reference{Host: m.Host, Repository: "app"})

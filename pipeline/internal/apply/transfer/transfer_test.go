@@ -15,19 +15,22 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 // world has a manifest list upstream, and an empty mirror.
 type world struct {
 	*testing.T
 	up, mirror *fake.Registry
-	pool       *store.Pool
+	pool       *pool.Pool
 	source     Manifest
 	uploaded   atomic.Int64
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{T: t, up: fake.NewRegistry(t), mirror: fake.NewRegistry(t), pool: Must(store.NewPool(store.Options{}))}
+	w := &world{T: t, up: fake.NewRegistry(t), mirror: fake.NewRegistry(t), pool: Must(pool.New(registry.Options{}, layout.Options{}))}
 	t.Cleanup(w.pool.Close)
 	w.source = w.up.Push("app:1", TinyList("1", "linux/amd64", "linux/arm64"))
 	return w

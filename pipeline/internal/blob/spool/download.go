@@ -28,8 +28,8 @@ type download struct {
 	// looksInVain counts those since the source last answered or made progress, at progressAt.
 	looksInVain int
 	progressAt  int64
-	// gaveWay says that a reader has left because the download was silent.
-	gaveWay bool
+	// yielded says that a reader has left because the download was silent.
+	yielded bool
 }
 
 // A download is silent once it has been looked at more than so many times, and has brought fewer bytes than
@@ -160,7 +160,7 @@ func (d *download) failure() error {
 func (d *download) readable() <-chan struct{} {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.gaveWay {
+	if d.yielded {
 		return d.ended
 	}
 	return d.begun
@@ -182,7 +182,7 @@ type follower struct {
 	needed func() bool
 }
 
-func (f *follower) GiveWay(needed func() bool) { f.needed = needed }
+func (f *follower) YieldIf(needed func() bool) { f.needed = needed }
 
 func (f *follower) Close() error { return nil }
 
@@ -205,8 +205,8 @@ func (f *follower) wait() (available int64, err error) {
 	defer d.mu.Unlock()
 	for d.written == f.offset && d.err == nil {
 		if d.isSilent() && f.needed != nil && f.needed() {
-			d.gaveWay = true
-			return 0, store.ErrGaveWay
+			d.yielded = true
+			return 0, store.ErrYielded
 		}
 		d.grown.Wait()
 	}

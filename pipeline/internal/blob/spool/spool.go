@@ -16,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 )
 
 // Spool holds the blobs that somebody has a lease on.
@@ -53,9 +54,10 @@ func New(dir string, capacity int64) *Spool {
 	return s
 }
 
-// Watching lends out again the room that a pool's stalled hosts have taken. It must come before any lease.
-func (s *Spool) Watching(pool *store.Pool) *Spool {
-	s.stalled, s.patience = pool.Stalled, pool.Patience()
+// Watching lends out again the room that a client's stalled hosts have taken. It must come before any lease.
+func (s *Spool) Watching(client *registry.Client) *Spool {
+	s.stalled = client.Stalled
+	s.patience = client.Patience()
 	return s
 }
 
@@ -118,7 +120,7 @@ func (l *Lease) Open(ctx context.Context) (io.ReadCloser, error) {
 		switch err := d.failure(); {
 		case err == nil:
 			return &follower{download: d}, nil
-		case !errors.Is(err, store.ErrGaveWay):
+		case !errors.Is(err, store.ErrYielded):
 			return nil, err
 		}
 	}
@@ -147,7 +149,7 @@ func (s *Spool) changeSource(ctx context.Context, blob key, silent *download) {
 		host := l.from.Name().Host
 		return host != silent.from.Host && !slices.Contains(place.silentHosts, host)
 	})
-	if at >= 0 && silent.fail(store.ErrGaveWay) {
+	if at >= 0 && silent.fail(store.ErrYielded) {
 		silent.cancel()
 		place.silentHosts = append(place.silentHosts, silent.from.Host)
 		place.download = place.leases[at].start(ctx)

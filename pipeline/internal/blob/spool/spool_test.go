@@ -155,8 +155,8 @@ func TestAReaderGivesWayToOthersAndThenGetsTheWholeBlob(t *testing.T) {
 		lease := New(t.TempDir(), 100).Lease(from, blob.Descriptor, ignore)
 		defer lease.Release()
 		body := fixture.Must(lease.Open(t.Context()))
-		body.(store.Follower).GiveWay(func() bool { return true })
-		if _, err := io.ReadAll(body); !errors.Is(err, store.ErrGaveWay) {
+		body.(store.Follower).YieldIf(func() bool { return true })
+		if _, err := io.ReadAll(body); !errors.Is(err, store.ErrYielded) {
 			t.Fatalf("got %v", err)
 		}
 		go func() {
@@ -201,7 +201,7 @@ func TestAWaitForItsTurnDoesNotMakeADownloadSilent(t *testing.T) {
 		lease := New(t.TempDir(), 100).Lease(from, blob.Descriptor, ignore)
 		defer lease.Release()
 		body := fixture.Must(lease.Open(t.Context()))
-		body.(store.Follower).GiveWay(func() bool { return true })
+		body.(store.Follower).YieldIf(func() bool { return true })
 		time.AfterFunc(time.Second/2, func() {
 			fixture.Must(send.Write(blob.Content))
 			fixture.Check(send.Close())

@@ -12,6 +12,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
 )
@@ -38,7 +39,7 @@ type Staging interface {
 type Network interface {
 	store.Readers
 	Downloads() *http.Client
-	Login(host string) (store.Login, error)
+	Login(host string) (registry.Login, error)
 	PlainHTTPHosts() []string
 }
 

@@ -1,0 +1,69 @@
+// Package layout reads OCI layouts in folders and in archives, and writes those in folders.
+package layout
+
+import (
+	"io"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Options are the settings that all layouts share.
+type Options struct {
+	// Stdin is the archive named "-".
+	Stdin io.Reader
+	// Rehash makes a folder read a blob before it says that it has it.
+	Rehash bool
+	// Waiting, if set, is told when another process has a folder locked.
+	Waiting func(reason string)
+}
+
+// Disk opens folders and archives, each of them once.
+type Disk struct {
+	options  Options
+	writes   *sched.Limiter
+	folders  sched.Table[*folder]
+	archives sched.Table[*archive]
+}
+
+// NewDisk opens nothing yet.
+func NewDisk(options Options) *Disk {
+	return &Disk{options: options, writes: sched.NewLimiter(sched.OpenFiles().Writes)}
+}
+
+// Close releases locks and temporary files.
+func (d *Disk) Close() {
+	for _, a := range d.archives.Values() {
+		a.close()
+	}
+	for _, f := range d.folders.Values() {
+		f.close()
+	}
+}
+
+// Reader reads a repository of a folder or an archive.
+func (d *Disk) Reader(ref config.Reference) store.Reader {
+	return &reader{files: d.local(ref), name: store.Repository(ref)}
+}
+
+// Writer reads and writes a repository of a folder.
+func (d *Disk) Writer(ref config.Reference) store.Writer {
+	f := d.folder(ref.Layout)
+	return &writer{reader{files: f, name: store.Repository(ref)}, f}
+}
+
+func (d *Disk) folder(dir string) *folder {
+	return d.folders.Get(dir, func() *folder { return &folder{dir: dir, rehash: d.options.Rehash, writes: d.writes} })
+}
+
+func (d *Disk) archive(name string) *archive {
+	return d.archives.Get(name, func() *archive { return newArchive(name, d.options.Stdin) })
+}
+
+func (d *Disk) local(ref config.Reference) files {
+	if ref.Layout != "" {
+		return d.folder(ref.Layout)
+	}
+	return d.archive(ref.Archive)
+}

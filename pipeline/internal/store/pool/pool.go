@@ -1,0 +1,65 @@
+// Package pool opens any reference, whether it is in a registry or on disk.
+package pool
+
+import (
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
+)
+
+// Pool is the stores of one run.
+type Pool struct {
+	*registry.Client
+	*layout.Disk
+}
+
+// New fails if a certificate in the settings cannot be read.
+func New(network registry.Options, disk layout.Options) (*Pool, error) {
+	client, err := registry.NewClient(network)
+	if err != nil {
+		return nil, err
+	}
+	return &Pool{client, layout.NewDisk(disk)}, nil
+}
+
+// Close releases connections, locks and temporary files.
+func (p *Pool) Close() {
+	p.Client.Close()
+	p.Disk.Close()
+}
+
+// Source reads a repository through its host's pull-from endpoints, if it has any.
+func (p *Pool) Source(ref config.Reference) store.Reader {
+	var endpoints []store.Reader
+	for _, endpoint := range p.Settings(ref.Host).PullFrom {
+		endpoints = append(endpoints, p.source(endpoint.At(ref.Repository)))
+	}
+	if len(endpoints) == 0 {
+		return p.source(ref)
+	}
+	return store.PullThrough(ref, endpoints)
+}
+
+func (p *Pool) source(ref config.Reference) store.Reader {
+	if ref.Host == "" {
+		return p.Disk.Reader(ref)
+	}
+	return p.Client.Source(ref)
+}
+
+// Reader reads a repository where it is. Nothing that it returns can write.
+func (p *Pool) Reader(ref config.Reference) store.Reader {
+	if ref.Host == "" {
+		return p.Disk.Reader(ref)
+	}
+	return p.Client.Reader(ref)
+}
+
+// Writer reads and writes a repository of a registry or a folder.
+func (p *Pool) Writer(ref config.Reference) store.Writer {
+	if ref.Host == "" {
+		return p.Disk.Writer(ref)
+	}
+	return p.Client.Writer(ref)
+}

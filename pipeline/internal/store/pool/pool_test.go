@@ -1,0 +1,36 @@
+package pool
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+
+	"github.com/fixarch/fixarch/internal/testkit/fake"
+	"github.com/fixarch/fixarch/internal/testkit/fixture"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
+)
+
+func TestPullFromSaysNotFoundOnlyIfEveryEndpointDoes(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	up, down := fake.NewRegistry(t), fake.NewRegistry(t)
+	image := up.Push("app:1", fixture.TinyImage("linux/amd64", "1").Build())
+	down.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) })
+	stores := fixture.Must(New(registry.Options{Registries: []config.Registry{
+		{Host: "upstream.invalid", PullFrom: []config.Mirror{{Host: down.Host}, {Host: up.Host}}},
+	}}, layout.Options{}))
+	defer stores.Close()
+	source := stores.Source(config.Reference{Host: "upstream.invalid", Repository: "app"})
+	if got := fixture.Must(source.Resolve(t.Context(), "1")); got != image.Digest {
+		t.Errorf("got %s, want %s", got, image.Digest)
+	}
+	if _, err := source.Resolve(t.Context(), "2"); errors.Is(err, store.ErrNotFound) {
+		t.Errorf("while one is down: %v", err)
+	}
+	down.SetHook(nil)
+	if _, err := source.Resolve(t.Context(), "2"); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("got %v, want not found", err)
+	}
+}

@@ -1,0 +1,98 @@
+package registry
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+)
+
+// authorizer answers a host's challenge. Requests with the same scopes share one token, which is renewed before
+// it runs out, so that a long upload need not be sent twice.
+type authorizer struct {
+	host      *host
+	challenge atomic.Pointer[transport.Challenge]
+	grants    sched.Table[*grant]
+}
+
+// grant is the Authorization header for one set of scopes.
+type grant struct {
+	mu      sync.Mutex
+	scopes  []string
+	header  string
+	expires time.Time
+}
+
+// learn notes a response's challenge, and gives it. It gives nil for that of a host that a redirect led to.
+func (a *authorizer) learn(response *http.Response, base *url.URL) *transport.Challenge {
+	challenge := challengeOf(response)
+	if challenge == nil || !sameOrigin(response.Request.URL, base) {
+		return nil
+	}
+	a.challenge.Store(challenge)
+	return challenge
+}
+
+func (a *authorizer) grantFor(r *request) *grant {
+	return a.grants.Get(strings.Join(r.scopes, " "), func() *grant { return &grant{scopes: r.scopes} })
+}
+
+// header gives the Authorization for a request, or "".
+func (a *authorizer) header(ctx context.Context, r *request) (string, error) {
+	challenge := a.challenge.Load()
+	if challenge == nil {
+		return "", nil
+	}
+	g := a.grantFor(r)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Now().Before(g.expires) {
+		return g.header, nil
+	}
+	login, err := a.host.logins.find(ctx, r.repository)
+	if err != nil {
+		return "", err
+	}
+	header, life := "", time.Hour
+	switch {
+	case isBearer(challenge) && login.RegistryToken != "":
+		header = "Bearer " + login.RegistryToken
+	case isBearer(challenge):
+		header, life, err = a.host.fetchToken(ctx, *challenge, login, g.scopes)
+	case login.basic() != "":
+		header = "Basic " + login.basic()
+	}
+	if err != nil {
+		return "", err
+	}
+	g.header, g.expires = header, time.Now().Add(life*3/4)
+	return header, nil
+}
+
+// reject drops a refused header, unless another request has renewed it already. The next token also has the
+// scopes that the challenge names, except that a reader never asks for more than reading.
+func (a *authorizer) reject(r *request, refused string, challenge *transport.Challenge) {
+	g := a.grantFor(r)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.header == refused {
+		g.expires = time.Time{}
+		a.host.logins.forget()
+	}
+	if challenge == nil {
+		return
+	}
+	for scope := range strings.FieldsSeq(challenge.Parameters["scope"]) {
+		if !slices.Contains(g.scopes, scope) && (r.mayWrite || onlyReads(scope)) {
+			g.scopes, g.expires = append([]string{scope}, g.scopes...), time.Time{}
+		}
+	}
+}

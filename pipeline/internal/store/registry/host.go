@@ -1,0 +1,165 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fixarch/fixarch/internal/loopback"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+const (
+	defaultConcurrency = 64
+	maxRedirects       = 10
+)
+
+// host is one registry: its connections, its limits and its way of signing in.
+type host struct {
+	client   *Client
+	settings config.Registry
+	address  string
+	http     *http.Client
+	// limiter bounds all requests, and uploads those that send a blob.
+	limiter, uploads *sched.Limiter
+	logins           *logins
+	auth             *authorizer
+
+	pulse   pulse
+	outages outages
+	reached atomic.Bool
+	// refusesBlobHead is set once a GET has got what a HEAD was refused.
+	refusesBlobHead atomic.Bool
+	// knownManifests has, by repository, the digest of one manifest that is there.
+	knownManifests sync.Map
+
+	handshake sync.Mutex
+	base      *url.URL
+	// unreachable is kept so that a dead host costs one wait, not one for each image.
+	unreachable error
+}
+
+func newHost(client *Client, settings config.Registry) *host {
+	concurrency := min(cmp.Or(settings.Concurrency, defaultConcurrency), sched.OpenFiles().Requests)
+	h := &host{
+		client: client, settings: settings, address: settings.Host,
+		limiter: sched.NewLimiter(concurrency), uploads: sched.NewLimiter(concurrency),
+		logins: &logins{
+			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets, known: map[string]Login{},
+		},
+	}
+	if h.address == "docker.io" {
+		h.address = "registry-1.docker.io"
+	}
+	h.http = &http.Client{
+		Transport:     client.logged(hostTransport{client.transports, settings.Host, h.address}),
+		CheckRedirect: h.checkRedirect,
+	}
+	h.auth = &authorizer{host: h}
+	return h
+}
+
+// isCrowded reports whether a request waits for one that is under way.
+func (h *host) isCrowded() bool {
+	return h.limiter.HasWaiters() || h.uploads.HasWaiters() || h.client.transports.connections.waiters.Load() > 0
+}
+
+// mayBePlain reports whether a URL is safe for credentials or marked as if it were.
+func (h *host) mayBePlain(u *url.URL) bool {
+	return u.Scheme == "https" || loopback.Is(u.Host) || h.client.Settings(u.Host).PlainHTTP ||
+		h.settings.PlainHTTP && u.Hostname() == hostname(h.address)
+}
+
+var (
+	errRedirect   = errors.New("refused a redirect")
+	referrersPath = regexp.MustCompile(`/v2/.+/referrers/sha\d+(:|%3[aA])[0-9a-f]+$`)
+)
+
+func (h *host) checkRedirect(next *http.Request, via []*http.Request) error {
+	origin := via[0]
+	if len(via) > maxRedirects {
+		return fmt.Errorf("%w: there were more than %d in a row", errRedirect, maxRedirects)
+	}
+	// GHCR sends a request for referrers to the package's web page.
+	leavesAPI := next.Response.StatusCode == http.StatusSeeOther || !referrersPath.MatchString(next.URL.EscapedPath())
+	if leavesAPI && referrersPath.MatchString(origin.URL.Path) {
+		return fmt.Errorf("%w: %w", errRedirect, store.ErrNoReferrersAPI)
+	}
+	next.Header.Del("Referer")
+	if sameOrigin(next.URL, origin.URL) {
+		return nil
+	}
+	next.Header.Del("Authorization")
+	// A blob is checked against its digest, so it may come over any link.
+	blobRead := origin.Body == nil && strings.Contains(origin.URL.Path, "/blobs/sha")
+	switch {
+	case origin.Method == http.MethodPost && origin.Body != nil:
+		return fmt.Errorf("%w that would send credentials to %s", errRedirect, next.URL.Host)
+	case !blobRead && !h.mayBePlain(next.URL):
+		return fmt.Errorf("%w to plain HTTP at %s: mark that host `plain-http: true` to allow it",
+			errRedirect, next.URL.Host)
+	}
+	return nil
+}
+
+// connect finds the scheme and the challenge, once.
+func (h *host) connect(ctx context.Context) (*url.URL, error) {
+	h.handshake.Lock()
+	defer h.handshake.Unlock()
+	if h.base != nil || h.unreachable != nil {
+		return h.base, h.unreachable
+	}
+	err := h.retry(ctx, &streak{}, func() (err error) {
+		h.base, err = h.findBase(ctx)
+		return err
+	})
+	if ctx.Err() == nil {
+		h.unreachable = err
+	}
+	return h.base, err
+}
+
+// findBase guesses the scheme only on loopback. go-containerregistry would also fall back to plain HTTP, with
+// credentials, for any private address.
+func (h *host) findBase(ctx context.Context) (*url.URL, error) {
+	switch {
+	case h.settings.PlainHTTP:
+		return h.ping(ctx, "http")
+	case !loopback.Is(h.address) || h.client.transports.own[h.settings.Host] != nil:
+		return h.ping(ctx, "https")
+	}
+	base, err := h.ping(ctx, "http")
+	// A TLS server answers plain HTTP with 400, or hangs up.
+	e := store.AsError(err)
+	if e == nil || e.Unreachable || e.Status != http.StatusBadRequest && e.Status != 0 {
+		return base, err
+	}
+	base, secureErr := h.ping(ctx, "https")
+	if errors.Is(secureErr, http.ErrSchemeMismatch) {
+		return nil, err
+	}
+	return base, secureErr
+}
+
+func (h *host) ping(ctx context.Context, scheme string) (*url.URL, error) {
+	base := &url.URL{Scheme: scheme, Host: h.address, Path: "/v2/"}
+	response, err := h.exchange(ctx, &request{method: http.MethodGet, url: base}, nil, "")
+	if err != nil {
+		return nil, err
+	}
+	defer discard(response)
+	if response.StatusCode == http.StatusBadRequest || transientStatus(response.StatusCode) {
+		return nil, h.statusError(response)
+	}
+	h.auth.learn(response, base)
+	return base, nil
+}

@@ -1,0 +1,116 @@
+package registry
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// transports holds the connections of a run, by the TLS settings that they need.
+type transports struct {
+	connections *connections
+	plain       *http.Transport
+	// own has a host's CA and client certificate; caOnly has its CA alone.
+	own, caOnly map[string]*http.Transport
+}
+
+func newTransports(registries []config.Registry, maxConnections int) (*transports, error) {
+	t := &transports{own: map[string]*http.Transport{}, caOnly: map[string]*http.Transport{}}
+	t.connections = &connections{open: make(chan struct{}, maxConnections), closeIdle: t.closeIdle}
+	t.plain = t.newTransport(nil, nil)
+	for _, r := range registries {
+		var roots *x509.CertPool
+		var certificates []tls.Certificate
+		if r.CA != "" {
+			pem, err := os.ReadFile(r.CA)
+			if err != nil {
+				return nil, fmt.Errorf("ca of %s: %w", r.Host, err)
+			}
+			roots, err = x509.SystemCertPool()
+			if err != nil {
+				roots = x509.NewCertPool()
+			}
+			if !roots.AppendCertsFromPEM(pem) {
+				return nil, fmt.Errorf("ca of %s: %s holds no PEM certificate; "+
+					"convert a DER file with `openssl x509 -inform der`", r.Host, r.CA)
+			}
+			t.caOnly[r.Host] = t.newTransport(roots, nil)
+		}
+		if r.ClientCert != "" {
+			certificate, err := tls.LoadX509KeyPair(r.ClientCert, r.ClientKey)
+			if err != nil {
+				return nil, fmt.Errorf("client-cert and client-key of %s: %w", r.Host, err)
+			}
+			certificates = append(certificates, certificate)
+		}
+		if roots != nil || certificates != nil {
+			t.own[r.Host] = t.newTransport(roots, certificates)
+		}
+	}
+	return t, nil
+}
+
+// newTransport stays with HTTP/1.1: many connections fill a long link better than one.
+func (t *transports) newTransport(roots *x509.CertPool, certificates []tls.Certificate) *http.Transport {
+	return &http.Transport{
+		Proxy:                  http.ProxyFromEnvironment,
+		OnProxyConnectResponse: checkTunnel,
+		DialContext:            t.connections.dial,
+		TLSClientConfig: &tls.Config{
+			RootCAs: roots, Certificates: certificates, MinVersion: tls.VersionTLS12,
+			ClientSessionCache: tls.NewLRUClientSessionCache(0),
+		},
+		TLSHandshakeTimeout: 15 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+		MaxIdleConnsPerHost: 256,
+		DisableCompression:  true,
+	}
+}
+
+func (t *transports) closeIdle() {
+	t.plain.CloseIdleConnections()
+	for _, group := range []map[string]*http.Transport{t.own, t.caOnly} {
+		for _, transport := range group {
+			transport.CloseIdleConnections()
+		}
+	}
+}
+
+// hostTransport serves one registry. Its token service and its storage usually
+// share its CA, so they inherit that, but never its client certificate.
+type hostTransport struct {
+	all           *transports
+	name, address string
+}
+
+func (h hostTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	name := r.URL.Host
+	if name == h.address {
+		name = h.name
+	}
+	for _, transport := range []*http.Transport{h.all.own[name], h.all.caOnly[h.name]} {
+		if transport != nil {
+			return transport.RoundTrip(r)
+		}
+	}
+	return h.all.plain.RoundTrip(r)
+}
+
+func hostname(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname() }
+
+func sameOrigin(a, b *url.URL) bool {
+	port := func(u *url.URL) string {
+		if u.Port() == "" {
+			return map[string]string{"http": "80", "https": "443"}[u.Scheme]
+		}
+		return u.Port()
+	}
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
