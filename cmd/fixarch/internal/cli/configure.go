@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/clients"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/kubeadm"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/rewrite"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
 	"github.com/fixarch/fixarch/pipeline/report"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 	"github.com/fixarch/fixarch/signing"

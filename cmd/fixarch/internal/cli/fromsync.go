@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/syncfile"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

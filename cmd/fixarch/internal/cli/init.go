@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/report"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/imagelist"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -65,7 +65,7 @@ func (a *app) readList(flag, name string) (refs []config.Reference, text []byte,
 	if text, err = a.readFile(name, flag); err != nil {
 		return nil, nil, err
 	}
-	refs, skipped, err := imagelist.Parse(text)
+	refs, skipped, err := workload.Parse(text)
 	a.tellSkipped(name, skipped)
 	if err != nil {
 		return nil, nil, usage("%s %s: %w", flag, name, err)
@@ -73,7 +73,7 @@ func (a *app) readList(flag, name string) (refs []config.Reference, text []byte,
 	return refs, text, nil
 }
 
-func (a *app) tellSkipped(file string, skipped []imagelist.Skipped) {
+func (a *app) tellSkipped(file string, skipped []workload.Skipped) {
 	for _, s := range skipped {
 		a.tell("%s:%d: %.200q is not taken as an image, because %s", displayName(file), s.Line, s.Text, s.Reason)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/cloud"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/progress"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/rewrite"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/buildkit"

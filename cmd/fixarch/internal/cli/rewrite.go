@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/rewrite"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 )

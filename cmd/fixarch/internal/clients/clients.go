@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/rewrite"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )

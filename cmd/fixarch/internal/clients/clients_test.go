@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/rewrite"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/syncfile"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

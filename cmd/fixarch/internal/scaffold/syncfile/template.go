@@ -5,7 +5,7 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 )
 
 // This file fills in the Go templates that regsync allows in some values. It is never given a credential.

@@ -1,4 +1,4 @@
-package imagelist
+package workload
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 )
 
 // This file walks the documents, and decides from the keys around a value how to read it.

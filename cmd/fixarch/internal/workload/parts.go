@@ -1,11 +1,11 @@
-package imagelist
+package workload
 
 import (
 	"cmp"
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

@@ -1,7 +1,7 @@
-// Package imagelist finds the image references in what people have at hand: a plain list, kubeadm's output,
+// Package workload finds the image references in what people have at hand: a plain list, kubeadm's output,
 // Kubernetes objects as YAML or JSON, or a Compose file. The commands audit, init and rewrite all use it, so they
 // agree on what an image is.
-package imagelist
+package workload
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/syncfile"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

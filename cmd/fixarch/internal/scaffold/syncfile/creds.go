@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 

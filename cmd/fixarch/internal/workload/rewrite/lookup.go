@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/imagelist"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
@@ -22,7 +22,7 @@ var (
 
 // Lookup gives the reference on the mirror. With an error it gives back the one that was asked for.
 func (m *Mirror) Lookup(asked config.Reference, pin bool) (config.Reference, error) {
-	copies := m.candidates(imagelist.WithDefaultTag(asked))
+	copies := m.candidates(workload.WithDefaultTag(asked))
 	to, err := m.byTag(asked, copies, pin)
 	if asked.Digest != "" {
 		to, err = m.byDigest(asked, copies)
@@ -91,7 +91,7 @@ func (c mirrored) fit(asked config.Reference) (rank int) {
 }
 
 func (m *Mirror) byTag(asked config.Reference, copies []mirrored, pin bool) (config.Reference, error) {
-	tag, failure := imagelist.WithDefaultTag(asked).Tag, errNotListed
+	tag, failure := workload.WithDefaultTag(asked).Tag, errNotListed
 	for _, c := range copies {
 		// A tag that `overwrite: false` holds at another digest is on the mirror, and not in the lock.
 		mayBeHeld := c.target.Image.Overwrite != nil && !*c.target.Image.Overwrite

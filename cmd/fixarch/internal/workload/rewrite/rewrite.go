@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/imagelist"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -18,7 +18,7 @@ type Result struct {
 	Changed int
 	// Missing has the images that the mirror lacks, and Notes what else the user should know. Both stay as they were.
 	Missing, Notes []Remark
-	Skipped        []imagelist.Skipped
+	Skipped        []workload.Skipped
 }
 
 // Remark is something about one line.
@@ -29,7 +29,7 @@ type Remark struct {
 
 // File rewrites YAML or JSON. With pin, every reference gets a digest.
 func (m *Mirror) File(data []byte, pin bool) (Result, error) {
-	list, err := imagelist.Find(data)
+	list, err := workload.Find(data)
 	if err != nil {
 		return Result{}, err
 	}
@@ -77,7 +77,7 @@ func (m *Mirror) remembering(pin bool) func(config.Reference) (config.Reference,
 
 // check reads the result again, since an anchor can carry a change to an image that should not have it.
 func check(content []byte, wanted map[config.Reference]bool) error {
-	list, err := imagelist.Find(content)
+	list, err := workload.Find(content)
 	if err != nil {
 		return fmt.Errorf("it would not be valid with the mirror's names, so put quotes around its images: %w", err)
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/cmd/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 )

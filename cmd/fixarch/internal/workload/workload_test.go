@@ -1,4 +1,4 @@
-package imagelist
+package workload
 
 import (
 	"fmt"
