@@ -78,19 +78,24 @@ func topLayer(m Manifest) string {
 
 const capability = "SCHILY.xattr.security.capability"
 
+// goldenPatch sets up the patch whose digests are known, and gives its source.
+func (w *world) goldenPatch() Manifest {
+	w.pushBase("1")
+	w.patch("base: '${UP}/base:1', files: {/bin/stray: remove, /sbin/tini: {file: ./tini-arm64}}")
+	return w.pushVendor(vendorImage(arm64, baseLayer(amd64, "1"), amd64, Program("bin/stray", TinyELF(s390x, ""))))
+}
+
 func TestAPatchGivesItsGoldenDigest(t *testing.T) {
 	w := newWorld(t)
-	w.pushBase("1")
-	source := w.pushVendor(vendorImage(arm64, baseLayer(amd64, "1"), amd64, Program("bin/stray", TinyELF(s390x, ""))))
-	w.patch("base: '${UP}/base:1', files: {/bin/stray: remove, /sbin/tini: {file: ./tini-arm64}}")
+	source := w.goldenPatch()
 	planned := w.noWrites(w.plan).is(pipeline.Mended).Images[0]
 	image := w.publish().is(pipeline.Mended).Images[0]
 	equal(w, "the plan's digest", planned.Digest, image.Digest)
 	equal(w, "the action", image.Platforms[1].Action, pipeline.Patch)
 	equal(w, "the healthy image", w.mirror.Pull("app:1").Children[0].Digest, source.Children[0].Digest)
 	equal(w, "the layer", image.Platforms[1].Patch.Layer,
-		"sha256:e261a687ae93b73b5a708afaccc1edc5abe184667cb752afa7d3194095d81cd8")
-	equal(w, "the image", w.patched().Digest, "sha256:85ec42d67dc66c70c17d8b9e45f8a4b842f0b16aa576019c5fb26e0372cd5ca8")
+		"sha256:51a39a1d3079b0ece5d9e93f9c7dc521cd0b6514ffe2b65bd7e734830ad79adf")
+	equal(w, "the image", w.patched().Digest, "sha256:e033ee09b26846b472b6c9fa279b38412425f9241b6d0989cd7ac10dd4208892")
 	w.verify().is(pipeline.Healthy)
 }
 
@@ -325,7 +330,7 @@ func TestAPatchInPlaceIsRecognisedWithoutTheLock(t *testing.T) {
 	equal(w, "the source of a second run", w.noWrites(w.publish).ok().Images[0].SourceDigest, source.Digest)
 }
 
-func TestAFindingEndsWithAPatchThatCuresIt(t *testing.T) {
+func TestAFindingEndsWithAPatchThatRepairsIt(t *testing.T) {
 	w := newWorld(t)
 	w.pushBase("1")
 	w.up.Push("tini:1", TinyList("1", arm64))
@@ -344,7 +349,7 @@ func TestAFindingEndsWithAPatchThatCuresIt(t *testing.T) {
 			w.lacks(f.Next, "allow")
 		}
 		w.config("images:", "- source: ${UP}/app:1", "  "+fill.Replace(f.Patch))
-		equal(w, "the lines of a cured finding", w.publish().is(pipeline.Mended).finding(finding.MixedBinaries).Patch,
+		equal(w, "the lines of a repaired finding", w.publish().is(pipeline.Mended).finding(finding.MixedBinaries).Patch,
 			"")
 	}
 }

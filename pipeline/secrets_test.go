@@ -78,3 +78,22 @@ func TestGitIsGivenNoPasswordForPlainHTTP(t *testing.T) {
 		"  patch: {files: {/app: {go: {source: 'http://robot:SECRET@git.invalid/app#v1'}}}}}")
 	w.has(w.plan().String(), "plain-http")
 }
+
+func TestADownloadsRedirectThatCannotBeParsedShowsNoSecret(t *testing.T) {
+	redirecting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "/SECRET/%zz?signature=SECRET")
+		w.WriteHeader(http.StatusFound)
+	}))
+	t.Cleanup(redirecting.Close)
+	w := newWorld(t)
+	w.up.Push("app:v1.2.3", withWrongBinary("1"))
+	for _, repair := range []string{
+		"recipe: {name: etcd, releases: '" + redirecting.URL + "'}",
+		"patch: {files: {/app: {url: '" + redirecting.URL + "', sha256: " + strings.Repeat("a", 64) + "}}}",
+	} {
+		w.config("images: {source: '${UP}/app:v1.2.3', platforms: [arm64], " + repair + "}")
+		shown := w.publish().is(pipeline.Failed).String()
+		w.has(shown, "Location header")
+		w.lacks(shown, "SECRET")
+	}
+}

@@ -15,7 +15,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/fixarch/fixarch/internal/gitaddress"
+	"github.com/fixarch/fixarch/internal/git"
+	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -126,7 +127,7 @@ func Plan(ctx context.Context, r Request) (*Build, error) {
 		Args, Images                                             map[string]string
 	}{
 		buildFormat, string(dockerfile), s.Dockerfile, b.Platform.String(), b.Target,
-		b.Commit + gitFolder(s.Context) + b.ContextHash.String(), withoutSecrets(s.Releases),
+		b.Commit + gitFolder(s.Context) + b.ContextHash.String(), redact.URL(s.Releases),
 		b.Args, b.imagesAsInputs(),
 	})
 	b.Inputs = digest.FromBytes(inputs)
@@ -170,7 +171,7 @@ func (b *Build) planBuiltIn(known *builtIn, s *Settings, tag string) error {
 
 func (b *Build) identifyContext(ctx context.Context, r Request) (err error) {
 	source := b.settings.Context
-	if err := gitaddress.Check(source, r.PlainHTTP); err != nil {
+	if err := git.CheckAddress(source, r.PlainHTTP); err != nil {
 		return err
 	}
 	switch {

@@ -7,15 +7,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/compression"
+	"github.com/fixarch/fixarch/internal/redact"
 )
 
 // releaseArchive describes upstream's download for one version and architecture.
@@ -31,7 +32,8 @@ const netBindService = "\x01\x00\x00\x02\x00\x04\x00\x00\x00\x00\x00\x00\x00\x00
 // context as programs.tar.
 func (r *releaseArchive) fetch(ctx context.Context, client *http.Client, b *Build) error {
 	fill := strings.NewReplacer("{version}", b.version, "{arch}", b.Platform.Architecture)
-	folder, name := b.settings.Releases+"/v"+b.version+"/", fill.Replace(r.file)
+	folder := b.settings.Releases + "/v" + b.version + "/"
+	name := fill.Replace(r.file)
 	want, err := fetchChecksum(ctx, client, folder+fill.Replace(r.checksums), name)
 	// Without a checksum file that all platforms share, it is the whole release that is missing.
 	if strings.Contains(r.checksums, "{arch}") {
@@ -54,7 +56,7 @@ func (r *releaseArchive) fetch(ctx context.Context, client *http.Client, b *Buil
 	}
 	digester := digest.SHA256.Digester()
 	archive := io.TeeReader(body, digester.Hash())
-	repackErr := errors.Join(r.repack(out, archive, b.bindsLowPorts), out.Close())
+	repackErr := errors.Join(r.repack(ctx, out, archive, b.bindsLowPorts), out.Close())
 	if _, err := io.Copy(io.Discard, archive); err != nil {
 		return fmt.Errorf("downloading %s: %w", name, err)
 	}
@@ -63,29 +65,19 @@ func (r *releaseArchive) fetch(ctx context.Context, client *http.Client, b *Buil
 			"the download is damaged or was replaced", name, got.Encoded(), want.Encoded())
 	}
 	if repackErr != nil {
-		return fmt.Errorf("reading %s: %w", name, repackErr)
+		return fmt.Errorf("unpacking %s: %w", name, repackErr)
 	}
 	return nil
 }
 
-func (r *releaseArchive) repack(out io.Writer, archive io.Reader, bindsLowPorts bool) error {
-	unpacked, err := gzip.NewReader(archive)
-	if err != nil {
-		return err
-	}
-	in, programs := tar.NewReader(unpacked), tar.NewWriter(out)
+// repack writes the archive's programs as a tar of their own.
+func (r *releaseArchive) repack(ctx context.Context, out io.Writer, archive io.Reader, bindsLowPorts bool) error {
+	programs := tar.NewWriter(out)
 	wanted := slices.Concat(r.programs, r.optional)
-	for {
-		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return err
-		}
+	take := func(header *tar.Header, content io.Reader) error {
 		at := slices.Index(wanted, path.Base(header.Name))
 		if at < 0 || header.Typeflag != tar.TypeReg {
-			continue
+			return nil
 		}
 		program := &tar.Header{Name: wanted[at], Mode: 0o755, Size: header.Size}
 		if bindsLowPorts {
@@ -95,9 +87,11 @@ func (r *releaseArchive) repack(out io.Writer, archive io.Reader, bindsLowPorts 
 		if err := programs.WriteHeader(program); err != nil {
 			return err
 		}
-		if _, err := io.CopyN(programs, in, header.Size); err != nil {
-			return err
-		}
+		_, err := io.Copy(programs, content)
+		return err
+	}
+	if err := compression.WalkTar(ctx, archive, compression.Options{What: "an archive"}, take); err != nil {
+		return err
 	}
 	for _, name := range r.programs {
 		if slices.Contains(wanted, name) {
@@ -115,7 +109,7 @@ func fetchChecksum(ctx context.Context, client *http.Client, address, name strin
 	defer body.Close()
 	text, err := io.ReadAll(io.LimitReader(body, 1<<20))
 	if err != nil {
-		return "", fmt.Errorf("downloading %s: %w", withoutSecrets(address), err)
+		return "", fmt.Errorf("downloading %s: %w", redact.URL(address), err)
 	}
 	for line := range strings.Lines(string(text)) {
 		fields := strings.Fields(line)
@@ -123,7 +117,7 @@ func fetchChecksum(ctx context.Context, client *http.Client, address, name strin
 			return digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(fields[0])), nil
 		}
 	}
-	return "", fmt.Errorf("%w: %s lists no %s; %s", ErrUnsupported, withoutSecrets(address), name, noArchiveAdvice)
+	return "", fmt.Errorf("%w: %s lists no %s; %s", ErrUnsupported, redact.URL(address), name, noArchiveAdvice)
 }
 
 const noArchiveAdvice = "if upstream has no archive for this platform, set `from: source` in the recipe"
@@ -139,34 +133,24 @@ func unsupportedIfAbsent(err error) error {
 }
 
 func download(ctx context.Context, client *http.Client, address string) (io.ReadCloser, error) {
+	failed := func(cause error, advice string) error {
+		return fmt.Errorf("downloading %s: %w; %s", redact.URL(address), cause, advice)
+	}
+	const checkSetting = "check `releases` in the recipe"
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, err
+		return nil, failed(errors.New("it is not a URL"), checkSetting)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		if wrapped := new(url.Error); errors.As(err, &wrapped) {
-			err = wrapped.Err // its text has the redirect's signed query
-		}
-		const advice = "in an air gap, set `releases` in the recipe"
-		return nil, fmt.Errorf("downloading %s: %w; %s", withoutSecrets(address), err, advice)
+		return nil, failed(redact.Request(err), "in an air gap, set `releases` in the recipe")
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
 	_ = response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("downloading %s: %w; %s", withoutSecrets(address), errAbsent, noArchiveAdvice)
+		return nil, failed(errAbsent, noArchiveAdvice)
 	}
-	return nil, fmt.Errorf("downloading %s: %s; check `releases` in the recipe", withoutSecrets(address),
-		response.Status)
-}
-
-func withoutSecrets(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return address
-	}
-	u.User, u.RawQuery = nil, ""
-	return u.String()
+	return nil, failed(errors.New(response.Status), checkSetting)
 }

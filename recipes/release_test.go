@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -55,5 +57,24 @@ func TestOnlyAMissingArchiveMakesAPlatformUnsupported(t *testing.T) {
 		if err == nil || errors.Is(err, ErrUnsupported) != c.unsupported {
 			t.Errorf("%s, %s: got %v", c.recipe, c.what, err)
 		}
+	}
+}
+
+// Upstream's checksum file may have been made of an archive that was damaged already.
+func TestAnArchiveIsReadToItsOwnChecksum(t *testing.T) {
+	archive := fixture.Gzip(fixture.Tar(fixture.Program("coredns", []byte("the program"))))
+	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name, isSum := strings.CutSuffix(r.URL.Path, ".sha256"); isSum {
+			_, _ = fmt.Fprintf(w, "%x  %s\n", sha256.Sum256(archive), name)
+		} else {
+			_, _ = w.Write(archive)
+		}
+	}))
+	t.Cleanup(page.Close)
+	fixture.Check(planAndFetch(t, Settings{Name: "coredns", Releases: page.URL}))
+	archive[len(archive)-6] ^= 1
+	err := planAndFetch(t, Settings{Name: "coredns", Releases: page.URL})
+	if err == nil || !strings.Contains(err.Error(), "corrupt") || errors.Is(err, ErrUnsupported) {
+		t.Errorf("got %v", err)
 	}
 }

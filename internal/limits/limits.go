@@ -27,11 +27,13 @@ const (
 	ImageFactBytes = 512 << 20
 	// TreeBytes bounds the manifests and configs that are read of one index, with each counted for every entry.
 	TreeBytes = 64 << 20
+	// PatchBytes bounds a patch's download or local file, and a file that it takes from an image or an archive.
+	PatchBytes int64 = 4 << 30
 	// DocumentValues bounds the values in a manifest or config, since each takes far more memory than its text.
 	DocumentValues = 100_000
 )
 
-// Error says which limit was passed.
+// Error is a limit that was passed.
 type Error struct {
 	What  string
 	Limit int64

@@ -3,6 +3,7 @@
 package redact
 
 import (
+	"errors"
 	"net/url"
 	"regexp"
 	"strings"
@@ -75,6 +76,15 @@ func Error(err error) error {
 		return nil
 	}
 	return redactedError{err}
+}
+
+// Request is the cause of an error from an http.Client, passed through Error. It leaves out the address at which the
+// redirects ended, since a storage service may have its token in the path.
+func Request(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return Error(err)
 }
 
 type redactedError struct{ cause error }

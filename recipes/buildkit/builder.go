@@ -16,6 +16,7 @@ import (
 	_ "github.com/moby/buildkit/client/connhelper/podmancontainer"
 	_ "github.com/moby/buildkit/client/connhelper/ssh"
 
+	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -27,7 +28,7 @@ type Daemon struct {
 	CA, ClientCert, ClientKey, ServerName string
 }
 
-// Builder contacts nobody until it is first used.
+// Builder is a set of daemons that build and start images. It contacts nobody until it is first used.
 type Builder struct {
 	socket string
 
@@ -38,8 +39,8 @@ type Builder struct {
 	stop     func()
 }
 
-// New uses the daemons given. With none it tries BUILDKIT_HOST, socket (empty:
-// BuildKit's usual ones) and a running buildx container, and then starts a buildkitd of its own.
+// New makes a Builder of the daemons given. With none it tries BUILDKIT_HOST, socket (empty: BuildKit's usual ones)
+// and a running buildx container, and then starts a buildkitd of its own.
 func New(daemons []Daemon, socket string) *Builder {
 	b := &Builder{socket: socket, stop: func() {}}
 	for _, d := range daemons {
@@ -75,10 +76,8 @@ func (b *Builder) pick(ctx context.Context, target platforms.Platform) (*connect
 	if err != nil {
 		return nil, err
 	}
-	if at := slices.IndexFunc(
-		daemons,
-		func(c *connection) bool { return slices.ContainsFunc(c.Platforms, target.Is) },
-	); at >= 0 {
+	namesTarget := func(c *connection) bool { return slices.ContainsFunc(c.Platforms, target.Is) }
+	if at := slices.IndexFunc(daemons, namesTarget); at >= 0 {
 		return daemons[at], daemons[at].open(ctx)
 	}
 	var chosen *connection
@@ -94,8 +93,8 @@ func (b *Builder) pick(ctx context.Context, target platforms.Platform) (*connect
 		}
 	}
 	if chosen == nil {
-		return nil, fmt.Errorf("%w: add %s to a builder's `platforms`, or list a builder without any", errNoTaker,
-			target)
+		return nil, fmt.Errorf("%w: add %s to a builder's `platforms`, or list a builder without any",
+			errNoTaker, target)
 	}
 	return chosen, nil
 }
@@ -130,21 +129,11 @@ const connectTimeout = 30 * time.Second
 func (c *connection) open(ctx context.Context) error {
 	c.once.Do(func() {
 		if err := c.dial(ctx); err != nil {
-			c.err = fmt.Errorf(
-				"reaching the builder at %s: %w; check that buildkitd runs there, and builder.address or BUILDKIT_HOST",
-				c.shown(),
-				err,
-			)
+			const advice = "check that buildkitd runs there, and builder.address or BUILDKIT_HOST"
+			c.err = redact.Error(fmt.Errorf("reaching the builder at %s: %w; %s", c.Address, err, advice))
 		}
 	})
 	return c.err
-}
-
-func (c *connection) shown() string {
-	if u, err := url.Parse(c.Address); err == nil {
-		return u.Redacted()
-	}
-	return c.Address
 }
 
 func (c *connection) dial(ctx context.Context) (err error) {

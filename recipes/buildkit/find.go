@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/fixarch/fixarch/internal/git"
 )
 
 const howToGetOne = "set builder.address or BUILDKIT_HOST, run `docker buildx create --bootstrap`, " +
@@ -85,7 +87,9 @@ func startPrivate(ctx context.Context) (socket string, stop func(), err error) {
 	//nolint:gosec // fixed programs
 	daemon := exec.CommandContext(context.WithoutCancel(ctx), command[0], command[1:]...)
 	log := &tail{}
-	daemon.Stderr, daemon.WaitDelay = log, time.Second
+	daemon.Env = git.Environ()
+	daemon.Stderr = log
+	daemon.WaitDelay = time.Second
 	tieToParent(daemon)
 	if err := daemon.Start(); err != nil {
 		return "", nil, errors.Join(err, os.RemoveAll(dir))

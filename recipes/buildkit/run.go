@@ -53,6 +53,8 @@ func (b *Builder) Run(ctx context.Context, run recipes.Run) (recipes.Ran, error)
 		return ran, context.Cause(ctx)
 	case limited.Err() != nil:
 		ran.Failure = "did not end within " + runTimeout.String()
+	case !exited && strings.Contains(err.Error(), "no space left on device"): // the builder's fault
+		return ran, err
 	case !exited && strings.Contains(err.Error(), "did not complete successfully"): // such as an unknown user
 		ran.Failure = fmt.Sprintf("did not start (%v)", err)
 	case !exited:

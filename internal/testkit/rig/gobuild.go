@@ -2,12 +2,13 @@ package rig
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/fixarch/fixarch/internal/git"
 )
 
 // BuildFlags are the Makefile's. Go compiles a package again for each new set of flags, so all that is built for
@@ -59,7 +60,9 @@ func GoTool(name string) (string, error) {
 func Go(dir string, env []string, args ...string) (string, error) {
 	var complaints strings.Builder
 	command := exec.Command("go", args...)
-	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), &complaints
+	command.Dir = dir
+	command.Env = append(git.Environ(), env...)
+	command.Stderr = &complaints
 	TieToParent(command)
 	output, err := command.Output()
 	if err != nil {

@@ -21,7 +21,7 @@ func (r Repairer) configDrift(ctx context.Context, p Platform, rebuilt *image.No
 	return r.policy().ConfigDrift(p.Platform, rebuilt.Config.Process, *original), nil
 }
 
-// original is nil if the source has no config to compare with.
+// original is the source's config to compare with, or nil if it has none.
 func (r Repairer) original(ctx context.Context, p Platform) (*diagnose.Original, error) {
 	if p.Source != nil && p.Source.RawConfig != nil {
 		return &diagnose.Original{Platform: p.Platform, Process: p.Source.Config.Process}, nil
@@ -35,10 +35,7 @@ func (r Repairer) original(ctx context.Context, p Platform) (*diagnose.Original,
 		leaves = slices.Insert(leaves, 0, leaves[at])
 	}
 	for _, leaf := range leaves {
-		err := leaf.Read(ctx)
-		if err == nil {
-			err = leaf.ReadConfig(ctx)
-		}
+		err := read(ctx, leaf)
 		switch platform := leaf.Platform().Respelled(); {
 		case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrCorrupt), fault.IsUnusable(err):
 		case err != nil:

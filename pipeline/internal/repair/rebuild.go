@@ -24,14 +24,15 @@ import (
 	"github.com/fixarch/fixarch/recipes"
 )
 
-// planBuild needs no builder. The record has no bases yet.
+// planBuild works out a build and its record, without a builder. The record has no bases yet.
 func (r Repairer) planBuild(ctx context.Context, platform platforms.Platform) (*recipes.Build, *lock.Build, error) {
-	recipe, paths := r.Image.Image.Recipe, r.Settings.Paths
+	recipe := r.Image.Image.Recipe
 	request := recipes.Request{
 		Settings: recipes.Settings(*recipe), Tag: diagnose.VersionTag(r.Image.Target),
 		Platform: platform, Ignore: r.Settings.OwnFiles, PlainHTTP: r.Settings.Network.PlainHTTPHosts(),
 	}
-	request.Settings.Base, request.Settings.Toolchain = paths.Image(recipe.Base), paths.Image(recipe.Toolchain)
+	request.Settings.Base = r.Settings.Paths.Image(recipe.Base)
+	request.Settings.Toolchain = r.Settings.Paths.Image(recipe.Toolchain)
 	if locked := plan.LockedBuild(r.Image.Tags, platform).Build; r.Settings.Locked && locked != nil {
 		request.Commit = locked.Commit
 	}
@@ -71,13 +72,13 @@ func (r Repairer) BuildsMatchLock(ctx context.Context) (same bool, notes []strin
 			return false, []string{"A rebuilt platform was made from another digest of the source."}, nil
 		}
 	}
-	same, notes = r.patchesMatchLock()
+	same, notes = r.patchesMatchLock(ctx)
 	return same, notes, nil
 }
 
 // prepareRebuild takes an earlier rebuild from the mirror, or else leaves a build pending.
 func (r Repairer) prepareRebuild(ctx context.Context, p Platform) (_ Platform, err error) {
-	defer func() { err = rebuildError(p.Platform, err) }()
+	defer func() { err = repairError("rebuilding", p.Platform, err) }()
 	planned, record, err := r.planBuild(ctx, p.Platform)
 	if err != nil {
 		return p, err
@@ -85,9 +86,8 @@ func (r Repairer) prepareRebuild(ctx context.Context, p Platform) (_ Platform, e
 	p.Record = record
 	if locked := p.Locked.Build; r.Settings.Locked && (locked == nil || locked.Inputs != record.Inputs) {
 		p.Optional = p.Optional && locked == nil
-		return p, fault.Refuse(
-			"its recipe or context has changed since the lock was written: publish once without --locked",
-		)
+		return p, fault.Refuse("its recipe or context has changed since the lock was written: " +
+			"publish once without --locked")
 	}
 	var earlierBases map[string]digest.Digest
 	if !r.Settings.Refresh {
@@ -99,19 +99,9 @@ func (r Repairer) prepareRebuild(ctx context.Context, p Platform) (_ Platform, e
 	return p, r.pin(ctx, planned, earlierBases)
 }
 
-func rebuildError(platform platforms.Platform, err error) error {
-	switch {
-	case err == nil || errors.Is(err, fault.ErrFaulty):
-		return err
-	case errors.Is(err, recipes.ErrUnsupported):
-		return fault.Refuse("rebuilding %s: %w", platform, err)
-	}
-	return fault.While(fmt.Sprint("rebuilding ", platform), err)
-}
-
 // rebuild runs the pending build, and judges its result.
 func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platform) (_ Platform, err error) {
-	defer func() { err = rebuildError(p.Platform, err) }()
+	defer func() { err = repairError("rebuilding", p.Platform, err) }()
 	planned := p.pending
 	loadSource := func(ctx context.Context) (*image.Node, error) {
 		return r.loadSource(ctx, planned.Pins[build.SourceContext])
@@ -120,7 +110,8 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	if err != nil {
 		return p, err
 	}
-	p.pending, p.Record.Bases = nil, r.markFixed(built.Bases, planned.Pins)
+	p.pending = nil
+	p.Record.Bases = r.markFixed(built.Bases, planned.Pins)
 	p.Notes = append(p.Notes, r.fixedNotes(p)...)
 	facts, err := r.inspector(p).Leaf(ctx, built.Image)
 	if err != nil {
@@ -160,7 +151,7 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	p.Findings = append(p.Findings, drift...)
 	for _, f := range findings {
 		f.Message = "in the rebuilt image, " + f.Message
-		f.Next = "Mend the recipe: it must give programs and a base for the target platform."
+		f.Next = "Correct the recipe: it must give programs and a base for the target platform."
 		p.Findings = append(p.Findings, f)
 	}
 	return p, fault.ErrFaulty

@@ -41,7 +41,7 @@ type Settings struct {
 	OwnFiles []string
 	// Locked holds rebuilds to what the lock says, and Refresh lets them take newer bases.
 	Locked, Refresh bool
-	// Vouches reports whether a rebuild that was found on the mirror, and is not in the lock, is ours.
+	// Vouches reports whether a repair that was found on the mirror, and is not in the lock, is ours.
 	Vouches func(ctx context.Context, found *image.Node) (bool, error)
 }
 
@@ -49,7 +49,7 @@ type Settings struct {
 type Repairer struct {
 	Settings Settings
 	Image    resolve.Image
-	// Mirrored are the trees that the image's tags hold, in which an earlier rebuild may be found.
+	// Mirrored are the trees that the image's tags hold, in which an earlier repair may be found.
 	Mirrored []*image.Node
 	Progress stage.Progress
 }
@@ -103,7 +103,9 @@ func settle(p Platform, err error) (Platform, error) {
 	if !faulty && !fault.IsRefusal(err) {
 		return p, err
 	}
-	p.Action, p.Result, p.pending, p.draft, p.Patch = diagnose.Refuse, nil, nil, nil, nil
+	p.Action = diagnose.Refuse
+	p.Result, p.Patch = nil, nil
+	p.pending, p.draft = nil, nil
 	if !p.Optional {
 		return p, err
 	}
@@ -114,18 +116,34 @@ func settle(p Platform, err error) (Platform, error) {
 	return p, nil
 }
 
+// repairError says which repair an error ended. What a recipe cannot build is a refusal.
+func repairError(doing string, platform platforms.Platform, err error) error {
+	switch {
+	case err == nil || errors.Is(err, fault.ErrFaulty):
+		return err
+	case errors.Is(err, recipes.ErrUnsupported):
+		return fault.Refuse("%s %s: %w", doing, platform, err)
+	}
+	return fault.While(fmt.Sprint(doing, " ", platform), err)
+}
+
 func relabel(r plan.Repair) (*image.Node, error) {
 	n, err := assemble.Config(r.Source, assemble.Change{Platform: r.NewConfig, Env: r.Env})
-	if err == nil {
-		n, err = assemble.Compressions(n, r.Compressions)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && r.OneFormat {
-		n, err = assemble.Format(n, r.Docker)
+	if n, err = assemble.Compressions(n, r.Compressions); err != nil {
+		return nil, err
 	}
-	if err == nil && r.NewEntry != nil {
+	if r.OneFormat {
+		if n, err = assemble.Format(n, r.Docker); err != nil {
+			return nil, err
+		}
+	}
+	if r.NewEntry != nil {
 		n = n.WithPlatform(*r.NewEntry)
 	}
-	return n, err
+	return n, nil
 }
 
 func (r Repairer) policy() diagnose.Policy { return diagnose.PolicyOf(r.Image.Target) }
@@ -133,23 +151,44 @@ func (r Repairer) policy() diagnose.Policy { return diagnose.PolicyOf(r.Image.Ta
 // inspector holds an image of ours to being right for one platform, as it is.
 func (r Repairer) inspector(p Platform) inspect.Inspector {
 	policy := r.policy()
-	policy.Platforms, policy.Strategy = config.Platforms{Required: []platforms.Platform{p.Platform}}, config.Keep
+	policy.Platforms = config.Platforms{Required: []platforms.Platform{p.Platform}}
+	policy.Strategy = config.Keep
 	return inspect.Inspector{Fetcher: r.Settings.Fetcher, Progress: r.Progress, Policy: policy, OfMirror: true}
 }
 
 // judge holds a repaired image to the same rules as any other: BuildKit labels whatever it is given.
 func (r Repairer) judge(ctx context.Context, p Platform, repaired *image.Node) ([]finding.Finding, error) {
-	inspector := r.inspector(p)
-	facts, err := inspector.Leaf(ctx, repaired.WithPlatform(p.Platform))
+	decision, err := decide(ctx, r.inspector(p), repaired.WithPlatform(p.Platform))
 	if err != nil {
 		return nil, err
 	}
-	source := diagnose.Source{Children: []diagnose.Child{facts.Child}, IsIndex: true}
-	return diagnose.Decide(source, inspector.Policy).Findings(), nil
+	findings := decision.Findings()
+	// Nobody has ever run an image that was patched from a sibling, with the foreign files that it still has.
+	fromSibling := p.Action == diagnose.Patch && p.Source == nil
+	for i, f := range findings {
+		if fromSibling && f.Code == finding.ForeignFile && f.Accepted == "" {
+			findings[i].Severity = finding.Error
+		}
+	}
+	return findings, nil
 }
 
-// accept swaps the warnings about the source's image for those about the repaired one.
+// decide diagnoses one image as the only entry of an index.
+func decide(ctx context.Context, inspector inspect.Inspector, n *image.Node) (diagnose.Decision, error) {
+	facts, err := inspector.Leaf(ctx, n)
+	if err != nil {
+		return diagnose.Decision{}, err
+	}
+	source := diagnose.Source{Children: []diagnose.Child{facts.Child}, IsIndex: true}
+	return diagnose.Decide(source, inspector.Policy), nil
+}
+
+// accept makes an image the platform's result, and swaps the warnings about the source's image for its own.
 func (p Platform) accept(repaired *image.Node, findings []finding.Finding) Platform {
+	if p.Action == diagnose.Patch && p.Source != nil { // a patch keeps the rest of the index entry, as a relabel does
+		repaired = new(*repaired)
+		repaired.Entry = p.Source.Entry
+	}
 	p.Result = repaired.WithPlatform(p.Platform)
 	p.Findings = append(filter.Where(p.Findings, finding.Finding.Counts), findings...)
 	return p

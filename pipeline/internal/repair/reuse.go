@@ -9,7 +9,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/lock"
-	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -25,7 +24,7 @@ func (r Repairer) reuse(ctx context.Context, p Platform) (_ Platform, pins map[s
 	if locked.Build != nil {
 		pins = locked.Build.Bases
 	}
-	for _, n := range r.earlierBuilds(p) {
+	for _, n := range r.earlierResults(p) {
 		record, err := readRecord(ctx, n)
 		if err != nil {
 			return p, nil, err
@@ -41,10 +40,13 @@ func (r Repairer) reuse(ctx context.Context, p Platform) (_ Platform, pins map[s
 			continue
 		}
 		current, err := r.onCurrentSource(ctx, record.Bases)
-		if err == nil && current {
-			p, err = r.takeOver(ctx, p, n, isLocked)
-		}
 		if err != nil {
+			return p, nil, err
+		}
+		if !current {
+			continue
+		}
+		if p, err = r.takeOver(ctx, p, n); err != nil {
 			return p, nil, err
 		}
 		if p.Result != nil {
@@ -58,23 +60,40 @@ func (r Repairer) reuse(ctx context.Context, p Platform) (_ Platform, pins map[s
 
 // readRecord gives nil for an image that is gone or damaged, or that is no rebuild.
 func readRecord(ctx context.Context, n *image.Node) (*lock.Build, error) {
-	err := n.Read(ctx)
-	if err == nil {
-		err = n.ReadConfig(ctx)
+	if whole, err := readEarlier(ctx, n); !whole {
+		return nil, err
 	}
 	var record lock.Build
-	switch {
-	case err == nil && json.Unmarshal([]byte(n.Config.Process.Labels[image.BuildLabel]), &record) == nil:
-		return &record, nil
-	case err == nil, fault.IsUnusable(err), errors.Is(err, store.ErrCorrupt),
-		store.Absent(ctx, n.From, n.Entry.Digest.String(), err):
+	if json.Unmarshal([]byte(n.Config.Process.Labels[image.BuildLabel]), &record) != nil {
 		return nil, nil
 	}
-	return nil, err
+	return &record, nil
 }
 
-// earlierBuilds lists unread nodes of its own, since other platforms look at the same trees.
-func (r Repairer) earlierBuilds(p Platform) (candidates []*image.Node) {
+// readEarlier reads an image on the mirror. One that is gone or damaged is not whole, which is no error.
+func readEarlier(ctx context.Context, n *image.Node) (whole bool, err error) {
+	err = read(ctx, n)
+	if err == nil {
+		return true, nil
+	}
+	isDamaged := fault.IsUnusable(err) || errors.Is(err, store.ErrCorrupt)
+	if isDamaged || store.Absent(ctx, n.From, n.Entry.Digest.String(), err) {
+		return false, nil
+	}
+	return false, err
+}
+
+// read fetches an image's manifest and its config.
+func read(ctx context.Context, n *image.Node) error {
+	if err := n.Read(ctx); err != nil {
+		return err
+	}
+	return n.ReadConfig(ctx)
+}
+
+// earlierResults lists what the mirror may hold for a platform, with the lock's image first. The nodes are unread
+// and its own, since other platforms look at the same trees.
+func (r Repairer) earlierResults(p Platform) (candidates []*image.Node) {
 	add := func(from store.Reader, d digest.Digest) {
 		candidates = append(candidates, &image.Node{From: from, Entry: ocispec.Descriptor{Digest: d}})
 	}
@@ -94,9 +113,9 @@ func (r Repairer) earlierBuilds(p Platform) (candidates []*image.Node) {
 }
 
 // takeOver makes the image the platform's result if it is ours and still right.
-// Anybody who can push can write the label, so the label is not enough.
-func (r Repairer) takeOver(ctx context.Context, p Platform, n *image.Node, isLocked bool) (Platform, error) {
-	if !isLocked {
+// Anybody who can push can write a label or a history, so those are not enough.
+func (r Repairer) takeOver(ctx context.Context, p Platform, n *image.Node) (Platform, error) {
+	if n.Digest != p.Locked.Digest {
 		if ours, err := r.Settings.Vouches(ctx, n); err != nil || !ours {
 			return p, err
 		}
@@ -107,13 +126,18 @@ func (r Repairer) takeOver(ctx context.Context, p Platform, n *image.Node, isLoc
 		return p, err
 	}
 	findings, err := r.judge(ctx, p, n)
-	if err == nil && p.Action == diagnose.Rebuild {
-		var drift []finding.Finding
-		drift, err = r.configDrift(ctx, p, n)
+	if err != nil {
+		return p, err
+	}
+	if p.Action == diagnose.Rebuild {
+		drift, err := r.configDrift(ctx, p, n)
+		if err != nil {
+			return p, err
+		}
 		findings = append(findings, drift...)
 	}
-	if err != nil || fault.IfAny(findings) != nil {
-		return p, err
+	if fault.IfAny(findings) != nil {
+		return p, nil
 	}
 	return p.accept(n, findings), nil
 }

@@ -45,3 +45,23 @@ func TestTheSplitIntoShardsIsStable(t *testing.T) {
 		t.Errorf("got %s, want %s, as the shards", got, want)
 	}
 }
+
+// The release f3dc01f gave these.
+func TestGoldenFingerprintsOfAddresses(t *testing.T) {
+	const sum = "sha256: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
+	for settings, want := range map[string]string{
+		"recipe: {name: etcd, releases: 'https://u:p@h/a b?t=1', source: 'ssh://u:p@h/app?t=1#v1'}":                      "68a49eaf8d2cb109d62060642c0a73393b33e849aa5b832b3dcc4d4d383576da",
+		"recipe: {context: 'HTTPS://u:p@ss@h/@scope/app.git?t=1#app@1:dir'}":                                             "8c135a2fed200c88806b2d60a28cf824637d550bebcf260d1d268d985f487a1e",
+		"patch: {files: {/a: {url: 'https://u:p@h/{arch}/é?t=1', " + sum + "}}}":                                         "e991d2619179a9ff3fdec8d25d5efbbc5df1dbe2ddad6a48cba0e684e28c7246",
+		"patch: {files: {/a: {go: {source: 'ssh://git@h/app#v1'}}, /b: {go: {source: 'https://u:p@{arch}.h/app?t=1'}}}}": "67440e7e148263d119e2c4145b28226d0d23f9488962bf1252b9344bed09338e",
+	} {
+		cfg, err := config.Read(strings.NewReader("mirror: m.example\nimages: {source: r.example/app:1, "+settings+"}"), "", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		target := config.Target{Image: &cfg.Images[0], Source: cfg.Images[0].Source}
+		if got := (Resolver{Config: cfg}).Entry(target, nil).Settings.Encoded(); got != want {
+			t.Errorf("got %s, want %s, for %s", got, want, settings)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/recipes"
 )
 
@@ -59,14 +60,15 @@ func (p *Plan) Prepare(ctx context.Context, dir string, getenv func(string) stri
 		if err != nil {
 			return nil, err
 		}
-		if at, err = locate(os.DirFS(tree.dir), p.Original); err != nil {
+		if at, err = locate(os.DirFS(tree.Dir), p.Original); err != nil {
 			return nil, err
 		}
 		main := p.Original.Main
 		tree.tagVersion(ctx, main.Version, at.moduleDir)
-		prepared.Fetched, prepared.Commit = withoutCredentials(tree.address), tree.commit
+		prepared.Fetched = redact.URL(tree.address)
+		prepared.Commit = tree.commit
 		if main.Sum != "" {
-			prepared.sum = moduleSum(filepath.Join(tree.dir, at.moduleDir), main.Path+"@"+main.Version)
+			prepared.sum = moduleSum(filepath.Join(tree.Dir, at.moduleDir), main.Path+"@"+main.Version)
 		}
 	}
 	// The repository's own .dockerignore would hide files, and so make the tree a modified one.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 	"golang.org/x/mod/zip"
 
+	"github.com/fixarch/fixarch/internal/git"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -25,7 +26,9 @@ type repository string
 
 func (r repository) git(args ...string) string {
 	identity := []string{"-C", string(r), "-c", "user.name=test", "-c", "user.email=test@example.com"}
-	return strings.TrimSpace(string(Must(exec.Command("git", append(identity, args...)...).Output())))
+	command := exec.Command("git", append(identity, args...)...)
+	command.Env = git.Environ()
+	return strings.TrimSpace(string(Must(command.Output())))
 }
 
 func (r repository) commit(source string) string {

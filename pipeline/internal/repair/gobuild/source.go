@@ -34,17 +34,14 @@ func (s Source) String() string {
 	if s.Module != "" {
 		return s.Module
 	}
-	return withoutCredentials(strings.Join(s.Repositories, " or "))
+	var shown []string
+	for _, address := range s.Repositories {
+		shown = append(shown, redact.URL(address))
+	}
+	return strings.Join(shown, " or ")
 }
 
-var (
-	commitPattern  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-	urlCredentials = regexp.MustCompile(`://[^/@\s]+@`)
-)
-
-func withoutCredentials(text string) string {
-	return urlCredentials.ReplaceAllString(redact.URLs(text), "://")
-}
+var commitPattern = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
 
 func chooseSource(p *Binary, configured string, labels map[string]string) (Source, error) {
 	isModuleVersion := p.Main.Sum != "" && module.Check(p.Main.Path, p.Main.Version) == nil
@@ -68,7 +65,8 @@ func chooseSource(p *Binary, configured string, labels map[string]string) (Sourc
 	case isModuleVersion:
 		return Source{Module: p.Main.Path + "@" + p.Main.Version}, nil
 	default:
-		source.Repositories, source.chosenByImage = repositoriesOf(p.Module(), labels[ocispec.AnnotationSource]), true
+		source.Repositories = repositoriesOf(p.Module(), labels[ocispec.AnnotationSource])
+		source.chosenByImage = true
 	}
 	switch {
 	case source.revision == "":

@@ -65,12 +65,8 @@ func (p Patcher) swapBase(ctx context.Context, n *image.Node, blobs *blobs) (*im
 
 // findBase looks for the image's base at the pinned digest, and then at what the tag holds now.
 func (p Patcher) findBase(ctx context.Context, n *image.Node, pin digest.Digest) (root, base *image.Node, err error) {
-	reference := p.Settings.Base.From
 	for _, at := range slices.Compact([]digest.Digest{pin, ""}) {
-		root, err = p.Load(ctx, reference, at)
-		if err == nil {
-			base, err = platformUnder(ctx, n, root)
-		}
+		root, base, err = p.baseAt(ctx, n, at)
 		if at != "" && errors.Is(err, store.ErrNotFound) {
 			continue
 		}
@@ -80,24 +76,29 @@ func (p Patcher) findBase(ctx context.Context, n *image.Node, pin digest.Digest)
 	}
 	return nil, nil, fault.Refuse("the image does not start with the layers of any platform of %s: "+
 		"if that tag has moved on, write `base: {from: IMAGE@DIGEST, to: IMAGE}` with the digest that it had",
-		reference)
+		p.Settings.Base.From)
 }
 
-// platformUnder gives the platform of root whose layers the image starts with, or nil. It compares
-// diff IDs, since the same layer may have been compressed again.
-func platformUnder(ctx context.Context, n, root *image.Node) (best *image.Node, err error) {
+// baseAt reads the old base at a pin, and gives that of its platforms whose layers the image starts with, or nil.
+// It compares diff IDs, since the same layer may have been compressed again.
+func (p Patcher) baseAt(ctx context.Context, n *image.Node, pin digest.Digest) (root, best *image.Node, err error) {
+	root, err = p.Load(ctx, p.Settings.Base.From, pin)
+	if err != nil {
+		return nil, nil, err
+	}
 	candidates := image.Images(root)
 	if err := sched.Each(candidates, func(_ int, c *image.Node) error { return read(ctx, c) }); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	own, longest := n.Config.RootFS.DiffIDs, 0
+	own := n.Config.RootFS.DiffIDs
+	longest := 0
 	for _, candidate := range candidates {
 		ids := candidate.Config.RootFS.DiffIDs
 		if len(ids) > longest && len(ids) <= len(own) && slices.Equal(ids, own[:len(ids)]) {
 			best, longest = candidate, len(ids)
 		}
 	}
-	return best, nil
+	return root, best, nil
 }
 
 func digestsOf(layers []ocispec.Descriptor) []digest.Digest {

@@ -44,14 +44,17 @@ const (
 )
 
 func (c change) entries() []entry {
-	entries, header, first := slices.Clone(c.folders), c.header, c.names[0]
-	header.Typeflag, header.Name, header.Linkname = tar.TypeReg, first, ""
+	first := c.names[0]
+	header := c.header
+	header.Typeflag = tar.TypeReg
+	header.Name, header.Linkname = first, ""
 	if c.record.Change == removed {
 		header.Name = path.Join(path.Dir(first), ".wh."+path.Base(first))
 	}
-	entries = append(entries, entry{header, c.name})
+	entries := append(slices.Clone(c.folders), entry{header, c.name})
 	for _, name := range c.names[1:] {
-		header.Typeflag, header.Name, header.Linkname = tar.TypeLink, name, first
+		header.Typeflag = tar.TypeLink
+		header.Name, header.Linkname = name, first
 		entries = append(entries, entry{Header: header})
 	}
 	return entries
@@ -141,7 +144,8 @@ func (v *view) needsInterpreter(name string) bool {
 func (p Patcher) change(ctx context.Context, files *view, f config.PatchFile) (c change, err error) {
 	old := member{names: []string{files.realPath(f.Target)}}
 	if f.Remove {
-		c.record.Change, c.names = removed, old.names
+		c.record.Change = removed
+		c.names = old.names
 		return c, nil
 	}
 	file, exists := files.Stat(f.Target)
@@ -158,14 +162,17 @@ func (p Patcher) change(ctx context.Context, files *view, f config.PatchFile) (c
 	if err != nil {
 		return c, err
 	}
-	c.record.Change, c.names, c.header = replaced, old.names, old.header
+	c.record.Change = replaced
+	c.names = old.names
+	c.header = old.header
 	if !exists {
-		c.record.Change, c.header.Mode = added, modeFor(c.name)
+		c.record.Change = added
+		c.header.Mode = modeFor(c.name)
 	}
 	return c, nil
 }
 
-// modeFor goes by an added file's content, since its mode on disk differs between checkouts.
+// modeFor is the mode of an added file. It goes by the content, since its mode on disk differs between checkouts.
 func modeFor(name string) int64 {
 	head := make([]byte, 4)
 	if file, err := os.Open(name); err == nil {
@@ -184,7 +191,8 @@ func (v *view) foldersAbove(name string) (folders []entry) {
 	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
 		header := tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}
 		if found, ok := v.Stat(folder); ok {
-			header.Mode, header.Uid, header.Gid = int64(found.Mode), int(found.UID), int(found.GID)
+			header.Mode = int64(found.Mode)
+			header.Uid, header.Gid = int(found.UID), int(found.GID)
 		}
 		folders = append(folders, entry{Header: header})
 	}

@@ -57,7 +57,7 @@ func (d *Draft) Build(ctx context.Context, builder Builder) error {
 	return nil
 }
 
-// Notes tell what the Go programs of a patch may have lost.
+// Notes say what the Go programs of a patch may have lost.
 func Notes(record *lock.Patch) (notes []string) {
 	for _, f := range record.Files {
 		if f.LDFlagsUnknown {
@@ -100,8 +100,10 @@ func (p Patcher) build(ctx context.Context, builder Builder, c *content) error {
 	if err != nil {
 		return err
 	}
-	c.record.Source, c.record.Commit = p.Paths.Path(prepared.Fetched), prepared.Commit
-	c.record.ToolchainDigest, c.record.Proof = bases[c.plan.Toolchain], string(proof)
+	c.record.Source = p.Paths.Path(prepared.Fetched)
+	c.record.Commit = prepared.Commit
+	c.record.ToolchainDigest = bases[c.plan.Toolchain]
+	c.record.Proof = string(proof)
 	c.record.LDFlagsUnknown = c.plan.MayLoseVersion && proof != gobuild.Identical
 	c.saved, err = files.programIn(ctx, gobuild.TargetDir)
 	return err

@@ -3,7 +3,8 @@ package patch
 import (
 	"archive/tar"
 	"bufio"
-	"compress/gzip"
+	stdgzip "compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -11,8 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/internal/compression"
 )
 
 // entry is one member of the patch's layer. Its Name and Linkname are absolute.
@@ -29,9 +33,23 @@ type layer struct {
 	file   string
 }
 
-// writeLayer gives the same bytes for the same entries, in any order, on any machine. That is why it uses
-// the standard library's gzip, which has no code for particular processors. A golden digest guards it.
-func writeLayer(dir string, entries []entry) (layer, error) {
+// Compressor is a way to write a layer as gzip.
+type Compressor func(io.Writer) io.WriteCloser
+
+// Pinned is the Compressor of every new patch. go.mod fixes its version, and it rounds alike on every processor, so
+// its bytes do not depend on the Go that built fixarch or on the machine. A golden digest guards that.
+func Pinned(w io.Writer) io.WriteCloser {
+	compressor := gzip.NewWriter(w)
+	compressor.ModTime = time.Unix(0, 0)
+	return compressor
+}
+
+// Former is the Compressor of the first releases that could patch. It gives their bytes only up to Go 1.26, so its
+// result is of use only where it has a digest that was published.
+func Former(w io.Writer) io.WriteCloser { return stdgzip.NewWriter(w) }
+
+// writeLayer gives the same tar for the same entries, in any order, on any machine.
+func writeLayer(ctx context.Context, dir string, entries []entry, compress Compressor) (layer, error) {
 	file, err := os.CreateTemp(dir, "layer-")
 	if err != nil {
 		return layer{}, err
@@ -39,10 +57,10 @@ func writeLayer(dir string, entries []entry) (layer, error) {
 	defer file.Close()
 	packed, unpacked := digest.SHA256.Digester(), digest.SHA256.Digester()
 	buffered := bufio.NewWriter(io.MultiWriter(file, packed.Hash()))
-	compressor := gzip.NewWriter(buffered)
+	compressor := compress(buffered)
 	archive := tar.NewWriter(io.MultiWriter(compressor, unpacked.Hash()))
 	for _, e := range ordered(entries) {
-		if err := e.writeTo(archive); err != nil {
+		if err := e.writeTo(ctx, archive); err != nil {
 			return layer{}, err
 		}
 	}
@@ -54,21 +72,22 @@ func writeLayer(dir string, entries []entry) (layer, error) {
 	return layer{descriptor, unpacked.Digest(), file.Name()}, errors.Join(err, file.Close())
 }
 
-// ordered has each name once, each folder before what it holds, and hard links after their files.
+// ordered sorts entries: each name once, each folder before what it holds, and hard links after their files.
 func ordered(entries []entry) []entry {
 	entries = slices.Clone(entries)
 	slices.SortStableFunc(entries, func(a, b entry) int {
-		if aIsLink, bIsLink := a.Typeflag == tar.TypeLink, b.Typeflag == tar.TypeLink; aIsLink && !bIsLink {
+		switch {
+		case (a.Typeflag == tar.TypeLink) == (b.Typeflag == tar.TypeLink):
+			return strings.Compare(a.Name, b.Name)
+		case a.Typeflag == tar.TypeLink:
 			return 1
-		} else if bIsLink && !aIsLink {
-			return -1
 		}
-		return strings.Compare(a.Name, b.Name)
+		return -1
 	})
 	return slices.CompactFunc(entries, func(a, b entry) bool { return a.Name == b.Name })
 }
 
-func (e entry) writeTo(archive *tar.Writer) error {
+func (e entry) writeTo(ctx context.Context, archive *tar.Writer) error {
 	header := &tar.Header{
 		Typeflag: e.Typeflag, Name: strings.TrimPrefix(e.Name, "/"), Linkname: strings.TrimPrefix(e.Linkname, "/"),
 		Mode: e.Mode & 0o7777, Uid: e.Uid, Gid: e.Gid,
@@ -98,6 +117,6 @@ func (e entry) writeTo(archive *tar.Writer) error {
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	_, err = io.Copy(archive, file)
+	_, err = io.Copy(archive, compression.Cancellable(ctx, file))
 	return err
 }

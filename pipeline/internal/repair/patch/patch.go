@@ -43,7 +43,7 @@ type Patcher struct {
 	Fetcher   *blob.Fetcher
 	Progress  stage.Progress
 	Downloads *http.Client
-	// Load reads an image's top manifest, at the pinned digest if there is one.
+	// Load reads an image's root manifest, at the pinned digest if there is one.
 	Load func(ctx context.Context, reference string, pin digest.Digest) (*image.Node, error)
 
 	// views is the memory of the file systems that the patch is looking at.
@@ -80,7 +80,8 @@ func (p Patcher) Draft(ctx context.Context, n *image.Node) (_ *Draft, err error)
 	if n, err = assemble.Config(n, assemble.Change{Platform: &p.Platform}); err != nil {
 		return nil, err
 	}
-	d.patcher, d.image = p, new(*n)
+	d.patcher = p
+	d.image = new(*n)
 	d.image.From = d.blobs
 	d.changes, err = p.changes(ctx, d.image)
 	return d, err
@@ -102,27 +103,31 @@ func (d *Draft) Record() *lock.Patch {
 }
 
 // Finish gives the patched image. It has yet to be judged, and its layers may be of mixed media-type formats.
-func (d *Draft) Finish() (*image.Node, error) {
-	defer os.RemoveAll(d.patcher.Dir)
-	n := d.image
-	if len(d.changes) > 0 {
-		var entries []entry
-		var paths []string
-		for _, c := range d.changes {
-			entries, paths = append(entries, c.entries()...), append(paths, c.record.Path)
-		}
-		layer, err := writeLayer(d.blobs.dir, entries)
-		if err != nil {
-			return nil, err
-		}
-		d.record.Layer, d.blobs.files[layer.Digest] = layer.Digest, layer.file
-		n, err = assemble.AddLayer(n, layer.Descriptor, layer.diffID, "fixarch patch: "+strings.Join(paths, " "))
-		if err != nil {
-			return nil, err
-		}
+func (d *Draft) Finish(ctx context.Context, compress Compressor) (*image.Node, error) {
+	if len(d.changes) == 0 {
+		return assemble.MarkPatched(d.image, d.record.From)
+	}
+	var entries []entry
+	var paths []string
+	for _, c := range d.changes {
+		entries = append(entries, c.entries()...)
+		paths = append(paths, c.record.Path)
+	}
+	layer, err := writeLayer(ctx, d.blobs.dir, entries, compress)
+	if err != nil {
+		return nil, err
+	}
+	d.record.Layer = layer.Digest
+	d.blobs.files[layer.Digest] = layer.file
+	n, err := assemble.AddLayer(d.image, layer.Descriptor, layer.diffID, "fixarch patch: "+strings.Join(paths, " "))
+	if err != nil {
+		return nil, err
 	}
 	return assemble.MarkPatched(n, d.record.From)
 }
+
+// Close deletes the files that Finish reads. The images that it gave stay whole.
+func (d *Draft) Close() { _ = os.RemoveAll(d.patcher.Dir) }
 
 // pins are the digests that the images named by tag must have.
 func (p Patcher) pins() map[string]digest.Digest {

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
@@ -24,11 +23,11 @@ func (p Patcher) fetch(ctx context.Context, f config.PatchFile) (c content, err 
 	case f.URL != "" && len(f.SHA256) == 0:
 		return c, fault.Refuse("`sha256` has no checksum for %s: add one", p.Platform)
 	case f.URL != "":
-		c.record = lock.PatchFile{Kind: "url", Source: portable.WithoutSecrets(f.URL)}
+		c.record = lock.PatchFile{Kind: "url", Source: redact.URL(f.URL)}
 		c.saved, err = p.download(ctx, f.URL)
 	default:
 		c.record = lock.PatchFile{Kind: "file", Source: p.Paths.Path(f.File)}
-		c.saved, err = p.copyFile(f.File)
+		c.saved, err = p.copyFile(ctx, f.File)
 	}
 	if err != nil {
 		return c, fmt.Errorf("reading %s: %w", c.record.Source, err)
@@ -38,11 +37,12 @@ func (p Patcher) fetch(ctx context.Context, f config.PatchFile) (c content, err 
 		return c, fmt.Errorf("%s has the checksum %s, but images.yaml says %s: it is damaged or was replaced",
 			c.record.Source, c.digest.Encoded(), f.SHA256[0].Hex)
 	}
-	c.record.SourceDigest, c.record.SourcePath = c.digest, f.Path
+	c.record.SourceDigest = c.digest
+	c.record.SourcePath = f.Path
 	if f.Path == "" {
 		return c, nil
 	}
-	if c.saved, err = extract(p.Dir, c.name, f.Path); err != nil {
+	if c.saved, err = extract(ctx, p.Dir, c.name, f.Path); err != nil {
 		return c, fmt.Errorf("%s: %w", c.record.Source, err)
 	}
 	return c, nil
@@ -71,14 +71,14 @@ func (p Patcher) fromImage(ctx context.Context, f config.PatchFile) (content, er
 	return content{saved: found.saved, record: record}, err
 }
 
-// copyFile makes sure that the bytes which are checked are the ones which are used.
-func (p Patcher) copyFile(name string) (saved, error) {
+// copyFile saves a local file, so that the bytes which are checked are the ones which are used.
+func (p Patcher) copyFile(ctx context.Context, name string) (saved, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return saved{}, err
 	}
 	defer file.Close()
-	return save(p.Dir, file)
+	return save(ctx, p.Dir, file)
 }
 
 func (p Patcher) download(ctx context.Context, address string) (saved, error) {
@@ -89,15 +89,12 @@ func (p Patcher) download(ctx context.Context, address string) (saved, error) {
 	// Else Go would unpack an archive that a server marks as gzip-encoded, and its checksum would differ.
 	request.Header.Set("Accept-Encoding", "identity")
 	response, err := p.Downloads.Do(request)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return saved{}, wrapped.Err // its own text has the query, which may be secret
-	}
 	if err != nil {
-		return saved{}, err
+		return saved{}, redact.Request(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return saved{}, fmt.Errorf("%s; check `url` in the patch", response.Status)
 	}
-	return save(p.Dir, response.Body)
+	return save(ctx, p.Dir, response.Body)
 }

@@ -2,6 +2,7 @@ package patch
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"io"
 	"path"
@@ -9,6 +10,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -70,25 +72,27 @@ type member struct {
 func (v *view) open(ctx context.Context, file scan.Entry) (m member, err error) {
 	links := map[string]string{}
 	take := func(wanted string) error {
-		return v.walk(ctx, file.Layer, func(h *tar.Header, content io.Reader) (err error) {
+		return v.walk(ctx, file.Layer, func(h *tar.Header, content io.Reader) error {
 			name := absolute(h.Name)
 			switch {
 			case h.Typeflag == tar.TypeLink:
 				links[v.realPath(name)] = v.realPath(absolute(h.Linkname))
 			case path.Base(name) == path.Base(wanted) && v.realPath(name) == wanted && h.FileInfo().Mode().IsRegular():
 				m.header = *h
-				m.saved, err = save(v.patcher.Dir, content)
+				return m.replace(ctx, v.patcher.Dir, content)
 			}
-			return err
+			return nil
 		})
 	}
 	first := file.Path
-	if err = take(first); err == nil && links[first] != "" {
-		first = links[first]
-		err = take(first)
-	}
-	if err != nil {
+	if err := take(first); err != nil {
 		return m, err
+	}
+	if links[first] != "" {
+		first = links[first]
+		if err := take(first); err != nil {
+			return m, err
+		}
 	}
 	if m.name == "" {
 		return m, fault.Refuse("%s is a hard link to a file of another layer: name that file", file.Path)
@@ -113,12 +117,10 @@ func (v *view) walk(ctx context.Context, layer int, visit func(*tar.Header, io.R
 			return err
 		}
 		defer body.Close()
-		if err := walkTar(body, visit); err != nil {
-			return err
-		}
-		// Only a blob's end shows that it has its digest.
-		_, err = io.Copy(io.Discard, body)
-		return err
+		walkErr := compression.WalkTar(ctx, body, compression.Options{What: "a layer"}, visit)
+		// Only a blob's end shows that it has its digest, and one that was damaged on its way is fetched again.
+		_, err = io.Copy(io.Discard, compression.Cancellable(ctx, body))
+		return cmp.Or(err, walkErr)
 	}
 	return v.patcher.Fetcher.Pass(ctx, v.blob(v.image.Layers[layer]), read)
 }

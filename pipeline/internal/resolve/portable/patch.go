@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -17,25 +18,23 @@ func (p Paths) Patch(patch *config.Patch) (rows [][]string) {
 	}
 	for _, f := range patch.Files {
 		rows = append(rows, []string{
-			"patch-file", f.Target, f.Image, WithoutSecrets(f.URL), p.Path(f.File), f.Path,
+			"patch-file", f.Target, f.Image, hashed(f.URL), p.Path(f.File), f.Path,
 			strconv.FormatBool(f.Remove), strconv.FormatBool(f.Add),
 		})
 		for _, sum := range f.SHA256 {
 			rows = append(rows, []string{"patch-sha256", sum.Platform.String(), sum.Hex})
 		}
 		if f.Go != nil {
-			rows = append(rows, []string{"patch-go", p.Path(WithoutSecrets(f.Go.Source)), f.Go.Toolchain, f.Go.LDFlags})
+			rows = append(rows, []string{"patch-go", p.Path(hashed(f.Go.Source)), f.Go.Toolchain, f.Go.LDFlags})
 		}
 	}
 	return rows
 }
 
-// WithoutSecrets drops a URL's password and query, and leaves any other text as it is.
-func WithoutSecrets(address string) string {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
+// hashed is an address as locks have always hashed it: without its secrets if it is a URL with a host, and else whole.
+func hashed(address string) string {
+	if u, err := url.Parse(address); err != nil || u.Host == "" {
 		return address
 	}
-	u.User, u.RawQuery = nil, ""
-	return u.String()
+	return redact.URL(address)
 }
