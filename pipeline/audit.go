@@ -14,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
@@ -34,48 +35,48 @@ func Audit(ctx context.Context, cfg *config.Config, options Options, what AuditO
 		cfg = &config.Config{}
 	}
 	options.Lock = ""
-	r, err := newRun(cfg, options, distrust{})
+	r, err := begin(ctx, cfg, options, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.Close()
 	a := auditor{
-		resolver: r.resolver(), fetcher: r.fetcher, platforms: what.Platforms, savedConfigs: r.pool.SavedConfigs,
+		resolver: r.Resolver(), fetcher: r.Fetcher, platforms: what.Platforms, savedConfigs: r.Pool.SavedConfigs,
 	}
-	if a.sources, err = r.loadTrust(ctx); err != nil {
+	if a.sources, err = r.LoadTrust(ctx); err != nil {
 		return nil, err
 	}
-	tasks, err := r.choose(ctx, a.resolver, false)
+	tasks, err := r.Choose(ctx, a.resolver, false)
 	if err != nil {
 		return nil, err
 	}
 	for _, t := range tasks {
-		t.names = nil // the mirror plays no part
+		t.Names = nil // the mirror plays no part
 	}
 	for i, ref := range what.References {
 		if slices.Index(what.References, ref) == i {
 			tasks = append(tasks, r.tasksFor(ctx, ref)...)
 		}
 	}
-	r.each(ctx, tasks, a.audit)
+	r.Each(ctx, tasks, a.audit)
 	return r.report(ctx, "audit")
 }
 
 // tasksFor has one task for each image that a reference stands for.
-func (r *run) tasksFor(ctx context.Context, ref config.Reference) (tasks []*task) {
-	newTask := func(ref config.Reference) *task {
-		return r.newTask(config.Target{Image: &config.Image{Source: ref, Strategy: config.Auto}, Source: ref})
+func (r *command) tasksFor(ctx context.Context, ref config.Reference) (tasks []*run.Task) {
+	newTask := func(ref config.Reference) *run.Task {
+		return r.NewTask(config.Target{Image: &config.Image{Source: ref, Strategy: config.Auto}, Source: ref})
 	}
 	switch {
 	case ref.Tag != "" || ref.Digest != "":
-		return []*task{newTask(ref)}
+		return []*run.Task{newTask(ref)}
 	case ref.Host != "":
 		ref.Tag = "latest"
-		return []*task{newTask(ref)}
+		return []*run.Task{newTask(ref)}
 	}
-	images, err := r.pool.Images(ref)
+	images, err := r.Pool.Images(ref)
 	if err != nil {
-		newTask(ref).end(ctx, outcome{}, err)
+		newTask(ref).End(ctx, run.Outcome{}, err)
 	}
 	for _, image := range images {
 		tasks = append(tasks, newTask(image))
@@ -92,40 +93,40 @@ type auditor struct {
 	savedConfigs func(config.Reference) []digest.Digest
 }
 
-func (a auditor) audit(ctx context.Context, t *task) (outcome, error) {
-	settings := *t.target.Image
+func (a auditor) audit(ctx context.Context, t *run.Task) (run.Outcome, error) {
+	settings := *t.Target.Image
 	settings.Env = nil
 	if len(a.platforms) > 0 {
 		settings.Platforms = config.Platforms{Required: a.platforms}
 	}
-	source, err := a.resolver.Image(ctx, config.Target{Image: &settings, Source: t.target.Source}, nil)
+	source, err := a.resolver.Image(ctx, config.Target{Image: &settings, Source: t.Target.Source}, nil)
 	if err != nil {
-		return outcome{}, err
+		return run.Outcome{}, err
 	}
 	sum, err := checkSource(ctx, t, a.sources, source)
 	sum.SourceDigest = source.Entry.SourceDigest
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
 	root, notes, err := source.LoadSource(ctx)
 	sum.Notes = notes
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
 	if root == nil {
 		sum.RunNotes = []string{"There is no source to judge: every platform is rebuilt."}
-		return outcome{summary: sum}, nil
+		return run.Outcome{Summary: sum}, nil
 	}
-	root, sum.RunNotes, err = inspect.OnlySaved(ctx, root, a.savedConfigs(t.target.Source))
+	root, sum.RunNotes, err = inspect.OnlySaved(ctx, root, a.savedConfigs(t.Target.Source))
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
 	found, err := inspect.Inspector{Fetcher: a.fetcher, Progress: t, Policy: auditPolicy(source.Target)}.Tree(ctx, root)
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
 	sum = stage.Join(sum, auditSummary(found))
-	return outcome{summary: sum}, fault.IfAny(sum.Findings)
+	return run.Outcome{Summary: sum}, fault.IfAny(sum.Findings)
 }
 
 // auditPolicy judges the source even if it would be rebuilt or copied.

@@ -15,6 +15,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -68,17 +69,17 @@ func copyFor(tag resolve.Tag, d digest.Digest) copyOf {
 	return copyOf{repository, d}
 }
 
-func (c *copier) request(t *task, tag resolve.Tag) plan.Request {
-	return plan.Request{Image: resolve.Image{Target: t.target, Tags: []resolve.Tag{tag}}, Signing: c.signing}
+func (c *copier) request(t *run.Task, tag resolve.Tag) plan.Request {
+	return plan.Request{Image: resolve.Image{Target: t.Target, Tags: []resolve.Tag{tag}}, Signing: c.signing}
 }
 
 // expect must come before any put. The tag's name may then be signed by the put of another.
-func (c *copier) expect(t *task, tag resolve.Tag, d digest.Digest) {
+func (c *copier) expect(t *run.Task, tag resolve.Tag, d digest.Digest) {
 	c.expected[copyFor(tag, d)] = append(c.expected[copyFor(tag, d)], c.request(t, tag))
 }
 
 // put takes a digest from the first mirror that has it whole.
-func (c *copier) put(ctx context.Context, t *task, tag resolve.Tag, d digest.Digest) (sum apply.Outcome, err error) {
+func (c *copier) put(ctx context.Context, t *run.Task, tag resolve.Tag, d digest.Digest) (sum apply.Outcome, err error) {
 	missing := errNoCopy
 	for i, from := range c.sources {
 		found, err := c.read(ctx, from, tag, d)

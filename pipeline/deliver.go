@@ -9,6 +9,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
@@ -29,13 +30,13 @@ func planWithHeldTags(ctx context.Context, request plan.Request) (_ plan.Plan, e
 
 // delivered is an image that is on the first mirror by digest, and waits to be signed and tagged.
 type delivered struct {
-	task *task
+	task *run.Task
 	// delivery is nil if the first mirror needs nothing more, and only the rest does.
 	delivery *apply.Delivery
 	tags     []plan.Tag
 	// summary is what is said of the image if it fails, and success if it does not.
 	summary stage.Summary
-	success outcome
+	success run.Outcome
 	// entry is what the lock will say of the names that get the image, and names has that with their histories.
 	entry lock.Entry
 	names []*serving
@@ -43,13 +44,13 @@ type delivered struct {
 }
 
 func (d *delivered) fail(ctx context.Context, written apply.Outcome, err error) {
-	d.task.end(ctx, outcome{summary: d.summary, written: written.Plus(d.success.written)}, err)
+	d.task.End(ctx, run.Outcome{Summary: d.summary, Written: written.Plus(d.success.Written)}, err)
 }
 
 // finish takes a batch to its end, and with it the tasks. It keeps the names' old digests, signs the new ones, moves
 // the tags, and then sees to the replicas.
 func (r restorer) finish(ctx context.Context, batch []*delivered) {
-	pending := func(d *delivered) bool { return !d.task.ended() }
+	pending := func(d *delivered) bool { return !d.task.Ended() }
 	copied := filter.Where(batch, func(d *delivered) bool { return d.delivery != nil })
 	var names []*serving
 	for _, d := range copied {
@@ -72,18 +73,18 @@ func (r restorer) finish(ctx context.Context, batch []*delivered) {
 	for i, c := range conclusions {
 		// An archive without a lock has nothing to add to ours.
 		if batch[i].delivery != nil && batch[i].entry.Source == "" {
-			c.outcome.entries = nil
+			c.outcome.Entries = nil
 		}
-		c.task.end(ctx, c.outcome, c.err)
+		c.task.End(ctx, c.outcome, c.err)
 	}
 }
 
 // join ends the task instead if a history could not be kept, since a name's signature stands for its history.
 func (d *delivered) join(ctx context.Context, wanted *apply.Batch) {
 	var err error
-	d.success.entries = map[string]lock.Entry{}
+	d.success.Entries = map[string]lock.Entry{}
 	for _, s := range d.names {
-		d.success.entries[s.tag.Name], d.success.written = s.entry, d.success.written.Plus(s.written)
+		d.success.Entries[s.tag.Name], d.success.Written = s.entry, d.success.Written.Plus(s.written)
 		err = cmp.Or(err, s.err)
 	}
 	if err != nil {
@@ -101,9 +102,9 @@ func (d *delivered) signAndTag(ctx context.Context, wanted *apply.Batch) {
 	}
 	// Somebody may have made a tag meanwhile that may not be overwritten.
 	for _, tag := range plan.In(written.Tags, plan.Held) {
-		if d.success.entries[tag.Name].Digest != tag.Current {
-			delete(d.success.entries, tag.Name)
+		if d.success.Entries[tag.Name].Digest != tag.Current {
+			delete(d.success.Entries, tag.Name)
 		}
 	}
-	d.success.written = d.success.written.Plus(written)
+	d.success.Written = d.success.Written.Plus(written)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
@@ -53,25 +54,25 @@ func (how ExportOptions) check() error {
 	const minSplit = 1000
 	switch renamed := how.As != (config.Mirror{}); {
 	case !how.forNode() && (how.PerImage || how.UpstreamNames || renamed):
-		return usage("--per-image, --upstream-names and --as are for a node's images: add --platform")
+		return run.Usage("--per-image, --upstream-names and --as are for a node's images: add --platform")
 	case renamed && how.UpstreamNames:
-		return usage("--as and --upstream-names both name the images: choose one")
+		return run.Usage("--as and --upstream-names both name the images: choose one")
 	case renamed && how.As.Host == "":
-		return usage("--as %s: a folder has no address for a node to ask, so name a registry", how.As)
+		return run.Usage("--as %s: a folder has no address for a node to ask, so name a registry", how.As)
 	case how.forNode() && how.Since != "":
-		return usage("--since is for import, and a node needs every layer: leave out --since or --platform")
+		return run.Usage("--since is for import, and a node needs every layer: leave out --since or --platform")
 	case how.Split != 0 && (how.PerImage || how.Stream != nil):
-		return usage("--split writes files of one archive: name it with --to, and leave out --per-image")
+		return run.Usage("--split writes files of one archive: name it with --to, and leave out --per-image")
 	case how.Split != 0 && how.Split < minSplit:
-		return usage("--split: a part must hold at least 1 kB, so give the size a unit, like 700MB")
+		return run.Usage("--split: a part must hold at least 1 kB, so give the size a unit, like 700MB")
 	case how.To == "" && how.Stream == nil, how.PerImage && how.Stream != nil:
-		return usage("name the archive, or with --per-image the folder, with --to")
+		return run.Usage("name the archive, or with --per-image the folder, with --to")
 	case how.Stream != nil:
 		return nil
 	}
 	info, err := os.Stat(how.To)
 	if err == nil && info.IsDir() != how.PerImage || !how.PerImage && os.IsPathSeparator(how.To[len(how.To)-1]) {
-		return usage("--to %s: name a file, or with --per-image a folder", how.To)
+		return run.Usage("--to %s: name a file, or with --per-image a folder", how.To)
 	}
 	return nil
 }
@@ -81,12 +82,12 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	if err := how.check(); err != nil {
 		return nil, err
 	}
-	r, err := newRun(cfg, options, distrust{})
+	r, err := begin(ctx, cfg, options, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	tasks, err := r.chooseMirrored(ctx)
+	defer r.Close()
+	tasks, err := r.ChooseMirrored(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,26 +98,26 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	// An import would refuse what is not signed, and by then it is behind the gap.
 	var verifiers []attach.Verifier
 	if !how.forNode() {
-		verifiers = r.loadVerifiersIfAny(ctx, "The export does not check signatures")
+		verifiers = r.LoadVerifiersIfAny(ctx, "The export does not check signatures")
 	}
 	export := &airgap.Export{
-		Fetcher: r.fetcher, Signatures: r.signatures(verifiers, true),
+		Fetcher: r.Fetcher, Signatures: r.Signatures(verifiers, true),
 		Platforms: how.nodePlatforms(), UpstreamNames: how.UpstreamNames, As: how.As, PerImage: how.PerImage,
 	}
 
-	collected := make([]outcome, len(tasks))
-	sched.Limit(r.options.Jobs, tasks, func(i int, t *task) {
-		o, err := unlessStopped(ctx, func() (outcome, error) { return r.collect(ctx, t, export) })
+	collected := make([]run.Outcome, len(tasks))
+	sched.Jobs(r.Jobs, tasks, nil, func(i int, t *run.Task) {
+		o, err := run.UnlessStopped(ctx, func() (run.Outcome, error) { return r.collect(ctx, t, export) })
 		collected[i] = o
 		if err != nil {
-			t.end(ctx, o, err)
+			t.End(ctx, o, err)
 		}
 	})
 	switch {
-	case r.anyEnded():
-		r.notes = append(r.notes, "Nothing was written, because an archive holds all of its images or none.")
+	case r.AnyEnded():
+		r.Note("Nothing was written, because an archive holds all of its images or none.")
 	case how.forNode() && len(tasks) > 0 && export.Empty():
-		return nil, usage("there are only artifacts to pack, and no node loads those: export without --platform")
+		return nil, run.Usage("there are only artifacts to pack, and no node loads those: export without --platform")
 	default:
 		err = r.writeArchive(ctx, export, base, how)
 	}
@@ -124,22 +125,22 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 		return nil, fmt.Errorf("exporting: %w", err)
 	}
 	for i, t := range tasks {
-		if !t.ended() {
-			t.end(ctx, collected[i], context.Cause(ctx))
+		if !t.Ended() {
+			t.End(ctx, collected[i], context.Cause(ctx))
 		}
 	}
 	return r.report(ctx, "export")
 }
 
-func (r *run) collect(ctx context.Context, t *task, export *airgap.Export) (outcome, error) {
-	t.names = t.names[:len(t.target.Names)] // replicas play no part
-	tags, sum, err := checkTags(ctx, r.resolver(), t.target, r.readOnlyMirrors()[0])
+func (r *command) collect(ctx context.Context, t *run.Task, export *airgap.Export) (run.Outcome, error) {
+	t.Names = t.Names[:len(t.Target.Names)] // replicas play no part
+	tags, sum, err := checkTags(ctx, r.Resolver(), t.Target, r.ReadOnlyMirrors()[0])
 	if err == nil {
 		err = fault.IfAny(sum.Findings)
 	}
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
-	names, packed, err := export.Collect(ctx, t.target.Source, tags, t)
-	return outcome{summary: stage.Join(sum, packed), archived: names}, err
+	names, packed, err := export.Collect(ctx, t.Target.Source, tags, t)
+	return run.Outcome{Summary: stage.Join(sum, packed), Archived: names}, err
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
-	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -33,88 +33,67 @@ type ImportOptions struct {
 // unchanged. It checks the archive's signatures first and signs for the new
 // names, as far as the config has keys. A fault in the archive moves no tag.
 func Import(ctx context.Context, cfg *config.Config, options Options, how ImportOptions) (*Report, error) {
-	r, err := newRun(cfg, options, distrust{})
+	r, err := begin(ctx, cfg, options, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	images, notes, err := airgap.Open(ctx, how.From, r.pool, r.resolver())
+	defer r.Close()
+	images, notes, err := airgap.Open(ctx, how.From, r.Pool, r.Resolver())
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
 		return nil, disk
 	}
 	if err != nil {
-		return nil, &UsageError{err}
+		return nil, &UsageError{Err: err}
 	}
-	r.notes = append(r.notes, notes...)
+	r.Notes = append(r.Notes, notes...)
 	for _, packed := range images {
-		r.newTask(packed.Target).title = packed.Name
+		r.NewTask(packed.Target).Title = packed.Name
 	}
-	signers, err := r.loadSigners(ctx)
+	signers, err := r.LoadSigners(ctx)
 	if err != nil {
 		return nil, err
 	}
-	checker := airgap.Checker{Fetcher: r.fetcher, Finder: r.finder}
-	if checker.Signers, err = r.archiveSigners(ctx, how.ArchiveKey, signers); err != nil {
+	checker := airgap.Checker{Fetcher: r.Fetcher, Finder: r.Finder}
+	if checker.Signers, err = r.ArchiveSigners(ctx, how.ArchiveKey, signers); err != nil {
 		return nil, err
 	}
-	destinations, err := r.destinations(ctx, signers)
+	destinations, err := r.Destinations(ctx, signers)
 	if err != nil {
 		return nil, err
 	}
 
 	checked := make([]stage.Summary, len(images))
-	sched.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
-		sum, err := unlessStopped(ctx, func() (stage.Summary, error) { return checker.Check(ctx, images[i]) })
+	sched.Jobs(r.Jobs, r.Tasks, nil, func(i int, t *run.Task) {
+		sum, err := run.UnlessStopped(ctx, func() (stage.Summary, error) { return checker.Check(ctx, images[i]) })
 		checked[i] = sum
 		if err != nil {
-			t.end(ctx, outcome{summary: sum}, err)
+			t.End(ctx, run.Outcome{Summary: sum}, err)
 		}
 	})
-	r.load(ctx, images, checked, destinations[0], r.restorer(destinations, r.signatures(asVerifiers(signers), false)))
+	r.load(ctx, images, checked, destinations[0], r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), false)))
 	report, err := r.report(ctx, "import")
-	return report, errors.Join(err, r.saveLock(r.entries()))
-}
-
-// archiveSigners are who must have signed the archive.
-func (r *run) archiveSigners(ctx context.Context, key string, own []attach.Signer) (all []attach.Verifier, err error) {
-	switch signing := r.config.Signing; {
-	case key != "":
-		all = make([]attach.Verifier, 1)
-		all[0], err = r.verifier(ctx, config.Trust{Key: key})
-	case signing == nil:
-		r.notes = append(r.notes, "The archive's signatures are not checked, because no key is given.")
-	case signing.PublicKey == "" && signing.Identity == "":
-		all = asVerifiers(own)
-	default:
-		all, err = r.loadVerifiers(ctx)
-	}
-	// A second key may be newer than the archive.
-	if signing := r.config.Signing; key == "" && signing != nil && signing.SecondKey != "" && err == nil {
-		all = all[:len(all)-1]
-	}
-	if len(own) == 0 {
-		r.noteLasting("Signatures are copied as they are. They name the first mirror, so podman and CRI-O " +
-			"need remapIdentity; a config with signing.key signs the new names.")
-	}
-	return all, err
+	return report, errors.Join(err, r.SaveLock(r.Entries()))
 }
 
 // load copies every image by digest before it moves any tag, since only copying shows a damaged blob.
-func (r *run) load(
+func (r *command) load(
 	ctx context.Context, images []airgap.Packed, checked []stage.Summary, to *apply.Destination, restorer restorer,
 ) {
 	copied, damaged := make([]*delivered, len(images)), make([]bool, len(images))
-	refused := r.anyEnded()
-	sched.Limit(r.options.Jobs, r.tasks, func(i int, t *task) {
+	refused := r.AnyEnded()
+	sched.Jobs(r.Jobs, r.Tasks, nil, func(i int, t *run.Task) {
 		delivery, sum := to.Begin(t), checked[i]
 		copied[i] = &delivered{task: t, delivery: delivery, summary: sum, entry: images[i].Entry}
 		if refused {
 			return
 		}
-		source := resolve.Image{Target: t.target, Entry: images[i].Entry}
+		source := resolve.Image{Target: t.Target, Entry: images[i].Entry}
 		var planned plan.Plan
 		var err error
-		if source.Tags, err = resolve.LookUpToWrite(ctx, r.resolver().Tags(t.target, to.Mirror())); err == nil {
+		if source.Tags, err = resolve.LookUpToWrite(ctx, r.Resolver().Tags(t.Target, to.Mirror())); err == nil {
 			// A rollback holds against the archive that it undid.
 			source.Tags, copied[i].rest.locked = plan.Following(source, false)
 			planned, err = r.planImport(ctx, source, images[i].From, sum.Digest)
@@ -130,32 +109,31 @@ func (r *run) load(
 			return
 		}
 		copied[i].tags, copied[i].entry.Digest = planned.Tags, sum.Digest
-		copied[i].success.summary = stage.Join(sum, stage.Of(plan.MovedBack(planned.Tags)...))
-		copied[i].rest.replicas = restorer.lookUpReplicas(ctx, t.target)
+		copied[i].success.Summary = stage.Join(sum, stage.Of(plan.MovedBack(planned.Tags)...))
+		copied[i].rest.replicas = restorer.lookUpReplicas(ctx, t.Target)
 	})
-	copied = slices.DeleteFunc(copied, func(d *delivered) bool { return d.task.ended() })
+	copied = slices.DeleteFunc(copied, func(d *delivered) bool { return d.task.Ended() })
 	if refused || slices.Contains(damaged, true) {
 		for _, d := range copied {
 			d.fail(ctx, d.delivery.Written(), fault.Refuse("not imported, because another of the images cannot be"))
 		}
 		return
 	}
-	for _, batch := range batches(copied, func(d *delivered) digest.Digest { return d.summary.Digest }) {
-		restorer.finish(ctx, batch)
-	}
+	all := batches(copied, func(d *delivered) digest.Digest { return d.summary.Digest })
+	sched.Jobs(r.Jobs, all, nil, func(_ int, batch []*delivered) { restorer.finish(ctx, batch) })
 }
 
-func (r *run) planImport(
+func (r *command) planImport(
 	ctx context.Context, source resolve.Image, from store.Reader, checked digest.Digest,
 ) (none plan.Plan, err error) {
 	request := plan.Request{Image: source}
-	if canSign(r.config.Signing) {
-		request.Signing = r.config.Signing
+	if run.CanSign(r.Config.Signing) {
+		request.Signing = r.Config.Signing
 	}
 	if request.Root, err = image.LoadAll(ctx, from, checked.String()); err != nil {
 		return none, err
 	}
-	if request.Carried, err = r.finder.FindAll(ctx, slices.Collect(request.Root.All())); err != nil {
+	if request.Carried, err = r.Finder.FindAll(ctx, slices.Collect(request.Root.All())); err != nil {
 		return none, err
 	}
 	return planWithHeldTags(ctx, request)

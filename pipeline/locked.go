@@ -10,6 +10,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -24,12 +25,12 @@ func (s stages) setApart(ctx context.Context, source resolve.Image, restorer res
 }
 
 // asLocked is the outcome for an image whose tags are as the lock says.
-func asLocked(source resolve.Image, rest rest) outcome {
+func asLocked(source resolve.Image, rest rest) run.Outcome {
 	entry := slices.Concat(source.Tags, rest.locked)[0].Locked
-	o := published(source.Image, stage.FromLock(entry), apply.Outcome{Tags: plan.Tags(source.Tags, entry.Digest)})
-	o.entries = map[string]lock.Entry{}
+	o := run.Published(source.Image, stage.FromLock(entry), apply.Outcome{Tags: plan.Tags(source.Tags, entry.Digest)})
+	o.Entries = map[string]lock.Entry{}
 	for _, tag := range source.Tags {
-		o.entries[tag.Name] = tag.Locked
+		o.Entries[tag.Name] = tag.Locked
 	}
 	return o
 }
@@ -37,18 +38,18 @@ func asLocked(source resolve.Image, rest rest) outcome {
 // orFromMirror takes a failure. If a locked run failed because upstream has deleted
 // something, it serves the lock's digest from the mirror's own copy instead.
 func (s stages) orFromMirror(
-	ctx context.Context, t *task, source resolve.Image, rest rest, restorer restorer, failed outcome, err error,
-) (outcome, error) {
+	ctx context.Context, t *run.Task, source resolve.Image, rest rest, restorer restorer, failed run.Outcome, err error,
+) (run.Outcome, error) {
 	isGone := func(f finding.Finding) bool { return f.Code == finding.MissingContent }
-	if !s.how.Locked || !errors.Is(err, store.ErrNotFound) && !slices.ContainsFunc(failed.summary.Findings, isGone) {
+	if !s.how.Locked || !errors.Is(err, store.ErrNotFound) && !slices.ContainsFunc(failed.Summary.Findings, isGone) {
 		return failed, err
 	}
 	source.Tags, rest.locked = nil, slices.Concat(source.Tags, rest.locked)
 	o := asLocked(source, rest)
-	o.written = failed.written
-	o.summary.RunNotes = []string{"Upstream no longer has all of the lock's digest, so the mirror's own copy is used."}
+	o.Written = failed.Written
+	o.Summary.RunNotes = []string{"Upstream no longer has all of the lock's digest, so the mirror's own copy is used."}
 	o, ownErr := restorer.conclude(ctx, t, o, rest)
-	if len(o.entries) == 0 { // the mirror has none either
+	if len(o.Entries) == 0 { // the mirror has none either
 		return failed, err
 	}
 	return o, ownErr

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 )
 
 // MergeLocks joins the locks that the shards of one run wrote.
@@ -15,13 +17,13 @@ func MergeLocks(locks ...[]byte) ([]byte, error) {
 	for i, data := range locks {
 		file, err := lock.Parse(data)
 		if err != nil {
-			return nil, usage("lock %d of %d: %w", i+1, len(locks), err)
+			return nil, run.Usage("lock %d of %d: %w", i+1, len(locks), err)
 		}
 		files = append(files, file)
 	}
 	merged, err := lock.Merge(files)
 	if err != nil {
-		return nil, &UsageError{err}
+		return nil, &UsageError{Err: err}
 	}
 	return merged.Bytes(), nil
 }
@@ -34,13 +36,13 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		var r Report
 		switch err := json.Unmarshal(data, &r); {
 		case r.Version > reportVersion:
-			return nil, usage("report version %d needs a newer fixarch: this one reads version %d",
+			return nil, run.Usage("report version %d needs a newer fixarch: this one reads version %d",
 				r.Version, reportVersion)
 		case err != nil || r.Version != reportVersion || r.Command == "" || slices.Contains(r.Images, nil):
-			return nil, usage("report %d of %d is not a whole JSON report: write it with --report FILE.json",
+			return nil, run.Usage("report %d of %d is not a whole JSON report: write it with --report FILE.json",
 				i+1, len(reports))
 		case i > 0 && (r.Command != merged.Command || r.Mirror != merged.Mirror):
-			return nil, usage("the reports are of %s on %s and of %s on %s: merge only the shards of one run",
+			return nil, run.Usage("the reports are of %s on %s and of %s on %s: merge only the shards of one run",
 				merged.Command, merged.Mirror, r.Command, r.Mirror)
 		}
 		merged.Command, merged.Config, merged.Mirror = r.Command, r.Config, r.Mirror
@@ -66,15 +68,34 @@ func checkShards(shards []string) error {
 	}
 	var index, count int
 	if _, err := fmt.Sscanf(shards[0], "%d/%d", &index, &count); err != nil {
-		return usage("%q is not a shard", shards[0])
+		return run.Usage("%q is not a shard", shards[0])
 	}
 	for i := range count {
 		if name := fmt.Sprintf("%d/%d", i, count); !slices.Contains(shards, name) {
-			return usage("the report of shard %s is missing: run that shard again", name)
+			return run.Usage("the report of shard %s is missing: run that shard again", name)
 		}
 	}
 	if len(shards) > count {
-		return usage("there are %d reports for %d shards: give each once", len(shards), count)
+		return run.Usage("there are %d reports for %d shards: give each once", len(shards), count)
 	}
 	return nil
+}
+
+// coverTimeOf makes a report last from the earlier start to the later end.
+func (r *Report) coverTimeOf(shard *Report) {
+	if shard.Time.IsZero() {
+		return
+	}
+	start, end := shard.start(), shard.Time
+	if !r.Time.IsZero() && r.start().Before(start) {
+		start = r.start()
+	}
+	if r.Time.After(end) {
+		end = r.Time
+	}
+	r.setTime(start, end)
+}
+
+func (r *Report) start() time.Time {
+	return r.Time.Add(-time.Duration(r.DurationSeconds * float64(time.Second)))
 }

@@ -6,16 +6,15 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
 )
@@ -60,18 +59,17 @@ type Keyring interface {
 	Verifier(ctx context.Context, trust config.Trust) (Verifier, error)
 }
 
-// Verifier checks one signer's signatures.
-type Verifier interface {
-	// Verify checks a signed layer, whose Data is filled in, and returns what was signed.
-	Verify(ctx context.Context, subject digest.Digest, layer ocispec.Descriptor) (payload []byte, err error)
-}
+// Verifier checks one signer's signatures. Its method checks a signed layer, whose Data is filled in, and returns
+// what was signed:
+//
+//	Verify(ctx context.Context, subject digest.Digest, layer ocispec.Descriptor) (payload []byte, err error)
+type Verifier = attach.Verifier
 
-// Signer makes signatures, and knows its own.
-type Signer interface {
-	Verifier
-	// Sign gives a layer with its Data: simple signing, a DSSE envelope or a Sigstore bundle, as mediaType says.
-	Sign(ctx context.Context, mediaType string, payload []byte) (ocispec.Descriptor, error)
-}
+// Signer is a Verifier that also makes signatures. Its further method gives a layer with its Data: simple signing,
+// a DSSE envelope or a Sigstore bundle, as mediaType says:
+//
+//	Sign(ctx context.Context, mediaType string, payload []byte) (ocispec.Descriptor, error)
+type Signer = attach.Signer
 
 // Builder builds and starts images. It is not called in a run that needs neither.
 type Builder interface {
@@ -83,13 +81,8 @@ type Builder interface {
 	Run(ctx context.Context, run recipes.Run) (recipes.Ran, error)
 }
 
-// UsageError is a mistake in the options or in the files that they name.
-type UsageError struct{ Err error }
-
-func (e *UsageError) Error() string { return e.Err.Error() }
-func (e *UsageError) Unwrap() error { return e.Err }
-
-func usage(format string, args ...any) error { return &UsageError{fmt.Errorf(format, args...)} }
+// UsageError is a mistake in the options or in the files that they name. Its field Err is the mistake.
+type UsageError = run.UsageError
 
 // EventKind says what an Event tells.
 type EventKind int

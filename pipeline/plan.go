@@ -14,29 +14,30 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
 func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
-	r, err := newRun(cfg, options, distrust{folders: how.Recheck})
+	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.Close()
 	stages, tasks, err := r.newStages(ctx, how, func() ([]attach.Verifier, error) {
-		return r.loadVerifiersIfAny(ctx, "The plan leaves signatures out"), nil
+		return r.LoadVerifiersIfAny(ctx, "The plan leaves signatures out"), nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	p := planner{stages: stages, restorer: r.restorer(nil, stages.signatures)}
-	for _, m := range r.readOnlyMirrors() {
-		seer := foreseer{estimator: &inspect.Estimator{Fetcher: r.fetcher}, signatures: stages.signatures}
+	for _, m := range r.ReadOnlyMirrors() {
+		seer := foreseer{estimator: &inspect.Estimator{Fetcher: r.Fetcher}, signatures: stages.signatures}
 		p.foreseers = append(p.foreseers, seer)
 		p.restorer.mirrors = append(p.restorer.mirrors, mirror{m, seer.foreseeWhole})
 	}
-	r.each(ctx, tasks, p.plan)
+	r.Each(ctx, tasks, p.plan)
 	r.mentionStale(nil)
 	return r.report(ctx, "plan")
 }
@@ -48,11 +49,11 @@ type planner struct {
 	foreseers []foreseer
 }
 
-func (p planner) plan(ctx context.Context, t *task) (outcome, error) {
+func (p planner) plan(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	resolver := p.stages.resolver
-	source, err := resolver.Image(ctx, t.target, resolver.Tags(t.target, p.restorer.mirrors[0].Mirror))
+	source, err := resolver.Image(ctx, t.Target, resolver.Tags(t.Target, p.restorer.mirrors[0].Mirror))
 	if err != nil {
-		return outcome{}, err
+		return run.Outcome{}, err
 	}
 	source, rest := p.stages.setApart(ctx, source, p.restorer)
 	current, sum, err := p.stages.isCurrent(ctx, t, source)
@@ -64,13 +65,13 @@ func (p planner) plan(ctx context.Context, t *task) (outcome, error) {
 		tree, sum, err = p.prepare(ctx, t, source, sum)
 	}
 	if err != nil {
-		return p.stages.orFromMirror(ctx, t, source, rest, p.restorer, outcome{summary: sum}, err)
+		return p.stages.orFromMirror(ctx, t, source, rest, p.restorer, run.Outcome{Summary: sum}, err)
 	}
 
 	planned := plan.Publish(plan.Request{Image: source, Root: tree.Root})
 	foreseen, err := p.foreseers[0].foresee(ctx, t, planned, tree.Leaves)
 	if err != nil {
-		return outcome{summary: sum}, err
+		return run.Outcome{Summary: sum}, err
 	}
 	served := plan.In(planned.Tags, plan.Created, plan.Moved, plan.Unchanged)
 	for i, replica := range rest.replicas {
@@ -78,12 +79,12 @@ func (p planner) plan(ctx context.Context, t *task) (outcome, error) {
 		more, err := p.foreseers[i+1].foresee(ctx, t, planned, tree.Leaves)
 		foreseen, rest.replicas[i].err = foreseen.Plus(more), cmp.Or(replica.err, err)
 	}
-	return p.restorer.conclude(ctx, t, published(source.Image, sum, foreseen), rest)
+	return p.restorer.conclude(ctx, t, run.Published(source.Image, sum, foreseen), rest)
 }
 
 // prepare takes an image through inspect, diagnose and the repairs that need no builder. It adds to the summary so far.
 func (p planner) prepare(
-	ctx context.Context, t *task, source resolve.Image, sum stage.Summary,
+	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary,
 ) (repair.Tree, stage.Summary, error) {
 	diagnosed, said, err := p.stages.diagnose(ctx, t, source, noSinks)
 	sum = stage.Join(sum, said)
@@ -105,13 +106,13 @@ type foreseer struct {
 	signatures check.Signatures
 }
 
-func (f foreseer) foreseeWhole(ctx context.Context, t *task, planned plan.Plan, _ *apply.Batch) (apply.Outcome, error) {
+func (f foreseer) foreseeWhole(ctx context.Context, t *run.Task, planned plan.Plan, _ *apply.Batch) (apply.Outcome, error) {
 	return f.foresee(ctx, t, planned, planned.Root.Leaves())
 }
 
 // foresee takes the leaves that are known, since a plan that has something to build has no tree.
 func (f foreseer) foresee(
-	ctx context.Context, t *task, planned plan.Plan, leaves []*image.Node,
+	ctx context.Context, t *run.Task, planned plan.Plan, leaves []*image.Node,
 ) (o apply.Outcome, err error) {
 	o.Tags, o.Content = planned.Tags, slices.ContainsFunc(planned.Tags, plan.Tag.Moves)
 	if planned.Root == nil {
@@ -136,7 +137,7 @@ func (f foreseer) foresee(
 			o.Content, o.Notes = true, append(o.Notes, "Manifests or blobs that the mirror has lost would be restored.")
 		}
 		f.signatures.Thorough = true
-		signed, err := f.signatures.CoverTree(ctx, t.target.Source, unchanged, planned.Root)
+		signed, err := f.signatures.CoverTree(ctx, t.Target.Source, unchanged, planned.Root)
 		if err != nil {
 			return o, err
 		}

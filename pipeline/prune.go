@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/internal/text"
@@ -15,7 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/prune"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
@@ -36,11 +35,11 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	if how.Cache {
 		return pruneCache(ctx, options, how)
 	}
-	r, err := newRun(cfg, options, distrust{})
+	r, err := begin(ctx, cfg, options, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.Close()
 	mirrors, destinations, err := r.openForPrune(ctx, how.Delete)
 	if err != nil {
 		return nil, err
@@ -49,19 +48,19 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	if err != nil {
 		return nil, err
 	}
-	tasks := map[string]*task{}
+	tasks := map[string]*run.Task{}
 	for _, s := range stale {
-		tasks[s.Name] = r.newTask(config.Target{Image: &config.Image{}, Source: cfg.Mirror.At(s.Name)})
+		tasks[s.Name] = r.NewTask(config.Target{Image: &config.Image{}, Source: cfg.Mirror.At(s.Name)})
 	}
 
-	jobs := prune.Jobs(r.lock.Names, stale, how.InUse, mirrors)
-	sched.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) { jobs[i] = job.Plan(ctx) })
+	jobs := prune.Jobs(r.Lock.Names, stale, how.InUse, mirrors)
+	sched.Jobs(r.Jobs, jobs, nil, func(i int, job prune.Job) { jobs[i] = job.Plan(ctx) })
 	if how.Delete {
 		// Once an index is gone, only the lock can say what was under it.
-		if err := r.saveLock(prune.Begun(stale, jobs)); err != nil {
+		if err := r.SaveLock(prune.Begun(stale, jobs)); err != nil {
 			return nil, err
 		}
-		sched.Limit(r.options.Jobs, jobs, func(i int, job prune.Job) {
+		sched.Jobs(r.Jobs, jobs, nil, func(i int, job prune.Job) {
 			if job.Err == nil {
 				deleted, err := destinations[job.Mirror].Delete(ctx, job.Deletion)
 				jobs[i] = job.Done(deleted.Gone, deleted.Notes, err)
@@ -70,14 +69,14 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	}
 	for _, s := range stale {
 		result := prune.ResultOf(s, jobs)
-		o := outcome{summary: stage.Summary{Digest: s.Entry.Digest, RunNotes: result.Notes}, pruned: result.Tags}
-		o.written = apply.Outcome{Changed: result.Changed, Content: result.Changed}
+		o := run.Outcome{Summary: stage.Summary{Digest: s.Entry.Digest, RunNotes: result.Notes}, Pruned: result.Tags}
+		o.Written = apply.Outcome{Changed: result.Changed, Content: result.Changed}
 		if how.Delete && result.Err == nil {
-			o.entries = map[string]lock.Entry{s.Name: result.Entry}
+			o.Entries = map[string]lock.Entry{s.Name: result.Entry}
 		}
-		tasks[s.Name].end(ctx, o, result.Err)
+		tasks[s.Name].End(ctx, o, result.Err)
 	}
-	saveErr := r.saveLock(r.entries())
+	saveErr := r.SaveLock(r.Entries())
 	sweepErr := r.sweep(ctx, destinations, how.InUse)
 	report, err := r.report(ctx, "prune")
 	report.DryRun = !how.Delete
@@ -85,75 +84,74 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 }
 
 // openForPrune gives destinations only if the run deletes.
-func (r *run) openForPrune(
+func (r *command) openForPrune(
 	ctx context.Context, deletes bool,
 ) (mirrors []resolve.Mirror, destinations []*apply.Destination, err error) {
-	if _, err := os.Stat(r.options.Lock); err != nil {
-		return nil, nil, usage("prune deletes only what the lock lists, and there is none: %w; name it with --lock",
+	if _, err := os.Stat(r.Options.Lock); err != nil {
+		return nil, nil, run.Usage("prune deletes only what the lock lists, and there is none: %w; name it with --lock",
 			err)
 	}
 	if !deletes {
-		return r.readOnlyMirrors(), nil, nil
+		return r.ReadOnlyMirrors(), nil, nil
 	}
-	for _, address := range r.config.Mirrors() {
-		to := apply.Open(address, r.pool, r.fetcher, apply.Signing{})
+	for _, address := range r.Config.Mirrors() {
+		to := apply.Open(address, r.Pool, r.Fetcher, apply.Signing{})
 		if err := to.Own(ctx); err != nil {
 			return nil, nil, err
 		}
 		mirrors, destinations = append(mirrors, to.Mirror()), append(destinations, to)
 	}
 	// A publish may have ended while we waited.
-	if r.lock, err = lock.Load(r.options.Lock); err != nil {
-		return nil, nil, &UsageError{err}
+	if r.Lock, err = lock.Load(r.Options.Lock); err != nil {
+		return nil, nil, &UsageError{Err: err}
 	}
 	return mirrors, destinations, nil
 }
 
 // chooseStale fails the run for a selector that cannot be resolved, and prunes none of its names.
-func (r *run) chooseStale(ctx context.Context) ([]resolve.Stale, error) {
-	selection := r.selection(false)
+func (r *command) chooseStale(ctx context.Context) ([]resolve.Stale, error) {
+	selection := r.Selection(false)
 	selection.Only = nil // a pattern may be for a name that only the lock has
-	choice, err := r.resolver().Choose(ctx, selection)
+	choice, err := r.Resolver().Choose(ctx, selection)
 	if err != nil {
-		return nil, &UsageError{err}
+		return nil, &UsageError{Err: err}
 	}
 	for _, selector := range choice.Unresolved {
-		r.newTask(selector.Target).end(ctx, outcome{}, fmt.Errorf("%w; none of its names is pruned", selector.Err))
+		r.NewTask(selector.Target).End(ctx, run.Outcome{}, fmt.Errorf("%w; none of its names is pruned", selector.Err))
 	}
-	stale, err := r.resolver().Stale(r.lock.Names, choice.Selected, r.selection(false))
+	stale, err := r.Resolver().Stale(r.Lock.Names, choice.Selected, r.Selection(false))
 	if err != nil {
-		return nil, &UsageError{err}
+		return nil, &UsageError{Err: err}
 	}
 	return stale, nil
 }
 
 // sweep frees the folder mirrors' blobs.
-func (r *run) sweep(ctx context.Context, destinations []*apply.Destination, inUse []config.Reference) error {
-	spared := prune.Spared(slices.Collect(maps.Values(r.lock.Names)), inUse)
+func (r *command) sweep(ctx context.Context, destinations []*apply.Destination, inUse []config.Reference) error {
+	spared := prune.Spared(slices.Collect(maps.Values(r.Lock.Names)), inUse)
 	var failures []error
 	for _, to := range destinations {
 		freed, err := to.Sweep(ctx, spared)
 		failures = append(failures, err)
 		if freed > 0 {
-			r.notes = append(r.notes,
-				fmt.Sprintf("Freed %s in %s.", text.Size(freed), r.paths.Mirror(to.Mirror().Address)))
+			r.Note("Freed %s in %s.", text.Size(freed), r.Paths.Mirror(to.Mirror().Address))
 		}
 	}
 	return errors.Join(failures...)
 }
 
 // mentionStale tells how much awaits a prune, once a run's entries are in the lock.
-func (r *run) mentionStale(fresh map[string]lock.Entry) {
-	entries := maps.Clone(r.lock.Names)
+func (r *command) mentionStale(fresh map[string]lock.Entry) {
+	entries := maps.Clone(r.Lock.Names)
 	maps.Copy(entries, fresh)
 	selected := map[*config.Image][]string{}
-	for _, t := range r.tasks {
-		if image := t.target.Image; image.Tags.IsSelector() && len(t.target.Names) > 0 {
-			selected[image] = append(selected[image], t.target.Source.Tag)
+	for _, t := range r.Tasks {
+		if image := t.Target.Image; image.Tags.IsSelector() && len(t.Target.Names) > 0 {
+			selected[image] = append(selected[image], t.Target.Source.Tag)
 		}
 	}
 	// Choosing the images has found any mistake.
-	stale, _ := r.resolver().Stale(entries, selected, r.selection(false))
+	stale, _ := r.Resolver().Stale(entries, selected, r.Selection(false))
 	var names, digests int
 	for _, s := range stale {
 		if s.Dropped {
@@ -163,45 +161,9 @@ func (r *run) mentionStale(fresh map[string]lock.Entry) {
 		}
 	}
 	if names > 0 {
-		r.notes = append(r.notes,
-			fmt.Sprintf("`fixarch prune` would delete names that the config no longer asks for: %d.", names))
+		r.Note("`fixarch prune` would delete names that the config no longer asks for: %d.", names)
 	}
 	if digests > 0 {
-		r.notes = append(r.notes, fmt.Sprintf("`fixarch prune` would delete digests past their history: %d.", digests))
+		r.Note("`fixarch prune` would delete digests past their history: %d.", digests)
 	}
-}
-
-// cacheLife is how long a layer's facts are kept. They are needed again only if a changed image shares the layer.
-const cacheLife = 30 * 24 * time.Hour
-
-func pruneCache(ctx context.Context, options Options, how PruneOptions) (*Report, error) {
-	if len(how.InUse)+len(options.Only)+options.Shard.Count > 0 {
-		return nil, usage("--cache trims only the cache: leave out --keep-list, --only and --shard")
-	}
-	options.Lock = ""
-	r, err := newRun(&config.Config{}, options, distrust{})
-	if err != nil {
-		return nil, err
-	}
-	defer r.close()
-	if r.options.CacheDir == "" {
-		return nil, usage("there is no cache folder to trim: name it with --cache-dir")
-	}
-	files, size, err := scan.StaleFiles(r.options.CacheDir, time.Now().Add(-cacheLife))
-	if err != nil {
-		return nil, err
-	}
-	done := "To remove from the cache, with --yes"
-	if how.Delete {
-		done = "Removed from the cache"
-		for _, file := range files {
-			if err := os.Remove(file); err != nil && !errors.Is(err, os.ErrNotExist) {
-				return nil, err
-			}
-		}
-	}
-	r.notes = []string{fmt.Sprintf("%s: the facts of %d layers, %s.", done, len(files), text.Size(size))}
-	report, err := r.report(ctx, "prune")
-	report.DryRun = !how.Delete
-	return report, err
 }

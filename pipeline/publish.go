@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -15,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
@@ -35,41 +37,42 @@ type PublishOptions struct {
 // blob and signature is there. A report may come with an error: it then says
 // what was done before the run was stopped, or before the lock could not be written.
 func Publish(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
-	r, err := newRun(cfg, options, distrust{folders: how.Recheck})
+	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	if err := requireSigningKey(cfg); err != nil {
+	defer r.Close()
+	if err := run.RequireSigningKey(cfg); err != nil {
 		return nil, err
 	}
 	var signers []attach.Signer
 	stages, tasks, err := r.newStages(ctx, how, func() (_ []attach.Verifier, err error) {
-		signers, err = r.loadSigners(ctx)
-		return asVerifiers(signers), err
+		signers, err = r.LoadSigners(ctx)
+		return run.AsVerifiers(signers), err
 	})
 	if err != nil {
 		return nil, err
 	}
-	p := publisher{stages: stages, signing: cfg.Signing, builder: r.builder()}
-	if p.destinations, err = r.destinations(ctx, signers); err != nil {
+	p := publisher{stages: stages, signing: cfg.Signing, builder: r.Builder()}
+	if p.destinations, err = r.Destinations(ctx, signers); err != nil {
 		return nil, err
 	}
 	p.restorer = r.restorer(p.destinations, stages.signatures)
 	r.schedule(ctx, tasks, p.restorer, p.resolve, p.deliver)
-	r.mentionStale(r.entries())
+	r.mentionStale(r.Entries())
 	report, err := r.report(ctx, "publish")
 	if how.Locked {
 		return report, err
 	}
 	var attempts []resolve.Attempt
 	for _, t := range tasks {
-		attempts = append(attempts, resolve.Attempt{
-			Target: t.target, Failed: t.result.Status == Faulty || t.result.Status == Failed,
-		})
+		attempts = append(attempts, resolve.Attempt{Target: t.Target, Failed: t.Failed()})
 	}
-	entries := stages.resolver.WithUnpublished(r.entries(), attempts, len(options.Only) > 0)
-	return report, errors.Join(err, r.saveLock(entries))
+	entries := stages.resolver.WithUnpublished(r.Entries(), attempts, len(options.Only) > 0)
+	if saveErr := r.SaveLock(entries); saveErr != nil {
+		err = errors.Join(err, fmt.Errorf("%w; a publish with --locked does not write it", saveErr))
+	}
+	return report, err
 }
 
 type publisher struct {
@@ -82,12 +85,12 @@ type publisher struct {
 	restorer     restorer
 }
 
-func (p publisher) resolve(ctx context.Context, t *task) (resolve.Image, error) {
-	return p.stages.resolver.Image(ctx, t.target, p.stages.resolver.Tags(t.target, p.destinations[0].Mirror()))
+func (p publisher) resolve(ctx context.Context, t *run.Task) (resolve.Image, error) {
+	return p.stages.resolver.Image(ctx, t.Target, p.stages.resolver.Tags(t.Target, p.destinations[0].Mirror()))
 }
 
 // deliver puts all of an image on the first mirror by digest. It gives nil if the task has ended.
-func (p publisher) deliver(ctx context.Context, t *task, source resolve.Image) *delivered {
+func (p publisher) deliver(ctx context.Context, t *run.Task, source resolve.Image) *delivered {
 	source, rest := p.stages.setApart(ctx, source, p.restorer)
 	current, sum, err := p.stages.isCurrent(ctx, t, source)
 	if current {
@@ -113,15 +116,15 @@ func (p publisher) deliver(ctx context.Context, t *task, source resolve.Image) *
 		toReplicas = toReplicas.Plus(delivery.Written())
 	}
 	if err != nil {
-		o := outcome{summary: sum, written: toReplicas.Plus(deliveries[0].Written())}
+		o := run.Outcome{Summary: sum, Written: toReplicas.Plus(deliveries[0].Written())}
 		o, err = p.stages.orFromMirror(ctx, t, source, rest, p.restorer, o, err)
-		t.end(ctx, o, err)
+		t.End(ctx, o, err)
 		return nil
 	}
-	success := published(source.Image, sum, toReplicas)
+	success := run.Published(source.Image, sum, toReplicas)
 	return &delivered{
 		task: t, delivery: deliveries[0], tags: planned.Tags, rest: rest,
-		summary: sum, success: success, entry: success.summary.ToLock(source.Entry),
+		summary: sum, success: success, entry: success.Summary.ToLock(source.Entry),
 	}
 }
 
@@ -144,7 +147,7 @@ func earlySinks(deliveries []*apply.Delivery, tags []resolve.Tag, replicas []rep
 
 // plan takes an image through inspect, diagnose and repair. It adds to the summary so far.
 func (p publisher) plan(
-	ctx context.Context, t *task, source resolve.Image, sum stage.Summary, early sinks,
+	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary, early sinks,
 ) (plan.Plan, stage.Summary, error) {
 	diagnosed, said, err := p.stages.diagnose(ctx, t, source, early)
 	sum = stage.Join(sum, said)

@@ -14,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
@@ -27,16 +28,16 @@ type rest struct {
 
 // conclusion is an image whose rest is to be served. The outcome has the entries of the tags that follow the source.
 type conclusion struct {
-	task    *task
+	task    *run.Task
 	rest    rest
-	outcome outcome
+	outcome run.Outcome
 	err     error
 	// served is what the replicas should hold, by name.
 	served map[string]lock.Entry
 }
 
 // conclude is concludeAll for one image.
-func (r restorer) conclude(ctx context.Context, t *task, o outcome, rest rest) (outcome, error) {
+func (r restorer) conclude(ctx context.Context, t *run.Task, o run.Outcome, rest rest) (run.Outcome, error) {
 	c := &conclusion{task: t, rest: rest, outcome: o}
 	r.concludeAll(ctx, []*conclusion{c})
 	return c.outcome, c.err
@@ -54,22 +55,22 @@ func (r restorer) concludeAll(ctx context.Context, all []*conclusion) {
 	for i, c := range all {
 		c.addLocked(locked[i])
 		if c.err == nil {
-			c.served, c.err = r.withHeld(ctx, c.task, c.outcome.entries, c.outcome.written.Tags)
+			c.served, c.err = r.withHeld(ctx, c.task, c.outcome.Entries, c.outcome.Written.Tags)
 		}
 	}
 	all = filter.Where(all, func(c *conclusion) bool { return c.err == nil })
 	r.replicate(ctx, all)
 	for _, c := range all {
-		putBack := plan.PutBack(c.outcome.written.Tags, r.mirrors[0].Address)
-		c.outcome.summary = stage.Join(c.outcome.summary, stage.Of(putBack...))
+		putBack := plan.PutBack(c.outcome.Written.Tags, r.mirrors[0].Address)
+		c.outcome.Summary = stage.Join(c.outcome.Summary, stage.Of(putBack...))
 	}
 }
 
 // addLocked takes in what came of the tags that get the lock's digest.
 func (c *conclusion) addLocked(locked []*serving) {
 	o, entries := &c.outcome, map[string]lock.Entry{}
-	maps.Copy(entries, o.entries)
-	o.entries = entries
+	maps.Copy(entries, o.Entries)
+	o.Entries = entries
 	for _, s := range locked {
 		if errors.Is(s.err, errNoCopy) {
 			s.err = fault.Refuse("%s should hold %w; `fixarch rollback` with --to or --undo chooses another",
@@ -79,9 +80,9 @@ func (c *conclusion) addLocked(locked []*serving) {
 			c.err = cmp.Or(c.err, s.err)
 			continue
 		}
-		entries[s.tag.Name], o.written = s.entry, o.written.Plus(s.written)
+		entries[s.tag.Name], o.Written = s.entry, o.Written.Plus(s.written)
 		if s.entry.RolledBack() {
-			o.summary = stage.Join(o.summary, stage.Summary{RunNotes: rollbackNotes(s.tag, s.entry)})
+			o.Summary = stage.Join(o.Summary, stage.Summary{RunNotes: rollbackNotes(s.tag, s.entry)})
 		}
 	}
 }
@@ -89,14 +90,14 @@ func (c *conclusion) addLocked(locked []*serving) {
 // withHeld adds the first mirror's tags that `overwrite: false` holds at a digest which
 // the run has no entry for. A replica gets such a digest only if it is signed as ours.
 func (r restorer) withHeld(
-	ctx context.Context, t *task, entries map[string]lock.Entry, tags []plan.Tag,
+	ctx context.Context, t *run.Task, entries map[string]lock.Entry, tags []plan.Tag,
 ) (map[string]lock.Entry, error) {
 	entries = maps.Clone(entries)
 	for _, tag := range plan.In(tags, plan.Held) {
 		if _, has := entries[tag.Name]; has || len(r.mirrors) == 1 || tag.Mirror != r.mirrors[0].Address {
 			continue
 		}
-		switch ours, err := r.signatures.Cover(ctx, t.target.Source, []resolve.Tag{tag}, tag.Current); {
+		switch ours, err := r.signatures.Cover(ctx, t.Target.Source, []resolve.Tag{tag}, tag.Current); {
 		case err != nil:
 			return nil, err
 		case !ours:
@@ -135,21 +136,22 @@ func (r restorer) lookUpReplicas(ctx context.Context, target config.Target) []re
 func (r restorer) replicate(ctx context.Context, all []*conclusion) {
 	// onReplicas has the servings by replica, and then by image.
 	onReplicas := make([][][]*serving, len(r.mirrors)-1)
-	sched.Limit(len(r.mirrors), r.mirrors[1:], func(at int, on mirror) {
+	_ = sched.Each(r.mirrors[1:], func(at int, on mirror) error {
 		for _, c := range all {
 			onReplicas[at] = append(onReplicas[at], c.rest.replicas[at].servings(c))
 		}
 		r.serve(ctx, on, slices.Concat(onReplicas[at]...))
+		return nil
 	})
 	for i, c := range all {
 		for at, to := range c.rest.replicas {
 			err := to.err
 			for _, s := range onReplicas[at][i] {
-				c.outcome.written, err = c.outcome.written.Plus(s.written), cmp.Or(err, s.err)
+				c.outcome.Written, err = c.outcome.Written.Plus(s.written), cmp.Or(err, s.err)
 			}
 			if err != nil {
 				// Whatever the cause, it is the replica that failed, and not the image that is faulty.
-				failure := fmt.Errorf("the replica %s: %s", c.task.paths.Mirror(to.Address), err.Error())
+				failure := fmt.Errorf("the replica %s: %s", c.task.Paths.Mirror(to.Address), err.Error())
 				c.err = errors.Join(c.err, failure)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -24,11 +25,11 @@ import (
 // mirror is one of the config's mirrors, with what a command does with a plan for it: apply it, or foresee it.
 type mirror struct {
 	resolve.Mirror
-	carryOut func(context.Context, *task, plan.Plan, *apply.Batch) (apply.Outcome, error)
+	carryOut func(context.Context, *run.Task, plan.Plan, *apply.Batch) (apply.Outcome, error)
 }
 
 func applying(to *apply.Destination) mirror {
-	return mirror{to.Mirror(), func(ctx context.Context, t *task, p plan.Plan, b *apply.Batch) (apply.Outcome, error) {
+	return mirror{to.Mirror(), func(ctx context.Context, t *run.Task, p plan.Plan, b *apply.Batch) (apply.Outcome, error) {
 		delivery := to.Begin(t)
 		if err := delivery.Copy(ctx, p); err != nil {
 			return delivery.Written(), err
@@ -45,14 +46,14 @@ type restorer struct {
 	// signing is nil if the run signs nothing.
 	signing *config.Signing
 	recheck bool
-	// jobs bounds the work on the mirrors.
+	// jobs lends further slots to the work on the mirrors, whose caller holds one.
 	jobs *sched.Room
 }
 
-func (r *run) restorer(destinations []*apply.Destination, signatures check.Signatures) restorer {
-	restorer := restorer{resolver: r.resolver(), signatures: signatures, recheck: signatures.Thorough, jobs: r.jobs()}
-	if canSign(r.config.Signing) {
-		restorer.signing = r.config.Signing
+func (r *command) restorer(destinations []*apply.Destination, signatures check.Signatures) restorer {
+	restorer := restorer{resolver: r.Resolver(), signatures: signatures, recheck: signatures.Thorough, jobs: r.Jobs}
+	if run.CanSign(r.Config.Signing) {
+		restorer.signing = r.Config.Signing
 	}
 	for _, to := range destinations {
 		restorer.mirrors = append(restorer.mirrors, applying(to))
@@ -62,12 +63,12 @@ func (r *run) restorer(destinations []*apply.Destination, signatures check.Signa
 
 // sideBySide does work on one mirror for every item, and waits for all.
 func sideBySide[T any](r restorer, on mirror, items []T, work func(T)) {
-	sched.Start(r.jobs, items, func(T) string { return on.Address.Host }, work)()
+	sched.Spread(r.jobs, on.Address.Host, items, work)
 }
 
 // serving is a tag that is to hold an entry's digest, and what has come of that.
 type serving struct {
-	task *task
+	task *run.Task
 	tag  resolve.Tag
 	// entry loses the earlier digests that turn out to be gone.
 	entry   lock.Entry
@@ -83,7 +84,7 @@ func (s *serving) isDue() bool { return !s.settled && s.err == nil }
 func (r restorer) serve(ctx context.Context, on mirror, all []*serving) {
 	sideBySide(r, on, all, func(s *serving) {
 		if s.entry.Source != "" {
-			s.tag = s.tag.Serving(s.entry, s.task.target.Source)
+			s.tag = s.tag.Serving(s.entry, s.task.Target.Source)
 		}
 		s.tag.Overwrite = s.tag.Overwrite || s.entry.RolledBack() || s.tag.Locked.RolledBack()
 		// The name's own signature is written last, so it stands for the history too.
@@ -103,19 +104,19 @@ func (r restorer) serve(ctx context.Context, on mirror, all []*serving) {
 	})
 }
 
-func (r restorer) isSettled(ctx context.Context, t *task, tag resolve.Tag, d digest.Digest) (bool, error) {
+func (r restorer) isSettled(ctx context.Context, t *run.Task, tag resolve.Tag, d digest.Digest) (bool, error) {
 	if r.recheck || tag.Current != d {
 		return false, nil
 	}
-	return r.signatures.Cover(ctx, t.target.Source, []resolve.Tag{tag}, d)
+	return r.signatures.Cover(ctx, t.Target.Source, []resolve.Tag{tag}, d)
 }
 
 // advance gives the lock's entries for tags that are about to get a new entry's digest.
-func (r restorer) advance(t *task, tags []plan.Tag, fresh lock.Entry) (all []*serving) {
+func (r restorer) advance(t *run.Task, tags []plan.Tag, fresh lock.Entry) (all []*serving) {
 	for _, tag := range tags {
 		entry := tag.Locked
 		if tag.State != plan.Held {
-			entry = fresh.After(tag.Locked, r.resolver.Config.HistoryOf(t.target.Image))
+			entry = fresh.After(tag.Locked, r.resolver.Config.HistoryOf(t.Target.Image))
 		} else if entry.Digest != tag.Current {
 			continue // it is somebody else's
 		}
@@ -130,7 +131,7 @@ func (r restorer) keepHistories(ctx context.Context, on mirror, all []*serving) 
 	copier := r.copier(on)
 	for _, s := range all {
 		for _, earlier := range s.entry.Kept() {
-			copier.expect(s.task, s.tag.History(earlier, s.task.target.Source), earlier.Digest)
+			copier.expect(s.task, s.tag.History(earlier, s.task.Target.Source), earlier.Digest)
 		}
 	}
 	sideBySide(r, on, all, func(s *serving) { s.err = r.keepHistory(ctx, copier, s) })
@@ -141,7 +142,7 @@ func (r restorer) keepHistory(ctx context.Context, copier *copier, s *serving) e
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		written, err := r.keep(ctx, copier, s.task, s.tag.History(earlier, s.task.target.Source), earlier.Digest)
+		written, err := r.keep(ctx, copier, s.task, s.tag.History(earlier, s.task.Target.Source), earlier.Digest)
 		s.written = s.written.Plus(written)
 		switch {
 		case errors.Is(err, errNoCopy):
@@ -157,7 +158,7 @@ func (r restorer) keepHistory(ctx context.Context, copier *copier, s *serving) e
 }
 
 func (r restorer) keep(
-	ctx context.Context, copier *copier, t *task, tag resolve.Tag, d digest.Digest,
+	ctx context.Context, copier *copier, t *run.Task, tag resolve.Tag, d digest.Digest,
 ) (none apply.Outcome, err error) {
 	if tag.Current, err = store.Lookup(ctx, tag.Reader, tag.Ref.Tag); err != nil {
 		return none, err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -97,7 +98,7 @@ type Name struct {
 }
 
 // Action is what was done with a platform, or would be.
-type Action string
+type Action = lock.Action
 
 // The actions. Commands that only check give none.
 const (
@@ -109,24 +110,8 @@ const (
 	Refuse   Action = "refuse"
 )
 
-// Platform is the result for one image of an index, or for one that the index lacks.
-type Platform struct {
-	Platform string `json:"platform"`
-	Action   Action `json:"action,omitempty"`
-	// List, Config and Executables are what the source's three places said.
-	List         string        `json:"list,omitempty"`
-	Config       string        `json:"config,omitempty"`
-	Executables  string        `json:"executables,omitempty"`
-	SourceDigest digest.Digest `json:"source-digest,omitempty"`
-	Digest       digest.Digest `json:"digest,omitempty"`
-	Build        *Build        `json:"build,omitempty"`
-	Patch        *PatchRecord  `json:"patch,omitempty"`
-	// Run is set if starting the platform was asked for.
-	Run Trial `json:"run,omitempty"`
-}
-
 // Trial is the outcome of a smoke test, which starts a platform.
-type Trial string
+type Trial = lock.Trial
 
 // The outcomes.
 const (
@@ -135,12 +120,21 @@ const (
 	NotRun    Trial = "not-run"
 )
 
-// Build is what a rebuilt platform was made from.
-type Build struct {
-	Recipe string `json:"recipe"`
-	// Inputs is a hash of all that the result depends on, apart from its bases.
-	Inputs      digest.Digest            `json:"inputs"`
-	Bases       map[string]digest.Digest `json:"bases,omitempty"`
-	Commit      string                   `json:"commit,omitempty"`
-	ContextHash digest.Digest            `json:"context-hash,omitempty"`
+// The records of a platform, which are the lock's own. docs/reports.md describes their fields.
+type (
+	// Platform is the result for one image of an index, or for one that the index lacks.
+	Platform = lock.Platform
+	// Build is what a rebuilt platform was made from.
+	Build = lock.Build
+	// PatchRecord is what a patch changed in one platform, and what it used.
+	PatchRecord = lock.Patch
+	// PatchedBase is a swap of base layers.
+	PatchedBase = lock.PatchBase
+	// PatchedFile is one changed file.
+	PatchedFile = lock.PatchFile
+)
+
+func (r *Report) setTime(start, end time.Time) {
+	r.Time = end.UTC().Truncate(time.Millisecond)
+	r.DurationSeconds = float64(end.Sub(start).Round(time.Millisecond)) / float64(time.Second)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
@@ -30,63 +31,62 @@ type RollbackOptions struct {
 // and no upstream. Publish leaves such a name alone until its source moves to yet another digest.
 func Rollback(ctx context.Context, cfg *config.Config, options Options, how RollbackOptions) (*Report, error) {
 	if how.Undo && how.To != "" {
-		return nil, usage("--undo moves to the newest digest, and --to names another: choose one")
+		return nil, run.Usage("--undo moves to the newest digest, and --to names another: choose one")
 	}
-	r, err := newRun(cfg, options, distrust{})
+	r, err := begin(ctx, cfg, options, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	if err := requireSigningKey(cfg); err != nil {
+	defer r.Close()
+	if err := run.RequireSigningKey(cfg); err != nil {
 		return nil, err
 	}
-	listed, err := r.resolver().ListedNames(r.lock)
+	listed, err := r.Resolver().ListedNames(r.Lock)
 	if err != nil {
 		return nil, err
 	}
 	moved := map[string]lock.Entry{}
 	for _, text := range how.Names {
 		name := r.nameUnderMirror(text)
-		entry, locked := r.lock.Names[name]
+		entry, locked := r.Lock.Names[name]
 		if _, found := listed[name]; !found || !locked {
-			return nil, usage("%s is not a name in both %s and %s: write it as repository:tag, as the lock has it",
+			return nil, run.Usage("%s is not a name in both %s and %s: write it as repository:tag, as the lock has it",
 				text, cfg.File, options.Lock)
 		}
 		if moved[name], err = plan.Rollback(entry, how.To, how.Undo); err != nil {
-			return nil, usage("%s: %w", name, err)
+			return nil, run.Usage("%s: %w", name, err)
 		}
 	}
-	signers, err := r.loadSigners(ctx)
+	signers, err := r.LoadSigners(ctx)
 	if err != nil {
 		return nil, err
 	}
-	destinations, err := r.destinations(ctx, signers)
+	destinations, err := r.Destinations(ctx, signers)
 	if err != nil {
 		return nil, err
 	}
-	restorer := r.restorer(destinations, r.signatures(asVerifiers(signers), true))
+	restorer := r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), true))
 
 	for _, name := range slices.Sorted(maps.Keys(moved)) {
 		target := listed[name]
 		for _, alias := range target.Names {
 			if _, found := moved[alias]; !found {
-				r.notes = append(r.notes,
-					fmt.Sprintf("%s is another name of the same image, and was not moved.", alias))
+				r.Note("%s is another name of the same image, and was not moved.", alias)
 			}
 		}
 		target.Names = []string{name}
-		t := r.newTask(target)
-		t.title = t.names[0].Reference
+		t := r.NewTask(target)
+		t.Title = t.Names[0]
 	}
-	r.each(ctx, r.tasks, func(ctx context.Context, t *task) (outcome, error) {
-		return rollBack(ctx, t, restorer, moved[t.target.Names[0]])
+	r.Each(ctx, r.Tasks, func(ctx context.Context, t *run.Task) (run.Outcome, error) {
+		return rollBack(ctx, t, restorer, moved[t.Target.Names[0]])
 	})
 	report, err := r.report(ctx, "rollback")
-	return report, errors.Join(err, r.saveLock(r.entries()))
+	return report, errors.Join(err, r.SaveLock(r.Entries()))
 }
 
-func (r *run) nameUnderMirror(text string) string {
-	for _, mirror := range r.config.Mirrors() {
+func (r *command) nameUnderMirror(text string) string {
+	for _, mirror := range r.Config.Mirrors() {
 		if name, found := strings.CutPrefix(text, mirror.String()+"/"); found {
 			return name
 		}
@@ -94,13 +94,13 @@ func (r *run) nameUnderMirror(text string) string {
 	return text
 }
 
-func rollBack(ctx context.Context, t *task, restorer restorer, entry lock.Entry) (o outcome, err error) {
+func rollBack(ctx context.Context, t *run.Task, restorer restorer, entry lock.Entry) (o run.Outcome, err error) {
 	first := restorer.mirrors[0]
-	tags, err := resolve.LookUp(ctx, restorer.resolver.Tags(t.target, first.Mirror))
+	tags, err := resolve.LookUp(ctx, restorer.resolver.Tags(t.Target, first.Mirror))
 	if err != nil {
 		return o, err
 	}
-	o.summary = stage.Summary{
+	o.Summary = stage.Summary{
 		SourceDigest: entry.SourceDigest,
 		Digest:       entry.Digest,
 		RunNotes:     rollbackNotes(tags[0], entry),
@@ -108,13 +108,13 @@ func rollBack(ctx context.Context, t *task, restorer restorer, entry lock.Entry)
 	s := &serving{task: t, tag: tags[0], entry: entry}
 	restorer.serve(ctx, first, []*serving{s})
 	if errors.Is(s.err, errNoCopy) {
-		return outcome{written: s.written}, fault.Refuse("%w; choose another digest with --to", s.err)
+		return run.Outcome{Written: s.written}, fault.Refuse("%w; choose another digest with --to", s.err)
 	} else if s.err != nil {
-		return outcome{written: s.written}, s.err
+		return run.Outcome{Written: s.written}, s.err
 	}
-	o.written, o.entries = s.written, map[string]lock.Entry{tags[0].Name: s.entry}
-	c := &conclusion{task: t, rest: rest{replicas: restorer.lookUpReplicas(ctx, t.target)}, outcome: o}
-	c.served = o.entries
+	o.Written, o.Entries = s.written, map[string]lock.Entry{tags[0].Name: s.entry}
+	c := &conclusion{task: t, rest: rest{replicas: restorer.lookUpReplicas(ctx, t.Target)}, outcome: o}
+	c.served = o.Entries
 	restorer.replicate(ctx, []*conclusion{c})
 	return c.outcome, c.err
 }

@@ -4,20 +4,16 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
-// This file decides when each image of a publish is worked on.
-
-// jobs has a place for each image that may be at work. Those that wait for a stalled host keep no other host's out.
-func (r *run) jobs() *sched.Room { return sched.NewRoom(int64(r.options.Jobs), r.pool.Stalled) }
-
-// batches groups the images that are signed together, and keeps those of one digest in one batch.
+// batches sorts the images by digest and groups those that are signed together, with each digest in one batch.
 // They stay small because some registries soon remove manifests that have no tag.
 func batches[T any](images []T, digestOf func(T) digest.Digest) (all [][]T) {
 	const size = 32
@@ -34,81 +30,92 @@ func batches[T any](images []T, digestOf func(T) digest.Digest) (all [][]T) {
 
 // flight is one image on its way through a publish.
 type flight struct {
-	task      *task
+	task      *run.Task
 	source    resolve.Image
 	delivered *delivered
+	// batch is nil for an image that is not signed.
+	batch *batch
+}
+
+// batch is the images that are signed together. The last of them to be delivered finishes all.
+type batch struct {
+	flights   []*flight
+	delivered atomic.Int64
 }
 
 func (f *flight) sourceDigest() digest.Digest { return f.source.Entry.SourceDigest }
 
-func (f *flight) sourceHost() string { return f.task.sourceHost() }
+func (f *flight) sourceHost() string { return f.task.Target.Source.Host }
 
 // schedule works on all repository groups at once, under one limit. An unsigned image goes to its end alone. Signed
 // ones wait for their batch, which has images of one source host only, so that none waits for another's host.
-func (r *run) schedule(
-	ctx context.Context, tasks []*task, restorer restorer,
-	resolveImage func(context.Context, *task) (resolve.Image, error),
-	deliverImage func(context.Context, *task, resolve.Image) *delivered,
+func (r *command) schedule(
+	ctx context.Context, tasks []*run.Task, restorer restorer,
+	resolveImage func(context.Context, *run.Task) (resolve.Image, error),
+	deliverImage func(context.Context, *run.Task, resolve.Image) *delivered,
 ) {
 	resolveOne := func(f *flight) {
-		source, err := unlessStopped(ctx, func() (resolve.Image, error) { return resolveImage(ctx, f.task) })
+		source, err := run.UnlessStopped(ctx, func() (resolve.Image, error) { return resolveImage(ctx, f.task) })
 		f.source = source
 		if err != nil {
-			f.task.end(ctx, outcome{}, err)
+			f.task.End(ctx, run.Outcome{}, err)
 		}
 	}
 	deliverOne := func(f *flight) {
 		switch {
-		case f.task.ended():
+		case f.task.Ended():
 		case ctx.Err() != nil:
-			f.task.end(ctx, outcome{}, ctx.Err())
+			f.task.End(ctx, run.Outcome{}, ctx.Err())
 		default:
 			f.delivered = deliverImage(ctx, f.task, f.source)
 		}
 	}
 	finishAll := func(flights ...*flight) {
-		var batch []*delivered
+		var all []*delivered
 		for _, f := range flights {
 			if f.delivered != nil {
-				batch = append(batch, f.delivered)
+				all = append(all, f.delivered)
 			}
 			*f = flight{} // a long run keeps only the results
 		}
-		restorer.finish(ctx, batch)
+		restorer.finish(ctx, all)
 	}
 
-	working, hostOf := r.jobs(), (*flight).sourceHost
-	sched.Start(r.jobs(), r.groups(tasks), func(group []*flight) string { return hostOf(group[0]) },
-		func(group []*flight) {
-			if r.config.Signing == nil {
-				sched.Start(working, group, hostOf, func(f *flight) {
-					resolveOne(f)
-					deliverOne(f)
-					finishAll(f)
-				})()
-				return
+	hostOf := func(group []*flight) string { return group[0].sourceHost() }
+	sched.Jobs(r.Jobs, r.groups(tasks), hostOf, func(_ int, group []*flight) {
+		host := hostOf(group)
+		if r.Config.Signing == nil {
+			sched.Spread(r.Jobs, host, group, func(f *flight) {
+				resolveOne(f)
+				deliverOne(f)
+				finishAll(f)
+			})
+			return
+		}
+		sched.Spread(r.Jobs, host, group, resolveOne)
+		for _, flights := range batches(group, (*flight).sourceDigest) {
+			shared := &batch{flights: flights}
+			for _, f := range flights {
+				f.batch = shared
 			}
-			sched.Start(working, group, hostOf, resolveOne)()
-			var finished sync.WaitGroup
-			for _, batch := range batches(group, (*flight).sourceDigest) {
-				wait := sched.Start(working, batch, hostOf, deliverOne)
-				finished.Go(func() {
-					wait()
-					finishAll(batch...)
-				})
+		}
+		sched.Spread(r.Jobs, host, group, func(f *flight) {
+			deliverOne(f)
+			if b := f.batch; b.delivered.Add(1) == int64(len(b.flights)) {
+				finishAll(b.flights...)
 			}
-			finished.Wait()
-		})()
+		})
+	})
 }
 
 // groups are the repository groups in the order of their names, each split by source host.
-func (r *run) groups(tasks []*task) [][]*flight {
-	groupOf := resolve.Groups(r.config)
+func (r *command) groups(tasks []*run.Task) [][]*flight {
+	groupOf := resolve.Groups(r.Config)
 	flights := make([]*flight, len(tasks))
 	for i, t := range tasks {
 		flights[i] = &flight{task: t}
 	}
-	nameOf := func(f *flight) string { return groupOf[f.task.target.Image] }
+	nameOf := func(f *flight) string { return groupOf[f.task.Target.Image] }
 	slices.SortStableFunc(flights, func(a, b *flight) int { return cmp.Compare(nameOf(a), nameOf(b)) })
 	return sched.GroupBy(flights, func(f *flight) [2]string { return [2]string{nameOf(f), f.sourceHost()} })
 }

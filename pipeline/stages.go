@@ -3,9 +3,7 @@ package pipeline
 import (
 	"context"
 	"path/filepath"
-	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
@@ -16,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
@@ -32,60 +31,44 @@ type stages struct {
 }
 
 // newStages does all that can stop a whole publish or plan, and chooses the images.
-func (r *run) newStages(
+func (r *command) newStages(
 	ctx context.Context, how PublishOptions, loadKeys func() ([]attach.Verifier, error),
-) (s stages, tasks []*task, err error) {
+) (s stages, tasks []*run.Task, err error) {
 	if how.Locked && how.Refresh {
-		return s, nil, usage("--locked keeps the base images in the lock, and --refresh moves them: choose one")
+		return s, nil, run.Usage("--locked keeps the base images in the lock, and --refresh moves them: choose one")
 	}
-	if r.config.Signing == nil {
-		r.notes = append(r.notes, "The mirror is unsigned, because the config has no signing section.")
+	if r.Config.Signing == nil {
+		r.Note("The mirror is unsigned, because the config has no signing section.")
 	}
-	s = stages{how: how, resolver: r.resolver(), fetcher: r.fetcher}
+	s = stages{how: how, resolver: r.Resolver(), fetcher: r.Fetcher}
 	s.resolver.Locked = how.Locked
 	// Whatever contacts nobody goes first.
 	if how.Locked {
-		if tasks, err = r.chooseFromLock(ctx, s.resolver); err != nil {
+		if tasks, err = r.ChooseFromLock(ctx, s.resolver); err != nil {
 			return s, nil, err
 		}
 	}
-	if s.sources, err = r.loadTrust(ctx); err != nil {
+	if s.sources, err = r.LoadTrust(ctx); err != nil {
 		return s, nil, err
 	}
 	verifiers, err := loadKeys()
 	if err != nil {
 		return s, nil, err
 	}
-	s.signatures = r.signatures(verifiers, how.Recheck)
+	s.signatures = r.Signatures(verifiers, how.Recheck)
 	s.repairs = repair.Settings{
-		Fetcher: r.fetcher, Paths: r.paths, OwnFiles: r.ownFiles(), Network: r.pool, TempDir: r.staging.Dir,
+		Fetcher: r.Fetcher, Paths: r.Paths, OwnFiles: r.ownFiles(), Network: r.Pool, TempDir: r.Staging.Dir,
 		Locked: how.Locked, Refresh: how.Refresh, Vouches: s.signatures.Vouch,
 	}
 	if !how.Locked {
-		tasks, err = r.choose(ctx, s.resolver, false)
+		tasks, err = r.Choose(ctx, s.resolver, false)
 	}
 	return s, tasks, err
 }
 
-func (r *run) chooseFromLock(ctx context.Context, resolver resolve.Resolver) ([]*task, error) {
-	tasks, err := r.choose(ctx, resolver, true)
-	if err != nil {
-		return nil, err
-	}
-	targets := make([]config.Target, len(tasks))
-	for i, t := range tasks {
-		targets[i] = t.target
-	}
-	if gaps := resolver.LockGaps(targets); len(gaps) > 0 {
-		return nil, usage("%s does not cover %s; publish once without --locked to update it:\n  %s",
-			r.options.Lock, r.config.File, strings.Join(gaps, "\n  "))
-	}
-	return tasks, nil
-}
-
 // ownFiles are what a run writes.
-func (r *run) ownFiles() (paths []string) {
-	for _, path := range []string{r.options.Lock, r.config.Mirror.Layout, r.options.CacheDir} {
+func (r *command) ownFiles() (paths []string) {
+	for _, path := range []string{r.Options.Lock, r.Config.Mirror.Layout, r.Options.CacheDir} {
 		if absolute, err := filepath.Abs(path); path != "" && err == nil {
 			paths = append(paths, absolute)
 		}
@@ -95,7 +78,7 @@ func (r *run) ownFiles() (paths []string) {
 
 // isCurrent reports whether the lock and a look at each tag show that there is nothing to do.
 // Otherwise the summary tells what has changed.
-func (s stages) isCurrent(ctx context.Context, t *task, source resolve.Image) (bool, stage.Summary, error) {
+func (s stages) isCurrent(ctx context.Context, t *run.Task, source resolve.Image) (bool, stage.Summary, error) {
 	if len(source.Tags) == 0 { // all are rolled back
 		return true, stage.Summary{}, nil
 	}
@@ -131,7 +114,7 @@ func noSinks(*image.Node, diagnose.Policy) (layers, config blob.Sink) { return n
 
 // diagnose reads the source, judges it, and plans its repairs.
 func (s stages) diagnose(
-	ctx context.Context, t *task, source resolve.Image, early sinks,
+	ctx context.Context, t *run.Task, source resolve.Image, early sinks,
 ) (d diagnosed, said stage.Summary, err error) {
 	if said, err = checkSource(ctx, t, s.sources, source); err != nil {
 		return d, said, err
@@ -176,7 +159,7 @@ func (s stages) diagnose(
 }
 
 // checkSource comes before any of the source is read.
-func checkSource(ctx context.Context, t *task, sources check.Sources, source resolve.Image) (stage.Summary, error) {
+func checkSource(ctx context.Context, t *run.Task, sources check.Sources, source resolve.Image) (stage.Summary, error) {
 	if source.Image.Verify != nil {
 		t.Step("checking the source's signature")
 	}

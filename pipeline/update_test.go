@@ -2,6 +2,7 @@ package pipeline_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -200,9 +201,7 @@ func TestAFailedSplitExportLeavesNoPart(t *testing.T) {
 func TestNodeImagesAreNamedForAnotherMirror(t *testing.T) {
 	g := newGap(t)
 	how := pipeline.ExportOptions{
-		To: g.path(
-			"node.tar",
-		),
+		To:       g.path("node.tar"),
 		Platform: Must(platforms.Parse(amd64)),
 		As:       Must(config.ParseMirror("site.example/k8s")),
 	}
@@ -232,4 +231,47 @@ func TestExportRefusesWhatMakesNoSense(t *testing.T) {
 		how.To = g.path("out.tar")
 		g.refused(call(g.world, pipeline.Export, how), want)
 	}
+}
+
+func TestAnExportReplacesTheEarlierOneInEitherForm(t *testing.T) {
+	g := newGap(t)
+	for i, split := range []int64{0, 90_000, 0, 150_000} {
+		g.release(fmt.Sprint(i), "app:1")
+		g.export("out/m.tar", "", split).ok()
+		files := map[int64]int{0: 1, 90_000: 4, 150_000: 3}[split]
+		equal(g.world, "files", len(Must(os.ReadDir(g.path("out")))), files)
+		g.carry("out/m.tar").ok()
+		equal(g.world, "the site's digest", g.site.mirror.Digest("app:1"), g.mirror.Digest("app:1"))
+	}
+}
+
+func TestAnImportSaysThatItLeftPartsAside(t *testing.T) {
+	g := newGap(t)
+	g.export("whole.tar", "", 0).ok()
+	g.export("m.tar", "", 90_000).ok()
+	g.lacks(fmt.Sprint(g.carry("m.tar").ok().Notes), "m.tar.parts")
+	Check(os.Rename(g.path("whole.tar"), g.path("m.tar")))
+	g.has(fmt.Sprint(g.carry("m.tar").ok().Notes), "not the parts beside it", "m.tar.parts")
+}
+
+func TestAStoppedImportDoesNotBlameTheArchive(t *testing.T) {
+	g := newGap(t)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	for _, split := range []int64{0, 90_000} {
+		g.export("m.tar", "", split).ok()
+		_, err := pipeline.Import(stopped, g.site.load(), g.site.options, pipeline.ImportOptions{From: g.path("m.tar")})
+		equal(g.world, "error", err, context.Canceled)
+	}
+}
+
+func TestOnlyPublishAdvisesLocked(t *testing.T) {
+	g := newGap(t)
+	g.export("m.tar", "", 0).ok()
+	g.options.Lock = g.path("absent/images.lock")
+	g.site.options.Lock = g.options.Lock
+	g.has(fmt.Sprint(g.publish().err), "could not be written", "--locked")
+	failure := fmt.Sprint(g.carry("m.tar").err)
+	g.has(failure, "could not be written", "--lock")
+	g.lacks(failure, "--locked")
 }

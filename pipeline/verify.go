@@ -12,6 +12,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -25,38 +26,38 @@ type VerifyOptions struct {
 // Verify checks the mirror and its replicas as a node would see it: every name, platform, blob
 // and signature. It needs only the public key, and with a lock, no upstream.
 func Verify(ctx context.Context, cfg *config.Config, options Options, how VerifyOptions) (*Report, error) {
-	r, err := newRun(cfg, options, distrust{folders: true, cache: true})
+	r, err := begin(ctx, cfg, options, true)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.Close()
 	if cfg.Signing == nil {
-		r.notes = append(r.notes, "Signatures are not checked, because the config has no signing section.")
+		r.Note("Signatures are not checked, because the config has no signing section.")
 	}
-	if len(r.lock.Names) == 0 {
-		r.notes = append(r.notes, "The tags' digests are not checked, because there is no lock.")
+	if len(r.Lock.Names) == 0 {
+		r.Note("The tags' digests are not checked, because there is no lock.")
 	}
-	verifiers, err := r.loadVerifiers(ctx)
+	verifiers, err := r.LoadVerifiers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := r.chooseMirrored(ctx)
+	tasks, err := r.ChooseMirrored(ctx)
 	if err != nil {
 		return nil, err
 	}
-	v := verification{resolver: r.resolver(), mirrors: r.readOnlyMirrors()}
+	v := verification{resolver: r.Resolver(), mirrors: r.ReadOnlyMirrors()}
 	var memory store.Memory
 	for i, mirror := range v.mirrors {
 		v.mirrors[i].Open = func(ref config.Reference) store.Reader { return memory.Reader(mirror.Open(ref)) }
 		// Each mirror's own copy of a layer is read.
-		fetcher := r.newFetcher(false)
+		fetcher := r.FreshFetcher()
 		v.contents = append(v.contents,
-			check.Content{Fetcher: fetcher, Readers: r.pool, Signatures: r.signatures(verifiers, true)})
+			check.Content{Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true)})
 	}
 	if how.Run {
-		v.contents[0].Builder = r.builder()
+		v.contents[0].Builder = r.Builder()
 	}
-	r.each(ctx, tasks, v.verify)
+	r.Each(ctx, tasks, v.verify)
 	return r.report(ctx, "verify")
 }
 
@@ -67,11 +68,11 @@ type verification struct {
 	contents []check.Content
 }
 
-func (v verification) verify(ctx context.Context, t *task) (outcome, error) {
+func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	var sum stage.Summary
 	var failures []error
 	for i, mirror := range v.mirrors {
-		found, err := v.verifyOn(ctx, t, mirror, v.contents[i].Of(t.target, t))
+		found, err := v.verifyOn(ctx, t, mirror, v.contents[i].Of(t.Target, t))
 		if i > 0 { // a replica adds only what is wrong with it alone
 			found = stage.Summary{
 				RunNotes: found.RunNotes,
@@ -82,13 +83,13 @@ func (v verification) verify(ctx context.Context, t *task) (outcome, error) {
 		}
 		sum, failures = stage.Join(sum, found), append(failures, err)
 	}
-	return outcome{summary: sum}, cmp.Or(errors.Join(failures...), fault.IfAny(sum.Findings))
+	return run.Outcome{Summary: sum}, cmp.Or(errors.Join(failures...), fault.IfAny(sum.Findings))
 }
 
 func (v verification) verifyOn(
-	ctx context.Context, t *task, mirror resolve.Mirror, content check.Content,
+	ctx context.Context, t *run.Task, mirror resolve.Mirror, content check.Content,
 ) (stage.Summary, error) {
-	tags, ofTags, err := checkTags(ctx, v.resolver, t.target, mirror)
+	tags, ofTags, err := checkTags(ctx, v.resolver, t.Target, mirror)
 	if err != nil {
 		return ofTags, err
 	}
@@ -98,15 +99,6 @@ func (v verification) verifyOn(
 	}
 	ofHistory, err := content.History(ctx, tags)
 	return stage.Join(ofTags, ofContent, ofHistory), err
-}
-
-// chooseMirrored is choose for commands that are about the mirror, and call each image by its name there.
-func (r *run) chooseMirrored(ctx context.Context) ([]*task, error) {
-	tasks, err := r.choose(ctx, r.resolver(), true)
-	for _, t := range tasks {
-		t.title = t.names[0].Reference
-	}
-	return tasks, err
 }
 
 // checkTags looks a target's tags up, and finds those that are missing or not where the lock says.

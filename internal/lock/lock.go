@@ -66,28 +66,6 @@ type Entry struct {
 	Pruning []digest.Digest `json:"pruning,omitempty"`
 }
 
-// Platform is what was found and done for one platform.
-type Platform struct {
-	Platform     string        `json:"platform"`
-	Action       string        `json:"action"`
-	List         string        `json:"list,omitempty"`
-	Config       string        `json:"config,omitempty"`
-	Executables  string        `json:"executables,omitempty"`
-	SourceDigest digest.Digest `json:"source-digest,omitempty"`
-	Digest       digest.Digest `json:"digest,omitempty"`
-	Build        *Build        `json:"build,omitempty"`
-	Patch        *Patch        `json:"patch,omitempty"`
-}
-
-// Build is what a rebuilt platform was made from.
-type Build struct {
-	Recipe      string                   `json:"recipe"`
-	Inputs      digest.Digest            `json:"inputs"`
-	Bases       map[string]digest.Digest `json:"bases,omitempty"`
-	Commit      string                   `json:"commit,omitempty"`
-	ContextHash digest.Digest            `json:"context-hash,omitempty"`
-}
-
 // HasSettings reports whether a lock's fingerprint is that of the entry's settings.
 func (e Entry) HasSettings(locked digest.Digest) bool {
 	return locked == e.Settings || locked != "" && locked == e.SettingsWithCredentials
@@ -115,7 +93,7 @@ func Load(name string) (*File, error) {
 // Parse reads a lock.
 func Parse(data []byte) (*File, error) {
 	f := &File{}
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), f)
+	err := json.Unmarshal(text.Decode(data), f)
 	switch {
 	case f.Version > rollbackVersion:
 		return nil, fmt.Errorf("lock version %d needs a newer fixarch: this one reads up to version %d",

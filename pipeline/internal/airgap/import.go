@@ -102,6 +102,9 @@ func Open(
 		names := strings.Join(slices.Sorted(maps.Keys(listed)), ", ")
 		notes = []string{"The config lists names that the archive lacks: " + names + "."}
 	}
+	if list, found := parts.Beside(file); found {
+		notes = append(notes, fmt.Sprintf("%s was read, and not the parts beside it. For those, name %s.", file, list))
+	}
 	return images, notes, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -55,7 +56,7 @@ func (e *Export) addPlatforms(ctx context.Context, p packing) (s stage.Summary, 
 			s.Findings = append(s.Findings, problems...)
 			continue
 		}
-		s.Platforms = append(s.Platforms, stage.Platform{Platform: platform.String(), Digest: leaf.Digest})
+		s.Platforms = append(s.Platforms, lock.Platform{Platform: platform.String(), Digest: leaf.Digest})
 		if !slices.Contains(leaves, leaf) {
 			leaves = append(leaves, leaf)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
@@ -86,8 +87,8 @@ func readIfLock(name string) (*lock.File, error) {
 		return nil, err
 	}
 	defer file.Close()
-	content := bufio.NewReader(file)
-	if head, _ := content.Peek(16); !bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")) {
+	content := bufio.NewReader(text.NewReader(file))
+	if head, _ := content.Peek(16); !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
 			return nil, errors.New("the pipe holds no lock: give an archive as a file, or as - on standard input")
 		}
@@ -101,9 +102,11 @@ func readIfLock(name string) (*lock.File, error) {
 }
 
 // Base lists the layers of the earlier images. A lock has only their digests, so those are read from the mirror.
-func (e *Earlier) Base(ctx context.Context, finder *attach.Finder, jobs int) (_ pack.Base, notes []string, _ error) {
+func (e *Earlier) Base(
+	ctx context.Context, finder *attach.Finder, jobs *sched.Room,
+) (_ pack.Base, notes []string, _ error) {
 	layers, failures := make([][]digest.Digest, len(e.images)), make([]error, len(e.images))
-	sched.Limit(jobs, e.images, func(i int, earlier earlierImage) {
+	sched.Jobs(jobs, e.images, nil, func(i int, earlier earlierImage) {
 		layers[i], failures[i] = e.layersOf(ctx, finder, earlier)
 	})
 	base := pack.Base{Name: e.name, Layers: map[digest.Digest][]string{}}

@@ -59,7 +59,10 @@ func (e *Export) Write(ctx context.Context, through *spool.Spool, to string) err
 	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil { //nolint:gosec // umask decides
 		return err
 	}
-	return safefile.Write(to, func(out io.Writer) error { return e.Stream(ctx, through, out) })
+	if err := safefile.Write(to, func(out io.Writer) error { return e.Stream(ctx, through, out) }); err != nil {
+		return err
+	}
+	return parts.Remove(to) // those of an earlier export would pass for this one's
 }
 
 // writeEach moves the files into place only once all are whole: kubespray trusts any file that it finds.

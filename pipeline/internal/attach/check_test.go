@@ -54,7 +54,7 @@ func attachedTo(t *testing.T, r *fake.Registry, signatures []Blob, referrers []M
 	if referrers != nil {
 		r.Push("app:"+digesttag.Of(signedImage.Digest, ""), List(referrers...))
 	}
-	pool := Must(pool.New(registry.Options{}, layout.Options{}))
+	pool := Must(pool.New(t.Context(), registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	return pool.Reader(config.Reference{Host: r.Host, Repository: "app"})
 }

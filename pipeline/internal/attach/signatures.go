@@ -1,7 +1,6 @@
 package attach
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,15 +67,16 @@ func (f *Finder) lostBlobs(
 		blobs := sched.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
 			return fmt.Sprint(blob.Digest, " ", blob.Size)
 		})
-		intact, failures := make([]bool, len(blobs)), make([]error, len(blobs))
-		sched.Limit(atOnce, blobs, func(i int, same []ocispec.Descriptor) {
-			_, intact[i], failures[i] = withData(ctx, from, same[0])
+		intact := make([]bool, len(blobs))
+		err := sched.EachUpTo(atOnce, blobs, func(i int, same []ocispec.Descriptor) (err error) {
+			_, intact[i], err = withData(ctx, from, same[0])
+			return err
 		})
 		for i, same := range blobs {
 			if !intact[i] {
 				lost = append(lost, same[0].Digest)
 			}
 		}
-		return lost, digestBytes * len(lost), cmp.Or(failures...)
+		return lost, digestBytes * len(lost), err
 	})
 }

@@ -22,7 +22,7 @@ func TestAPanicInAScanFailsOnlyThoseWhoWantThatLayer(t *testing.T) {
 	for _, blob := range []fixture.Blob{bad, good} {
 		fixture.WriteFiles(dir, fixture.Data(layout.BlobPath(blob.Digest), blob.Content))
 	}
-	from := fixture.Must(pool.New(registry.Options{}, layout.Options{})).Reader(config.Reference{Layout: dir})
+	from := fixture.Must(pool.New(t.Context(), registry.Options{}, layout.Options{})).Reader(config.Reference{Layout: dir})
 	fetcher := NewFetcher(spool.New(t.TempDir(), 1<<20), Options{})
 	fetcher.scan = func(_ context.Context, open func() (scan.Download, error)) (*scan.Layer, error) {
 		if string(fixture.Must(io.ReadAll(fixture.Must(open())))) == "crash" {
@@ -32,8 +32,9 @@ func TestAPanicInAScanFailsOnlyThoseWhoWantThatLayer(t *testing.T) {
 	}
 	layers := []fixture.Blob{bad, good, bad, good}
 	failures := make([]error, len(layers))
-	sched.Limit(len(layers), layers, func(i int, layer fixture.Blob) {
+	_ = sched.Each(layers, func(i int, layer fixture.Blob) error {
 		_, failures[i] = fetcher.Scan(t.Context(), Source{layer.Descriptor, from, func(_, _ int64) {}}, nil)
+		return nil
 	})
 	for i, err := range failures {
 		crashed := err != nil && strings.Contains(err.Error(), "crashed while scanning the layer "+bad.Digest.String())

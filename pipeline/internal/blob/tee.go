@@ -3,11 +3,11 @@ package blob
 import (
 	"context"
 	"errors"
+	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -19,7 +19,11 @@ func Tee(sinks []Sink) Sink {
 	}
 	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, open store.Opener) error {
 		failures := make([]error, len(sinks))
-		sched.Limit(len(sinks), sinks, func(i int, sink Sink) { failures[i] = sink(ctx, from, blob, open) })
+		var group sync.WaitGroup
+		for i, sink := range sinks {
+			group.Go(func() { failures[i] = sink(ctx, from, blob, open) })
+		}
+		group.Wait()
 		return errors.Join(failures...)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -126,7 +127,7 @@ func (c Content) platforms(ctx context.Context, found inspect.Diagnosis) (s stag
 			if err != nil {
 				return s, err
 			}
-			row.Run = result.Outcome
+			row.Run = lock.Trial(result.Outcome)
 			s.Findings, s.RunNotes = append(s.Findings, result.Findings...), append(s.RunNotes, result.Notes...)
 		}
 		s.Platforms = append(s.Platforms, row)

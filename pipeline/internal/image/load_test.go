@@ -21,7 +21,7 @@ import (
 )
 
 func repositoryWith(t *testing.T, m Manifest) (*fake.Registry, store.Reader) {
-	registry, pool := fake.NewRegistry(t), Must(pool.New(registry.Options{}, layout.Options{}))
+	registry, pool := fake.NewRegistry(t), Must(pool.New(t.Context(), registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	registry.Push("app:1", m)
 	return registry, pool.Reader(config.Reference{Host: registry.Host, Repository: "app"})

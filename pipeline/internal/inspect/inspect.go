@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
@@ -49,9 +50,9 @@ func (d Diagnosis) Leaf(verdict int) *image.Node {
 }
 
 // Platform is a verdict as a report shows it, but for its action.
-func (d Diagnosis) Platform(verdict int) stage.Platform {
+func (d Diagnosis) Platform(verdict int) lock.Platform {
 	v := d.Verdicts[verdict]
-	row := stage.Platform{Platform: v.Platform.String(), List: v.List, Config: v.Config, Executables: v.Executables}
+	row := lock.Platform{Platform: v.Platform.String(), List: v.List, Config: v.Config, Executables: v.Executables}
 	if leaf := d.Leaf(verdict); leaf != nil {
 		row.SourceDigest = cmp.Or(leaf.Entry.Digest, leaf.Digest)
 	}

@@ -5,15 +5,15 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
-	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Whole reads a tree's manifests, sees that its blobs are there, and lists its
 // platforms. It is for an image that is copied as it is, so it reads no layer.
-func Whole(ctx context.Context, fetcher *blob.Fetcher, root *image.Node) (rows []stage.Platform, err error) {
+func Whole(ctx context.Context, fetcher *blob.Fetcher, root *image.Node) (rows []lock.Platform, err error) {
 	if err := root.ReadAll(ctx); err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func Whole(ctx context.Context, fetcher *blob.Fetcher, root *image.Node) (rows [
 		return nil, err
 	}
 	for _, leaf := range image.Images(root) {
-		rows = append(rows, stage.Platform{Platform: leaf.Platform().String(), Digest: leaf.Digest})
+		rows = append(rows, lock.Platform{Platform: leaf.Platform().String(), Digest: leaf.Digest})
 	}
 	return rows, nil
 }

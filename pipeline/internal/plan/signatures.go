@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
@@ -106,7 +107,7 @@ func RepairPredicate(source resolve.Image, done stage.Summary, paths portable.Pa
 	predicate := struct {
 		Sources   []part            `json:"sources"`
 		Findings  []finding.Finding `json:"findings"`
-		Platforms []stage.Platform  `json:"platforms"`
+		Platforms []lock.Platform   `json:"platforms"`
 	}{[]part{}, append([]finding.Finding{}, done.Repaired().Findings...), done.Platforms}
 	for _, p := range source.Present() {
 		predicate.Sources = append(predicate.Sources, part{paths.Ref(p.Ref).String(), p.Digest})

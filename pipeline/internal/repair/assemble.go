@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
@@ -16,7 +17,7 @@ import (
 func Summary(found inspect.Diagnosis, platforms []Platform) (s stage.Summary) {
 	for i, p := range platforms {
 		row := found.Platform(i)
-		row.Action, row.Build, row.Patch, row.Run = string(p.Action), p.Record, p.Patch, p.SmokeTest
+		row.Action, row.Build, row.Patch, row.Run = lock.Action(p.Action), p.Record, p.Patch, lock.Trial(p.SmokeTest)
 		if p.Patch != nil {
 			s.Notes = append(s.Notes, patch.Notes(p.Patch)...)
 		}

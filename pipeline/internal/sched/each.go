@@ -1,9 +1,7 @@
-// Package together runs work side by side, and shares it between the goroutines of a run.
 package sched
 
 import (
 	"cmp"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -12,15 +10,24 @@ import (
 // the rest at a failure would break transfers that other images share. Unlike
 // errgroup, it returns the earliest item's error, so reports do not depend on timing.
 func Each[T any](items []T, work func(i int, item T) error) error {
+	return EachUpTo(len(items), items, work)
+}
+
+// EachUpTo is Each with at most n items at once, for lists whose length a stranger chooses.
+func EachUpTo[T any](n int, items []T, work func(i int, item T) error) error {
 	if len(items) == 1 {
 		return work(0, items[0])
 	}
 	failures := make([]error, len(items))
-	var group sync.WaitGroup
+	var group errgroup.Group
+	group.SetLimit(n)
 	for i, item := range items {
-		group.Go(func() { failures[i] = work(i, item) })
+		group.Go(func() error {
+			failures[i] = work(i, item)
+			return nil
+		})
 	}
-	group.Wait()
+	_ = group.Wait() // the errors are in failures
 	return cmp.Or(failures...)
 }
 
@@ -38,15 +45,16 @@ func All(jobs ...func() error) error {
 	return Each(jobs, func(_ int, job func() error) error { return job() })
 }
 
-// Limit runs work for every item, at most n at once and begun in order, and waits for all.
-func Limit[T any](n int, items []T, work func(i int, item T)) {
-	var group errgroup.Group
-	group.SetLimit(n)
-	for i, item := range items {
-		group.Go(func() error {
-			work(i, item)
-			return nil
-		})
+// GroupBy splits items by a key. It keeps the order of the items, and of the groups' first items.
+func GroupBy[T any, K comparable](items []T, keyOf func(T) K) (groups [][]T) {
+	at := map[K]int{}
+	for _, item := range items {
+		key := keyOf(item)
+		if _, found := at[key]; !found {
+			at[key] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[at[key]] = append(groups[at[key]], item)
 	}
-	_ = group.Wait() // no work fails
+	return groups
 }

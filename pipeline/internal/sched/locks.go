@@ -14,7 +14,7 @@ type Locks[K comparable] struct {
 }
 
 type keyLock struct {
-	turn  *semaphore.Weighted
+	held  *semaphore.Weighted
 	users int
 }
 
@@ -22,10 +22,10 @@ type keyLock struct {
 func (l *Locks[K]) With(ctx context.Context, key K, work func() error) error {
 	lock := l.join(key)
 	defer l.leave(key, lock)
-	if lock.turn.Acquire(ctx, 1) != nil {
+	if lock.held.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
-	defer lock.turn.Release(1)
+	defer lock.held.Release(1)
 	return work()
 }
 
@@ -36,7 +36,7 @@ func (l *Locks[K]) join(key K) *keyLock {
 		l.inUse = map[K]*keyLock{}
 	}
 	if l.inUse[key] == nil {
-		l.inUse[key] = &keyLock{turn: semaphore.NewWeighted(1)}
+		l.inUse[key] = &keyLock{held: semaphore.NewWeighted(1)}
 	}
 	l.inUse[key].users++
 	return l.inUse[key]

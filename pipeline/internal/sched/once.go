@@ -54,18 +54,23 @@ func (m *Once[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) (
 }
 
 func (m *Once[K, V]) run(key K, c *call[V], compute func() (V, error)) (V, error) {
-	defer close(c.done)
+	defer m.end(key, c) // a panic is a failure like any other
 	value, err := compute()
 	c.value, c.ok = value, err == nil
+	return value, err
+}
+
+func (m *Once[K, V]) end(key K, c *call[V]) {
+	defer close(c.done)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.calls[key] == c { // it has not been forgotten meanwhile
-		delete(m.calls, key)
-		if c.ok {
-			m.known[key] = value
-		}
+	if m.calls[key] != c { // it has been forgotten meanwhile
+		return
 	}
-	return value, err
+	delete(m.calls, key)
+	if c.ok {
+		m.known[key] = c.value
+	}
 }
 
 // Peek gives a key's value if it is known already.

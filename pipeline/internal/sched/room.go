@@ -35,19 +35,25 @@ func NewRoom(capacity int64, stalled func(host string) bool) *Room {
 
 // Acquire waits for room. A weight past the capacity takes all of it.
 func (r *Room) Acquire(ctx context.Context, host string, weight int64) (release func(), err error) {
-	w := &waiter{weight: min(weight, r.capacity), admitted: make(chan struct{})}
-	r.change(func() {
-		r.arrivals++
-		w.arrival, r.waiting[host] = r.arrivals, append(r.waiting[host], w)
-	})
-	release = func() { r.change(func() { r.leave(host, w) }) }
+	admitted, release := r.enqueue(host, weight)
 	select {
-	case <-w.admitted:
+	case <-admitted:
 		return release, nil
 	case <-ctx.Done():
 		release()
 		return nil, context.Cause(ctx)
 	}
+}
+
+// enqueue asks for room. release ends the wait, or gives back the room if admitted has been closed.
+func (r *Room) enqueue(host string, weight int64) (admitted <-chan struct{}, release func()) {
+	w := &waiter{weight: min(weight, r.capacity), admitted: make(chan struct{})}
+	r.change(func() {
+		r.arrivals++
+		w.arrival = r.arrivals
+		r.waiting[host] = append(r.waiting[host], w)
+	})
+	return w.admitted, func() { r.change(func() { r.leave(host, w) }) }
 }
 
 func (r *Room) leave(host string, w *waiter) {
@@ -118,37 +124,4 @@ func (r *Room) waitsForAnotherHost() bool {
 		}
 	}
 	return false
-}
-
-// Start runs work for every item, each in one unit of a room, and returns once the last has begun. The items of
-// one host begin in order.
-func Start[T any](room *Room, items []T, hostOf func(T) string, work func(T)) (wait func()) {
-	var begun, ended sync.WaitGroup
-	for _, ofHost := range GroupBy(items, hostOf) {
-		begun.Go(func() {
-			for _, item := range ofHost {
-				// Every item gets its turn, even in a run that was stopped, so that it can say so.
-				release, _ := room.Acquire(context.Background(), hostOf(item), 1)
-				ended.Go(func() {
-					defer release()
-					work(item)
-				})
-			}
-		})
-	}
-	begun.Wait()
-	return ended.Wait
-}
-
-// GroupBy keeps the order of the items, and of the groups' first items.
-func GroupBy[T any, K comparable](items []T, keyOf func(T) K) (groups [][]T) {
-	at := map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		if _, found := at[key]; !found {
-			at[key], groups = len(groups), append(groups, nil)
-		}
-		groups[at[key]] = append(groups[at[key]], item)
-	}
-	return groups
 }

@@ -10,30 +10,15 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-// Summary holds no manifests, so that many can be kept.
+// Summary is what a stage says of an image. It holds no manifests, so that many can be kept.
 type Summary struct {
 	SourceDigest, Digest digest.Digest
-	Platforms            []Platform
+	Platforms            []lock.Platform
 	Findings             []finding.Finding
 	// Notes hold for as long as the image is unchanged, so the lock keeps them.
 	Notes []string
 	// RunNotes tell of this run alone.
 	RunNotes []string
-}
-
-// Platform is what was found and done for one platform. Repair attestations hold its JSON form.
-type Platform struct {
-	Platform     string        `json:"platform"`
-	Action       string        `json:"action,omitempty"`
-	List         string        `json:"list,omitempty"`
-	Config       string        `json:"config,omitempty"`
-	Executables  string        `json:"executables,omitempty"`
-	SourceDigest digest.Digest `json:"source-digest,omitempty"`
-	Digest       digest.Digest `json:"digest,omitempty"`
-	Build        *lock.Build   `json:"build,omitempty"`
-	Patch        *lock.Patch   `json:"patch,omitempty"`
-	// Run is the outcome of a smoke test.
-	Run string `json:"run,omitempty"`
 }
 
 // Join adds up summaries in the order of their stages. The latest digests win.
@@ -69,24 +54,20 @@ func (s Summary) Repaired() Summary {
 
 // FromLock is what an earlier run said.
 func FromLock(entry lock.Entry) Summary {
-	s := Summary{SourceDigest: entry.SourceDigest, Digest: entry.Digest, Findings: entry.Findings, Notes: entry.Notes}
-	for _, p := range entry.Platforms {
-		s.Platforms = append(s.Platforms, Platform{
-			Platform: p.Platform, Action: p.Action, List: p.List, Config: p.Config, Executables: p.Executables,
-			SourceDigest: p.SourceDigest, Digest: p.Digest, Build: p.Build, Patch: p.Patch,
-		})
+	return Summary{
+		SourceDigest: entry.SourceDigest, Digest: entry.Digest,
+		Platforms: entry.Platforms, Findings: entry.Findings, Notes: entry.Notes,
 	}
-	return s
 }
 
 // ToLock completes an entry that says what the image was made from.
 func (s Summary) ToLock(entry lock.Entry) lock.Entry {
-	entry.Digest, entry.Findings, entry.Notes, entry.Platforms = s.Digest, s.Findings, s.Notes, nil
-	for _, p := range s.Platforms {
-		entry.Platforms = append(entry.Platforms, lock.Platform{
-			Platform: p.Platform, Action: p.Action, List: p.List, Config: p.Config, Executables: p.Executables,
-			SourceDigest: p.SourceDigest, Digest: p.Digest, Build: p.Build, Patch: p.Patch,
-		})
+	entry.Digest = s.Digest
+	entry.Findings = s.Findings
+	entry.Notes = s.Notes
+	entry.Platforms = slices.Clone(s.Platforms)
+	for i := range entry.Platforms {
+		entry.Platforms[i].Run = "" // it tells of this run alone
 	}
 	return entry
 }

@@ -32,7 +32,7 @@ type mirror struct {
 }
 
 func newMirror(t *testing.T) mirror {
-	m := mirror{Registry: fake.NewRegistry(t), t: t, pool: Must(pool.New(registry.Options{}, layout.Options{}))}
+	m := mirror{Registry: fake.NewRegistry(t), t: t, pool: Must(pool.New(t.Context(), registry.Options{}, layout.Options{}))}
 	t.Cleanup(m.pool.Close)
 	m.list = m.Push("app:list", TinyList("1", "linux/amd64", "linux/arm64"))
 	m.Push("app:single", m.list.Children[1])

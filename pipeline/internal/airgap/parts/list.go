@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 const (
@@ -30,21 +32,21 @@ func (l list) path(i int) string {
 	return fmt.Sprintf("%s.%0*d", l.whole, max(3, len(fmt.Sprint(len(l.digests)))), i+1)
 }
 
-func (l list) bytes() (text []byte) {
+func (l list) bytes() (lines []byte) {
 	for i, d := range l.digests {
-		text = fmt.Appendf(text, "%s  %s\n", d.Encoded(), filepath.Base(l.path(i)))
+		lines = fmt.Appendf(lines, "%s  %s\n", d.Encoded(), filepath.Base(l.path(i)))
 	}
-	return text
+	return lines
 }
 
 // readList takes only checksums from the file. Names follow from the list's own, so all may be renamed together.
 func readList(whole string) (list, error) {
-	text, err := os.ReadFile(whole + listSuffix)
+	file, err := os.ReadFile(whole + listSuffix)
 	if err != nil {
 		return list{}, err
 	}
 	l := list{whole: whole}
-	for line := range strings.SplitSeq(strings.TrimSpace(string(text)), "\n") {
+	for line := range strings.SplitSeq(strings.TrimSpace(string(text.Decode(file))), "\n") {
 		checksum, _, _ := strings.Cut(line, " ")
 		d := digest.NewDigestFromEncoded(digest.SHA256, checksum)
 		if d.Validate() != nil || len(l.digests) == maxParts {
@@ -70,6 +72,11 @@ func Whole(name string) (whole string, split bool) {
 func MissingList(name string) (path string, missing bool) {
 	whole := numberSuffix.ReplaceAllString(name, "")
 	return whole + listSuffix, !exists(whole+listSuffix) && (whole != name || !exists(name) && exists(name+".001"))
+}
+
+// Beside names the list that lies beside a whole file of the same name. The two may be of different exports.
+func Beside(name string) (path string, found bool) {
+	return name + listSuffix, exists(name) && exists(name+listSuffix)
 }
 
 func exists(path string) bool {

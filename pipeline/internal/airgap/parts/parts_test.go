@@ -45,11 +45,10 @@ func TestPartsGiveTheContentBack(t *testing.T) {
 				t.Fatalf("%s stands for %s", name, found)
 			}
 		}
-		joined := Must(Open(whole))
+		joined := Must(Open(t.Context(), whole))
 		if err := iotest.TestReader(io.NewSectionReader(joined, 0, joined.Size()), content); err != nil {
 			t.Errorf("%v: %v", c, err)
 		}
-		joined.Close()
 	}
 }
 
@@ -79,7 +78,7 @@ func TestOpenSaysWhichPartIsWrong(t *testing.T) {
 		t.Chdir(t.TempDir())
 		Must(Write("a", 10, bytes.NewReader(noise(25))))
 		Check(spoil())
-		if _, err := Open("a"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

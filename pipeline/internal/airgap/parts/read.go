@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,17 +10,20 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/compression"
 )
 
-// Joined is the parts of a file, read in place.
+// Joined is the parts of a file, read in place. A part is open only while it is read, since there may be more of
+// them than a process may have open.
 type Joined struct {
-	files []*os.File
+	list list
 	// ends has the offset in the whole at which each part ends.
 	ends []int64
 }
 
 // Open checks every part against the list. Its error names each one that is missing, out of order or damaged.
-func Open(whole string) (*Joined, error) {
+func Open(ctx context.Context, whole string) (*Joined, error) {
 	l, err := readList(whole)
 	if err != nil {
 		return nil, err
@@ -30,40 +34,49 @@ func Open(whole string) (*Joined, error) {
 			problems = append(problems, fmt.Sprintf("part %d of %d, %s, is missing", i+1, len(l.digests), l.path(i)))
 		}
 	}
-	joined := &Joined{}
-	if len(problems) == 0 {
-		for i := range l.digests {
-			if err := joined.add(l, i); err != nil {
-				problems = append(problems, err.Error())
-			}
+	if len(problems) > 0 {
+		return nil, errorOf(problems)
+	}
+	joined := &Joined{list: l}
+	for i := range l.digests {
+		size, err := l.check(ctx, i)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
 		}
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+		joined.ends = append(joined.ends, joined.Size()+size)
 	}
-	if len(problems) == 0 {
-		return joined, nil
+	if len(problems) > 0 {
+		return nil, errorOf(problems)
 	}
-	joined.Close()
+	return joined, nil
+}
+
+func errorOf(problems []string) error {
 	const maxShown = 10
 	if more := len(problems) - maxShown; more > 0 {
 		problems = append(problems[:maxShown], fmt.Sprintf("and so are %d more", more))
 	}
-	return nil, errors.New(strings.Join(problems, "; "))
+	return errors.New(strings.Join(problems, "; "))
 }
 
-func (j *Joined) add(l list, i int) error {
+func (l list) check(ctx context.Context, i int) (size int64, err error) {
 	file, err := os.Open(l.path(i))
 	if err != nil {
-		return err
+		return 0, err
 	}
+	defer file.Close()
 	digester := digest.SHA256.Digester()
-	size, err := io.Copy(digester.Hash(), file)
-	j.files, j.ends = append(j.files, file), append(j.ends, j.Size()+size)
-	switch actual := slices.Index(l.digests, digester.Digest()); {
-	case err != nil || digester.Digest() == l.digests[i]:
-		return err
-	case actual >= 0:
-		return fmt.Errorf("%s is out of order: it holds part %d of %d", l.path(i), actual+1, len(l.digests))
+	size, err = io.Copy(digester.Hash(), compression.Cancellable(ctx, file))
+	if err != nil || digester.Digest() == l.digests[i] {
+		return size, err
 	}
-	return fmt.Errorf("part %d of %d, %s, is damaged or from another export", i+1, len(l.digests), l.path(i))
+	if actual := slices.Index(l.digests, digester.Digest()); actual >= 0 {
+		return 0, fmt.Errorf("%s is out of order: it holds part %d of %d", l.path(i), actual+1, len(l.digests))
+	}
+	return 0, fmt.Errorf("part %d of %d, %s, is damaged or from another export", i+1, len(l.digests), l.path(i))
 }
 
 // Size is the whole's.
@@ -86,8 +99,9 @@ func (j *Joined) ReadAt(into []byte, offset int64) (read int, err error) {
 			start = j.ends[i-1]
 		}
 		wanted := min(int64(len(into)-read), j.ends[i]-offset)
-		n, err := j.files[i].ReadAt(into[read:][:wanted], offset-start)
-		read, offset = read+n, offset+int64(n)
+		n, err := readAt(j.list.path(i), into[read:][:wanted], offset-start)
+		read += n
+		offset += int64(n)
 		if err != nil {
 			return read, err
 		}
@@ -95,9 +109,11 @@ func (j *Joined) ReadAt(into []byte, offset int64) (read int, err error) {
 	return read, nil
 }
 
-// Close closes the parts.
-func (j *Joined) Close() {
-	for _, file := range j.files {
-		_ = file.Close() // they were only read
+func readAt(path string, into []byte, offset int64) (int, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
 	}
+	defer file.Close()
+	return file.ReadAt(into, offset)
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"github.com/opencontainers/go-digest"
@@ -18,8 +17,8 @@ import (
 // ErrTooMany means that the size of a part is too small for the content.
 var ErrTooMany = fmt.Errorf("there would be more than %d parts", maxParts)
 
-// Write cuts content into parts of at most size bytes, and gives their paths, with the list's last. They replace
-// the parts of an earlier Write only once all are whole.
+// Write cuts content into parts of at most size bytes, and gives their paths, with the list's last. Once all are
+// written, they replace whatever had that name before, be it whole or in parts.
 func Write(whole string, size int64, content io.Reader) ([]string, error) {
 	staging, err := safefile.NewTempDir(filepath.Dir(whole))
 	if err != nil {
@@ -29,9 +28,11 @@ func Write(whole string, size int64, content io.Reader) ([]string, error) {
 	staged := func(i int) string { return filepath.Join(staging.Path, strconv.Itoa(i)) }
 	written := list{whole: whole}
 	for buffered := bufio.NewReader(content); ; {
-		if _, err := buffered.Peek(1); errors.Is(err, io.EOF) {
+		_, err := buffered.Peek(1)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if len(written.digests) == maxParts {
@@ -44,6 +45,15 @@ func Write(whole string, size int64, content io.Reader) ([]string, error) {
 		written.digests = append(written.digests, d)
 	}
 
+	// An earlier whole file would be read in place of the parts, and further earlier parts would spoil a cat.
+	if info, err := os.Stat(whole); err == nil && info.Mode().IsRegular() {
+		if err := os.Remove(whole); err != nil {
+			return nil, err
+		}
+	}
+	if err := Remove(whole); err != nil {
+		return nil, err
+	}
 	var paths []string
 	for i := range written.digests {
 		paths = append(paths, written.path(i))
@@ -51,14 +61,21 @@ func Write(whole string, size int64, content io.Reader) ([]string, error) {
 			return nil, err
 		}
 	}
-	// What is left of a longer earlier file would spoil a cat of the parts.
-	earlier, _ := readList(whole)
+	return append(paths, whole+listSuffix), safefile.WriteBytes(whole+listSuffix, written.bytes())
+}
+
+// Remove deletes the parts of a file and their list, if it has any.
+func Remove(whole string) error {
+	earlier, err := readList(whole)
+	if err != nil {
+		return nil // without a list, nothing is known to be a part
+	}
 	for i := range earlier.digests {
-		if !slices.Contains(paths, earlier.path(i)) {
-			_ = os.Remove(earlier.path(i))
+		if err := os.Remove(earlier.path(i)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
 		}
 	}
-	return append(paths, whole+listSuffix), safefile.WriteBytes(whole+listSuffix, written.bytes())
+	return os.Remove(whole + listSuffix)
 }
 
 func writePart(path string, content io.Reader) (digest.Digest, error) {

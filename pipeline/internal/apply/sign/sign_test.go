@@ -30,7 +30,7 @@ type mirror struct {
 }
 
 func newMirror(t *testing.T) *mirror {
-	m, pool := &mirror{Registry: fake.NewRegistry(t), t: t}, Must(pool.New(registry.Options{}, layout.Options{}))
+	m, pool := &mirror{Registry: fake.NewRegistry(t), t: t}, Must(pool.New(t.Context(), registry.Options{}, layout.Options{}))
 	t.Cleanup(pool.Close)
 	m.subject, m.formats = m.Push("app:1", TinyImage("linux/amd64", "1").Build()), attach.Formats{Sig: true}
 	m.to = pool.Writer(config.Reference{Host: m.Host, Repository: "app"})

@@ -30,7 +30,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{T: t, up: fake.NewRegistry(t), mirror: fake.NewRegistry(t), pool: Must(pool.New(registry.Options{}, layout.Options{}))}
+	w := &world{T: t, up: fake.NewRegistry(t), mirror: fake.NewRegistry(t), pool: Must(pool.New(t.Context(), registry.Options{}, layout.Options{}))}
 	t.Cleanup(w.pool.Close)
 	w.source = w.up.Push("app:1", TinyList("1", "linux/amd64", "linux/arm64"))
 	return w

@@ -134,7 +134,7 @@ func (p Patcher) pins() map[string]digest.Digest {
 	if p.Refresh {
 		return nil
 	}
-	return p.Earlier.Pins()
+	return lock.Pins(p.Earlier)
 }
 
 // load reads an image that the patch names.

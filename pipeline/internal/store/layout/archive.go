@@ -2,24 +2,19 @@ package layout
 
 import (
 	"archive/tar"
-	"bufio"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/internal/limits"
-	"github.com/fixarch/fixarch/internal/safefile"
-	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -35,28 +30,28 @@ type archive struct {
 	catalog *catalog
 }
 
-func newArchive(name string, stdin io.Reader) *archive {
+func newArchive(ctx context.Context, name string, stdin io.Reader) *archive {
 	a := &archive{members: map[string]*io.SectionReader{}}
 	a.load = sync.OnceValue(func() error {
-		file, err := a.openTar(name, stdin)
-		if errors.As(err, new(*TemporaryFileError)) {
-			return err
-		}
-		if err != nil {
-			return fmt.Errorf("reading the archive %s: %w", name, err)
-		}
-		a.file = file
-		err = a.listMembers(file)
-		if err == nil {
-			err = a.readIndex()
-		}
-		if err != nil {
-			return fmt.Errorf("the archive %s is %w or not an image archive: %w", name, store.ErrCorrupt, err)
-		}
-		a.catalog = newCatalog(a.entries, a.raw)
-		return nil
+		err := a.read(ctx, name, stdin)
+		return cmp.Or(context.Cause(ctx), err) // a run that was stopped says nothing of the archive
 	})
 	return a
+}
+
+func (a *archive) read(ctx context.Context, name string, stdin io.Reader) (err error) {
+	a.file, err = a.openTar(ctx, name, stdin)
+	if errors.As(err, new(*TemporaryFileError)) {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("reading the archive %s: %w", name, err)
+	}
+	if err := a.readIndex(); err != nil {
+		return fmt.Errorf("the archive %s is %w or not an image archive: %w", name, store.ErrCorrupt, err)
+	}
+	a.catalog = newCatalog(a.entries, a.raw)
+	return nil
 }
 
 // Tar gives an archive's own bytes, uncompressed.
@@ -73,107 +68,6 @@ func (a *archive) close() {
 		cleanUp()
 	}
 }
-
-// openTar gives the uncompressed bytes of a file, of standard input, or of an archive that was split into parts.
-func (a *archive) openTar(name string, stdin io.Reader) (*io.SectionReader, error) {
-	if whole, split := parts.Whole(name); split {
-		joined, err := parts.Open(whole)
-		if err != nil {
-			return nil, err
-		}
-		a.cleanUp = append(a.cleanUp, joined.Close)
-		return io.NewSectionReader(joined, 0, joined.Size()), nil
-	}
-	file, err := a.seekable(name, stdin)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	return io.NewSectionReader(file, 0, info.Size()), nil
-}
-
-// seekable opens a plain tar where it is, and copies a pipe or a compressed tar to a temporary file.
-func (a *archive) seekable(name string, stream io.Reader) (*os.File, error) {
-	var file *os.File
-	if name != "-" {
-		var err error
-		file, err = os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		a.cleanUp, stream = append(a.cleanUp, func() { _ = file.Close() }), file
-		if info, err := file.Stat(); err == nil && info.IsDir() {
-			return nil, fmt.Errorf("it is a folder; for an OCI layout write oci:%s", name)
-		}
-	}
-	if stream == nil {
-		return nil, errors.New("there is no standard input")
-	}
-	buffered := bufio.NewReader(stream)
-	stream = buffered
-	head, _ := buffered.Peek(compression.MagicBytes)
-	switch format := compression.Detect(head); {
-	case format == compression.Gzip:
-		unpacked, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		stream = unpacked
-	case format == compression.Zstd:
-		unpacked, err := zstd.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		defer unpacked.Close()
-		stream = unpacked
-	case file != nil:
-		if _, err := file.Seek(0, io.SeekStart); err == nil {
-			return file, nil
-		}
-	}
-	return a.copyToDisk(stream)
-}
-
-func (a *archive) copyToDisk(stream io.Reader) (*os.File, error) {
-	copied, err := safefile.NewScratch("")
-	if err != nil {
-		return nil, &TemporaryFileError{err}
-	}
-	a.cleanUp = append(a.cleanUp, copied.Discard)
-	size, err := io.Copy(temporaryWriter{copied}, io.LimitReader(stream, limits.UnpackedBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if err := limits.Check("an archive's unpacked size in bytes", size, limits.UnpackedBytes); err != nil {
-		return nil, err
-	}
-	_, err = copied.Seek(0, io.SeekStart)
-	return copied.File, err
-}
-
-// temporaryWriter tells a failure to write the copy from a failure to read the archive.
-type temporaryWriter struct{ file io.Writer }
-
-func (t temporaryWriter) Write(p []byte) (int, error) {
-	n, err := t.file.Write(p)
-	if err != nil {
-		err = &TemporaryFileError{err}
-	}
-	return n, err
-}
-
-// TemporaryFileError is a failure of this machine's disk, which says nothing about the archive.
-type TemporaryFileError struct{ Err error }
-
-func (e *TemporaryFileError) Error() string {
-	return fmt.Sprintf("the archive could not be copied to a temporary file: %v; free some space, point TMPDIR at a "+
-		"larger disk, or name an uncompressed file, which is read where it is", e.Err)
-}
-
-func (e *TemporaryFileError) Unwrap() error { return e.Err }
 
 func (a *archive) listMembers(file *io.SectionReader) error {
 	links := map[string]string{}
@@ -218,13 +112,16 @@ func (a *archive) readJSON(name string, into any) ([]byte, error) {
 		return nil, fmt.Errorf("it holds no %s", name)
 	}
 	raw, err := io.ReadAll(io.NewSectionReader(member, 0, largestIndex))
-	if err == nil {
-		err = json.Unmarshal(raw, into)
+	if err != nil {
+		return nil, err
 	}
-	return raw, err
+	return raw, json.Unmarshal(raw, into)
 }
 
 func (a *archive) readIndex() (err error) {
+	if err := a.listMembers(a.file); err != nil {
+		return err
+	}
 	var index ocispec.Index
 	a.raw, err = a.readJSON(ocispec.ImageIndexFile, &index)
 	a.entries = index.Manifests

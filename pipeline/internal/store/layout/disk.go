@@ -2,6 +2,7 @@
 package layout
 
 import (
+	"context"
 	"io"
 
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -21,15 +22,16 @@ type Options struct {
 
 // Disk opens folders and archives, each of them once.
 type Disk struct {
+	ctx      context.Context //nolint:containedctx // an archive is opened once for all of its readers
 	options  Options
 	writes   *sched.Limiter
 	folders  sched.Table[*folder]
 	archives sched.Table[*archive]
 }
 
-// NewDisk opens nothing yet.
-func NewDisk(options Options) *Disk {
-	return &Disk{options: options, writes: sched.NewLimiter(sched.OpenFiles().Writes)}
+// NewDisk opens nothing yet. Unpacking an archive ends when ctx does.
+func NewDisk(ctx context.Context, options Options) *Disk {
+	return &Disk{ctx: ctx, options: options, writes: sched.NewLimiter(sched.OpenFiles().Writes)}
 }
 
 // Close releases locks and temporary files.
@@ -58,7 +60,7 @@ func (d *Disk) folder(dir string) *folder {
 }
 
 func (d *Disk) archive(name string) *archive {
-	return d.archives.Get(name, func() *archive { return newArchive(name, d.options.Stdin) })
+	return d.archives.Get(name, func() *archive { return newArchive(d.ctx, name, d.options.Stdin) })
 }
 
 func (d *Disk) local(ref config.Reference) files {

@@ -29,7 +29,7 @@ type site struct {
 }
 
 func newSite(t *testing.T, options Options) *site {
-	s := &site{T: t, disk: NewDisk(options), layer: fixture.NewBlob(fixture.DockerLayer, []byte("layer"))}
+	s := &site{T: t, disk: NewDisk(t.Context(), options), layer: fixture.NewBlob(fixture.DockerLayer, []byte("layer"))}
 	t.Cleanup(s.disk.Close)
 	s.image = fixture.Image{Entry: "linux/amd64", Layers: []fixture.Blob{s.layer}}.Build()
 	return s
@@ -48,7 +48,7 @@ func TestRunsShareALayoutAndLoseNoTag(t *testing.T) {
 	var writers sync.WaitGroup
 	for i := range 8 {
 		writers.Go(func() {
-			writer := NewDisk(Options{}).Writer(app)
+			writer := NewDisk(t.Context(), Options{}).Writer(app)
 			equal(s, "error", writer.PutManifest(t.Context(), fmt.Sprint(i), store.NewManifest(s.image.Content, "")), nil)
 		})
 	}

@@ -2,6 +2,8 @@
 package pool
 
 import (
+	"context"
+
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
@@ -15,12 +17,12 @@ type Pool struct {
 }
 
 // New fails if a certificate in the settings cannot be read.
-func New(network registry.Options, disk layout.Options) (*Pool, error) {
+func New(ctx context.Context, network registry.Options, disk layout.Options) (*Pool, error) {
 	client, err := registry.NewClient(network)
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{client, layout.NewDisk(disk)}, nil
+	return &Pool{client, layout.NewDisk(ctx, disk)}, nil
 }
 
 // Close releases connections, locks and temporary files.

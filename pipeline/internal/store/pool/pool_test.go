@@ -18,7 +18,7 @@ func TestPullFromSaysNotFoundOnlyIfEveryEndpointDoes(t *testing.T) {
 	up, down := fake.NewRegistry(t), fake.NewRegistry(t)
 	image := up.Push("app:1", fixture.TinyImage("linux/amd64", "1").Build())
 	down.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) })
-	stores := fixture.Must(New(registry.Options{Registries: []config.Registry{
+	stores := fixture.Must(New(t.Context(), registry.Options{Registries: []config.Registry{
 		{Host: "upstream.invalid", PullFrom: []config.Mirror{{Host: down.Host}, {Host: up.Host}}},
 	}}, layout.Options{}))
 	defer stores.Close()

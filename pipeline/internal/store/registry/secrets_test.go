@@ -53,6 +53,8 @@ func TestFailuresShowNoSecret(t *testing.T) {
 		"in a 404":             answer(404, "%s"),
 		"in a redirect's loop": redirect("/v2/app/blobs/again?signature=signed-secret"),
 		"in a bad redirect":    redirect("http://[bad/blob?signature=signed-secret"),
+		"after a space":        redirect("http://[bad/blob?name=a b&signature=signed-secret"),
+		"in a relative one":    redirect("/%zz/signed-secret?signed-secret"),
 		"in broken HTTP": func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			link, _, err := http.NewResponseController(w).Hijack()
 			fixture.Must(io.WriteString(fixture.Must(link, err), "HTTP/1.1 200 OK\r\n"+quote(r)+"\r\n\r\n"))
@@ -145,5 +147,19 @@ func TestADownloadSendsNoPasswordOverPlainHTTP(t *testing.T) {
 	}))
 	err = get("http://"+login+"@marked.invalid/", "")
 	s.fails(err, "502")
+	s.hasNoSecret(err.Error())
+}
+
+func TestADownloadShowsNothingOfARedirectThatCannotBeParsed(t *testing.T) {
+	s := newSite(t, Options{})
+	address := s.serve(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "http://[bad/signed-secret?name=a b&signature=signed-secret")
+		w.WriteHeader(http.StatusFound)
+	})
+	response, err := s.client.Downloads().Get(address)
+	if err == nil {
+		s.succeeds(response.Body.Close())
+	}
+	s.fails(err, "refused a redirect", "not a valid URL")
 	s.hasNoSecret(err.Error())
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -90,17 +91,24 @@ type hostTransport struct {
 	name, address string
 }
 
+// RoundTrip refuses a redirect that cannot be parsed. Go's client would quote all of its address, which may be signed.
 func (h hostTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	name := r.URL.Host
+	response, err := h.transportFor(r.URL.Host).RoundTrip(r)
+	if err != nil || response.StatusCode/100 != 3 {
+		return response, err
+	}
+	if _, err := r.URL.Parse(response.Header.Get("Location")); err != nil {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("%w from %s: its address is not a valid URL", errRedirect, r.URL.Host)
+	}
+	return response, nil
+}
+
+func (h hostTransport) transportFor(name string) *http.Transport {
 	if name == h.address {
 		name = h.name
 	}
-	for _, transport := range []*http.Transport{h.all.own[name], h.all.caOnly[h.name]} {
-		if transport != nil {
-			return transport.RoundTrip(r)
-		}
-	}
-	return h.all.plain.RoundTrip(r)
+	return cmp.Or(h.all.own[name], h.all.caOnly[h.name], h.all.plain)
 }
 
 func hostname(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname() }

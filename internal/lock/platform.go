@@ -2,7 +2,40 @@ package lock
 
 import "github.com/opencontainers/go-digest"
 
-// Patch is what a patch changed in one platform, and what it used. The repair attestation holds it too.
+// Platform is what was found and done for one image of an index, or for one that the index lacks. Locks, reports
+// and repair attestations all hold it, so a change here changes three formats.
+type Platform struct {
+	Platform string `json:"platform"`
+	Action   Action `json:"action,omitempty"`
+	// List, Config and Executables are what the source's three places said.
+	List         string        `json:"list,omitempty"`
+	Config       string        `json:"config,omitempty"`
+	Executables  string        `json:"executables,omitempty"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	Digest       digest.Digest `json:"digest,omitempty"`
+	Build        *Build        `json:"build,omitempty"`
+	Patch        *Patch        `json:"patch,omitempty"`
+	// Run is set if starting the platform was asked for. A lock leaves it out.
+	Run Trial `json:"run,omitempty"`
+}
+
+// Action is what was done with a platform, or would be.
+type Action string
+
+// Trial is the outcome of a smoke test, which starts a platform.
+type Trial string
+
+// Build is what a rebuilt platform was made from.
+type Build struct {
+	Recipe string `json:"recipe"`
+	// Inputs is a hash of all that the result depends on, apart from its bases.
+	Inputs      digest.Digest            `json:"inputs"`
+	Bases       map[string]digest.Digest `json:"bases,omitempty"`
+	Commit      string                   `json:"commit,omitempty"`
+	ContextHash digest.Digest            `json:"context-hash,omitempty"`
+}
+
+// Patch is what a patch changed in one platform, and what it used.
 type Patch struct {
 	// Inputs is a hash of all that the result depends on, apart from the images that are named by tag.
 	Inputs digest.Digest `json:"inputs"`
@@ -51,7 +84,7 @@ type PatchFile struct {
 }
 
 // Pins gives the digest of each image that files were taken from or built with. p may be nil.
-func (p *Patch) Pins() map[string]digest.Digest {
+func Pins(p *Patch) map[string]digest.Digest {
 	pins := map[string]digest.Digest{}
 	if p == nil {
 		return pins

@@ -1,0 +1,85 @@
+package pipeline
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
+)
+
+// describe is the one place where the stages' values become a report's.
+func describe(t *run.Task, o run.Outcome, err error) *Image {
+	s := o.Summary
+	image := &Image{
+		Source: t.Title, Line: t.Target.Image.Line, SourceDigest: s.SourceDigest, Digest: s.Digest,
+		Names: describeNames(t, o), Platforms: append([]Platform{}, s.Platforms...),
+		Findings: append([]finding.Finding{}, s.Findings...),
+		Changed:  o.Written.Changed, Bytes: o.Written.Bytes, LastingNotes: s.Notes,
+	}
+	for _, note := range slices.Concat(s.RunNotes, s.Notes, o.Written.Notes) {
+		if !slices.Contains(image.Notes, note) {
+			image.Notes = append(image.Notes, note)
+		}
+	}
+	switch code, unusable := fault.CodeOf(err); {
+	case err == nil:
+		image.Status = statusOf(o)
+		image.OnlySigned = o.Written.Changed && !o.Written.Content
+	case errors.Is(err, fault.ErrFaulty):
+		image.Status = Faulty
+	case fault.IsRefusal(err):
+		image.Status, image.Error = Faulty, err.Error()
+	case unusable:
+		image.Status = Faulty
+		image.Findings = append(image.Findings, finding.New(code, "", "", err.Error()))
+	default:
+		image.Status, image.Error, image.Cause = Failed, err.Error(), fault.Cause(err)
+	}
+	return image
+}
+
+// statusOf is for an image that ended without an error.
+func statusOf(o run.Outcome) Status {
+	switch {
+	case o.Verbatim:
+		return Copied
+	case o.Repaired:
+		return Mended
+	}
+	return Healthy
+}
+
+func describeNames(t *run.Task, o run.Outcome) (names []Name) {
+	for _, name := range o.Archived {
+		names = append(names, Name{Reference: name})
+	}
+	for _, tag := range o.Pruned {
+		name := Name{Reference: t.Paths.Ref(tag.Ref).String(), State: Held, Previous: tag.Digest}
+		if tag.Deleted {
+			name.State = Deleted
+		}
+		names = append(names, name)
+	}
+	if names != nil {
+		return names
+	}
+	for _, name := range t.Names {
+		names = append(names, Name{Reference: name})
+	}
+	for _, tag := range o.Written.Tags {
+		name := Name{Reference: t.Paths.Ref(tag.Ref).String(), State: TagState(tag.State)}
+		if tag.State == plan.Unchanged && tag.To != o.Summary.Digest { // it is rolled back, and its image is not
+			tag.State, name.State = plan.Held, Held
+		}
+		if tag.State == plan.Moved || tag.State == plan.Held {
+			name.Previous = tag.Current
+		}
+		if at := slices.IndexFunc(names, func(n Name) bool { return n.Reference == name.Reference }); at >= 0 {
+			names[at] = name
+		}
+	}
+	return names
+}

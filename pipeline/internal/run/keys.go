@@ -1,0 +1,152 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/check"
+)
+
+// Keyring is pipeline.Keyring.
+type Keyring interface {
+	Signers(ctx context.Context, signing config.Signing, client *http.Client) ([]attach.Signer, error)
+	Verifier(ctx context.Context, trust config.Trust) (attach.Verifier, error)
+}
+
+// CanSign reports whether a config says how to make signatures.
+func CanSign(signing *config.Signing) bool {
+	return signing != nil && (signing.Key != "" || signing.Keyless)
+}
+
+// RequireSigningKey fails for a config that has a signed mirror and no way to sign.
+func RequireSigningKey(cfg *config.Config) error {
+	if cfg.Signing != nil && !CanSign(cfg.Signing) {
+		return Usage("%s says how to check signatures and not how to make them: "+
+			"set signing.key or signing.keyless", cfg.File)
+	}
+	return nil
+}
+
+// LoadSigners opens the config's keys, and so finds a key or token problem before anything is pushed.
+func (r *Run) LoadSigners(ctx context.Context) (signers []attach.Signer, err error) {
+	if !CanSign(r.Config.Signing) {
+		return nil, nil
+	}
+	if r.Options.Keyring == nil {
+		return nil, Usage("%s asks for signing, and no keyring is set in the options", r.Config.File)
+	}
+	for _, signing := range r.Config.Signing.Keys() {
+		loaded, err := r.Options.Keyring.Signers(ctx, signing, r.Pool.Downloads())
+		if err != nil {
+			return nil, err
+		}
+		signers = append(signers, loaded...)
+	}
+	return signers, nil
+}
+
+// AsVerifiers gives the signers as those who check their own signatures.
+func AsVerifiers(signers []attach.Signer) (verifiers []attach.Verifier) {
+	for _, signer := range signers {
+		verifiers = append(verifiers, signer)
+	}
+	return verifiers
+}
+
+func (r *Run) verifier(ctx context.Context, trust config.Trust) (attach.Verifier, error) {
+	if r.Options.Keyring == nil {
+		return nil, Usage("%s asks for signatures to be checked, and no keyring is set in the options", r.Config.File)
+	}
+	return r.Options.Keyring.Verifier(ctx, trust)
+}
+
+// LoadVerifiers gives those whose signatures the mirror must have. It needs no secret.
+func (r *Run) LoadVerifiers(ctx context.Context) (verifiers []attach.Verifier, err error) {
+	signing := r.Config.Signing
+	if signing == nil {
+		return nil, nil
+	}
+	var trusts []config.Trust
+	if key := signing.PublicKeyRef(); key != "" {
+		trusts = append(trusts, config.Trust{Key: key})
+	}
+	if signing.Identity != "" {
+		trusts = append(trusts,
+			config.Trust{Identity: signing.Identity, Issuer: signing.Issuer, TrustedRoot: signing.TrustedRoot})
+	}
+	if len(trusts) == 0 {
+		return nil, Usage("%s does not say whose signatures to expect: "+
+			"set signing.public-key, or signing.identity and issuer", r.Config.File)
+	}
+	for _, second := range signing.Keys()[1:] {
+		if second.PublicKeyRef() == "" {
+			return nil, Usage("%s does not say how to check the second key: set signing.second-public-key",
+				r.Config.File)
+		}
+		trusts = append(trusts, config.Trust{Key: second.PublicKeyRef()})
+	}
+	for _, trust := range trusts {
+		verifier, err := r.verifier(ctx, trust)
+		if err != nil {
+			return nil, err
+		}
+		verifiers = append(verifiers, verifier)
+	}
+	return verifiers, nil
+}
+
+// LoadVerifiersIfAny is for commands that can do without, and then say so.
+func (r *Run) LoadVerifiersIfAny(ctx context.Context, otherwise string) []attach.Verifier {
+	verifiers, err := r.LoadVerifiers(ctx)
+	if err != nil {
+		r.Note("%s: %v.", otherwise, err)
+	}
+	return verifiers
+}
+
+// LoadTrust sets up each image's `verify`.
+func (r *Run) LoadTrust(ctx context.Context) (sources check.Sources, err error) {
+	sources = check.Sources{Finder: r.Finder, Trusted: map[config.Trust]attach.Verifier{}, Paths: r.Paths}
+	for _, image := range r.Config.Images {
+		trust := image.Verify
+		if trust == nil || sources.Trusted[*trust] != nil {
+			continue
+		}
+		if sources.Trusted[*trust], err = r.verifier(ctx, *trust); err != nil {
+			return sources, fmt.Errorf("%s:%d: verify: %w", r.Config.File, image.Line, err)
+		}
+	}
+	return sources, nil
+}
+
+// Signatures is the check of a mirror's signatures.
+func (r *Run) Signatures(verifiers []attach.Verifier, thorough bool) check.Signatures {
+	return check.Signatures{Finder: r.Finder, Signing: r.Config.Signing, Verifiers: verifiers, Thorough: thorough}
+}
+
+// ArchiveSigners are who must have signed the archive.
+func (r *Run) ArchiveSigners(ctx context.Context, key string, own []attach.Signer) (all []attach.Verifier, err error) {
+	switch signing := r.Config.Signing; {
+	case key != "":
+		all = make([]attach.Verifier, 1)
+		all[0], err = r.verifier(ctx, config.Trust{Key: key})
+	case signing == nil:
+		r.Note("The archive's signatures are not checked, because no key is given.")
+	case signing.PublicKey == "" && signing.Identity == "":
+		all = AsVerifiers(own)
+	default:
+		all, err = r.LoadVerifiers(ctx)
+	}
+	// A second key may be newer than the archive.
+	if signing := r.Config.Signing; key == "" && signing != nil && signing.SecondKey != "" && err == nil {
+		all = all[:len(all)-1]
+	}
+	if len(own) == 0 {
+		r.NoteLasting("Signatures are copied as they are. They name the first mirror, so podman and CRI-O " +
+			"need remapIdentity; a config with signing.key signs the new names.")
+	}
+	return all, err
+}

@@ -1,0 +1,169 @@
+// Package run is what the images of one command share: its connections, caches and keys, and a task for each image.
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/apply"
+	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
+	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
+	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
+)
+
+const (
+	defaultJobs = 64
+	spoolBytes  = 2 << 30
+)
+
+// Options are the settings of a run. pipeline.Options describes those that have a namesake there.
+type Options struct {
+	CacheDir string
+	Jobs     int
+	Network  registry.Options
+	Disk     layout.Options
+	Keyring  Keyring
+	Builder  build.Builder
+	Observer Observer
+	Lock     string
+	Only     []string
+	Shard    resolve.Shard
+}
+
+// Run is one command at work. The command hands each stage only the parts that it may use.
+type Run struct {
+	Config  *config.Config
+	Options Options
+	Paths   portable.Paths
+	Lock    *lock.File
+
+	// Jobs has a slot for each image that may be at work.
+	Jobs    *sched.Room
+	Pool    *pool.Pool
+	Spool   *spool.Spool
+	Fetcher *blob.Fetcher
+	Finder  *attach.Finder
+	Staging *apply.Staging
+	spill   *scan.Spill
+	memory  *sched.Budget
+
+	// Tasks and Notes make the report. Only the command's own goroutine adds to them.
+	Tasks []*Task
+	Notes []string
+	// LastingNotes are those of the notes that say nothing new in a run with nothing to do.
+	LastingNotes []string
+}
+
+// New checks the options and reads the lock. It contacts nobody.
+func New(ctx context.Context, cfg *config.Config, options Options) (r *Run, err error) {
+	if options.Jobs < 0 {
+		return nil, Usage("the number of jobs must be 1 or more")
+	}
+	if shard := options.Shard; shard != (resolve.Shard{}) && (shard.Index < 0 || shard.Index >= shard.Count) {
+		return nil, Usage("there is no shard %d of %d: shards count from 0", shard.Index, shard.Count)
+	}
+	r = &Run{
+		Config: cfg, Options: options, Paths: portable.Paths{ConfigFile: cfg.File},
+		Lock: lock.New(), Finder: &attach.Finder{}, memory: sched.ProcessBudget(),
+	}
+	if options.Lock != "" {
+		if r.Lock, err = lock.Load(options.Lock); err != nil {
+			return nil, &UsageError{err}
+		}
+	}
+	if r.Pool, err = pool.New(ctx, options.Network, options.Disk); err != nil {
+		return nil, &UsageError{err}
+	}
+	if options.CacheDir != "" && os.MkdirAll(options.CacheDir, 0o700) != nil {
+		r.Options.CacheDir = "" // a cache is only a short cut
+	}
+	jobs := min(cmp.Or(options.Jobs, defaultJobs), r.memory.Images())
+	r.Jobs = sched.NewRoom(int64(jobs), r.Pool.Stalled)
+	r.spill = scan.NewSpill(r.Options.CacheDir)
+	r.Spool = spool.New(r.Options.CacheDir, spoolBytes).Watching(r.Pool.Client)
+	cache := scan.NewCache(r.Options.CacheDir, r.spill)
+	r.Fetcher = blob.NewFetcher(r.Spool, blob.Options{Cache: cache, Spill: r.spill, Memory: r.memory})
+	r.Staging = apply.NewStaging(r.Pool, r.Fetcher)
+	return r, nil
+}
+
+// FreshFetcher reads every layer again, whatever the cache or another fetcher knows of it.
+func (r *Run) FreshFetcher() *blob.Fetcher {
+	return blob.NewFetcher(r.Spool, blob.Options{Spill: r.spill, Memory: r.memory})
+}
+
+// Close releases connections, locks and temporary files.
+func (r *Run) Close() {
+	r.spill.Close()
+	r.Pool.Close()
+	r.Staging.Close()
+}
+
+// Resolver is the stage that reads the config's sources and tags.
+func (r *Run) Resolver() resolve.Resolver {
+	return resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool}
+}
+
+// Builder is the options' builder, shared by the run's images.
+func (r *Run) Builder() *build.Service { return build.NewService(r.Options.Builder, r.Staging, r.Pool) }
+
+// ReadOnlyMirrors are the mirror and its replicas. They ask only for tokens to pull.
+func (r *Run) ReadOnlyMirrors() (mirrors []resolve.Mirror) {
+	for _, address := range r.Config.Mirrors() {
+		mirrors = append(mirrors, resolve.Mirror{Address: address, Open: r.Pool.Reader})
+	}
+	return mirrors
+}
+
+// Destinations opens the mirror and its replicas for writing.
+func (r *Run) Destinations(ctx context.Context, signers []attach.Signer) (all []*apply.Destination, err error) {
+	signing := apply.Signing{Finder: r.Finder, Signers: signers, Formats: plan.Formats(r.Config.Signing)}
+	for i, address := range r.Config.Mirrors() {
+		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing))
+		// A replica that cannot be opened fails when it is written, and stops no other.
+		if err := all[i].Share(ctx); err != nil && i == 0 {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// Note adds a sentence to the report.
+func (r *Run) Note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+// NoteLasting adds sentences that each run repeats.
+func (r *Run) NoteLasting(notes ...string) {
+	r.Notes = append(r.Notes, notes...)
+	r.LastingNotes = append(r.LastingNotes, notes...)
+}
+
+// SaveLock keeps what was finished, even if the run was stopped.
+func (r *Run) SaveLock(entries map[string]lock.Entry) error {
+	if r.Options.Lock == "" {
+		return nil
+	}
+	// What this run has not changed must not undo what another has, such as a rollback.
+	maps.DeleteFunc(entries, func(name string, entry lock.Entry) bool { return entry.Equal(r.Lock.Names[name]) })
+	maps.Copy(r.Lock.Names, entries)
+	if err := lock.Update(r.Options.Lock, entries, r.Options.Shard.Count > 0); err != nil {
+		return fmt.Errorf("the mirror is as reported, but the lock could not be written: %w; "+
+			"make its folder writable, or name a copy with --lock", err)
+	}
+	return nil
+}

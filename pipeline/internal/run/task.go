@@ -1,0 +1,103 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+)
+
+// Observer hears of each task, from many goroutines.
+type Observer interface {
+	Queued(t *Task)
+	Step(t *Task, text string)
+	Downloaded(t *Task, expected, received int64)
+	Ended(t *Task, o Outcome, err error)
+}
+
+// Task is one image of a run. It passes its progress on, and ends once.
+type Task struct {
+	Target config.Target
+	ID     int
+	// Title is what events and the report call the image, and Names are its names there.
+	Title string
+	Names []string
+	Paths portable.Paths
+
+	observer      Observer
+	ended, failed bool
+	entries       map[string]lock.Entry
+}
+
+// NewTask adds an image to the run.
+func (r *Run) NewTask(target config.Target) *Task {
+	t := &Task{
+		Target: target, ID: len(r.Tasks), Title: r.Paths.Ref(target.Source).String(),
+		Paths: r.Paths, observer: r.Options.Observer,
+	}
+	for _, mirror := range r.Config.Mirrors() {
+		for _, name := range target.Names {
+			t.Names = append(t.Names, r.Paths.Ref(mirror.At(name)).String())
+		}
+	}
+	r.Tasks = append(r.Tasks, t)
+	t.observer.Queued(t)
+	return t
+}
+
+// Step says what is being done now.
+func (t *Task) Step(text string) { t.observer.Step(t, text) }
+
+// Downloaded adds to the bytes that will be downloaded, and to those that were.
+func (t *Task) Downloaded(expected, received int64) { t.observer.Downloaded(t, expected, received) }
+
+// End gives the task its outcome. It blames a run that was stopped for whatever failed then.
+func (t *Task) End(ctx context.Context, o Outcome, err error) {
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	t.ended = true
+	t.failed = err != nil
+	t.entries = o.Entries
+	t.observer.Ended(t, o, err)
+}
+
+// Ended reports whether End has been called.
+func (t *Task) Ended() bool { return t.ended }
+
+// Failed reports whether the task ended with an error, be it the image's fault or not.
+func (t *Task) Failed() bool { return t.failed }
+
+// AnyEnded reports whether any of the run's tasks has ended.
+func (r *Run) AnyEnded() bool { return slices.ContainsFunc(r.Tasks, (*Task).Ended) }
+
+// Entries are all that the tasks have for the lock.
+func (r *Run) Entries() map[string]lock.Entry {
+	entries := map[string]lock.Entry{}
+	for _, t := range r.Tasks {
+		maps.Copy(entries, t.entries)
+	}
+	return entries
+}
+
+// UnlessStopped does one image's work, unless the run has been stopped.
+func UnlessStopped[T any](ctx context.Context, work func() (T, error)) (none T, err error) {
+	if err := context.Cause(ctx); err != nil {
+		return none, err
+	}
+	return work()
+}
+
+// Each takes the tasks from start to end, side by side.
+func (r *Run) Each(ctx context.Context, tasks []*Task, work func(context.Context, *Task) (Outcome, error)) {
+	sourceHost := func(t *Task) string { return t.Target.Source.Host }
+	sched.Jobs(r.Jobs, tasks, sourceHost, func(_ int, t *Task) {
+		o, err := UnlessStopped(ctx, func() (Outcome, error) { return work(ctx, t) })
+		t.End(ctx, o, err)
+	})
+}

@@ -1,0 +1,41 @@
+// Package sched runs work side by side, and has the limits on how much of it a run does and holds at once.
+//
+// # Every wait, in order
+//
+// A goroutine that holds one of these waits only for those further down, so no two can wait for each other.
+//
+//  1. A folder mirror's lock between processes, which publishes share and a prune takes alone (store/layout). It is
+//     taken before any image begins.
+//  2. A slot of --jobs ([Room], through [Jobs]). The run has one such room. Work that holds a slot and has parts
+//     borrows further slots through [Spread], and never depends on getting one.
+//  3. Memory for the file systems that a patch keeps (Budget.Patches).
+//  4. One of the builder's four slots (repair/build).
+//  5. Memory for unusually large manifests and configs (Budget.Documents).
+//  6. The lock on one digest's signatures in one repository ([Locks], in apply/sign).
+//  7. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
+//  8. Room in the spool, which also bounds its open files ([Room], in blob/spool).
+//  9. A slot for an upload to one host, or for a write into a folder ([Limiter]).
+//  10. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
+//     first, so that it holds no slot while its download waits for one.
+//  11. The token for a request's scopes, and then the host's logins (store/registry).
+//  12. A connection, of which the run has a number for all hosts (store/registry).
+//
+// Whoever holds one of the following waits for none of the above:
+//
+//   - memory to build a file system ([Budget.Merging]);
+//   - the lock on parsing a large document (image);
+//   - the locks on a folder's index.json and on images.lock, which other processes honour too.
+//
+// A scan waits for memory only once its download has begun: first for the least that it needs (Budget.Scanners), and
+// then for more if it meets a large program or a zstd window (Budget.Buffers). The download goes to disk and waits for
+// no reader, so these waits close no circle. Leases that grow could all wait for one another, so one at a time may
+// overdraw its [Pool].
+//
+// [OpenFiles] sizes 8, 9, 10 and 12 from the limit on open files, and [Budget.Images] may lower --jobs.
+//
+// # A host that hangs
+//
+// Three rules keep a silent host from holding up the images of other hosts. What it holds of a [Room] stops counting
+// against them. An upload that follows its download yields its slots if others wait for them (store.Follower). And
+// a download that another host could serve too starts again from there (blob/spool).
+package sched
