@@ -1,20 +1,23 @@
-// Package document parses YAML and JSON into a tree that remembers where each value stands in the file, so that a
-// value can be changed without touching any other byte.
+// Package document is the reader of YAML and JSON. Its tree remembers where each value stands in the file, so that
+// a mistake has a line, and a value can be changed without touching any other byte.
 package document
 
 import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // File is a text file as somebody saved it.
 type File struct {
-	// Text is the content without what editors, terminals and web pages add. Its lines are the file's lines.
-	Text string
+	// KeepValues is for a file in which every character of a value counts. Only what cannot be part of one is
+	// forgiven.
+	KeepValues bool
 
-	saved
-	source *source
+	data    []byte
+	content string
 }
 
 // Error is a mistake in a file. Line is 0 where it has no single place.
@@ -30,49 +33,93 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
-// Read takes UTF-8, or UTF-16 with a byte order mark.
-func Read(data []byte) (*File, error) {
-	content, err := decode(data)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{saved: content}
-	f.Text = f.clean()
-	f.source = newSource(f.Text, nil)
-	return f, nil
+// New takes UTF-8, or UTF-16 with a byte order mark.
+func New(data []byte) *File { return &File{data: data, content: string(text.Decode(data))} }
+
+// Plain is the content without what editors, terminals and web pages add, for a file that is neither YAML nor JSON.
+// Its lines are the file's lines.
+func (f *File) Plain() string {
+	tidied, _ := tidy(f.content, captured)
+	return tidied
 }
 
-// Documents parses the file as a stream of JSON values or of YAML documents.
-func (f *File) Documents() ([]*Node, error) { return f.source.parse() }
+// Documents parses the file as a stream of JSON values or of YAML documents. Any error is an *Error.
+func (f *File) Documents() ([]*Node, error) { return f.parse(f.MaxValues()) }
+
+// Single parses a file of one document, for a reader that follows every alias. It gives nil for an empty file.
+// Any error is an *Error.
+func (f *File) Single(maxValues int) (*Node, error) {
+	roots, err := f.parse(maxValues)
+	switch {
+	case errors.Is(err, ErrTooManyValues):
+		return nil, expandsPast(maxValues)
+	case err != nil || len(roots) == 0:
+		return nil, err
+	case len(roots) > 1:
+		return nil, &Error{roots[1].StartLine(),
+			"a second YAML document starts here: remove the --- line above it and merge the two"}
+	}
+	return roots[0], roots[0].checkExpanded(maxValues)
+}
+
+// parse takes the content as it is. Only if that fails does it tidy it, and then as little as will do.
+func (f *File) parse(maxValues int) ([]*Node, error) {
+	s := newSource(f.content, nil)
+	s.values.left = maxValues
+	roots, err := s.parse()
+	for _, kind := range []debris{pasted, captured} {
+		if err == nil && !s.misread || errors.Is(err, ErrTooManyValues) || kind == captured && f.KeepValues {
+			break
+		}
+		tidied, moved := tidy(f.content, kind)
+		if tidied == s.text {
+			continue
+		}
+		next := newSource(tidied, nil)
+		next.shifts = moved
+		next.values.left = maxValues
+		// What only looked like debris was content, if the file does not parse without it.
+		if nextRoots, nextErr := next.parse(); nextErr == nil || err != nil {
+			s = next
+			roots, err = nextRoots, nextErr
+		}
+	}
+	if invalid, ok := errors.AsType[*yamlError](err); ok {
+		return nil, s.explain(invalid)
+	}
+	return roots, err
+}
 
 // Embedded parses a scalar that itself holds YAML or JSON, as a ConfigMap's values do.
 func (n *Node) Embedded() ([]*Node, error) { return newSource(n.Value, n).parse() }
 
 // source is a text that is parsed: the whole file's, or the value of the scalar outer.
 type source struct {
-	text       string
-	outer      *Node
-	lineStarts []int
+	text   string
+	outer  *Node
+	shifts shifts
+	// lines and parserLines have the offset of each line, once one was asked for. Only the parser ends a line at
+	// U+0085, U+2028 and U+2029.
+	lines, parserLines []int
+	// misread means that a scalar holds debris.
+	misread bool
 	// values is shared with the texts that are embedded in this one.
 	values *budget
 	// located is the node whose offset was last worked out. The next is often further along the same line.
 	located struct{ line, column, offset int }
 }
 
-func newSource(text string, outer *Node) *source {
-	s := &source{text: text, outer: outer, lineStarts: []int{0}, values: &budget{maxValues(text)}}
+func newSource(content string, outer *Node) *source {
+	s := &source{text: content, outer: outer, values: &budget{maxValues(content)}}
 	if outer != nil {
 		s.values = outer.source.values
-	}
-	for line := range strings.Lines(text) {
-		s.lineStarts = append(s.lineStarts, s.lineStarts[len(s.lineStarts)-1]+len(line))
 	}
 	return s
 }
 
 func (s *source) parse() ([]*Node, error) {
 	start := strings.TrimSpace(s.text)
-	if !strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "[") {
+	if !strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "[") || strings.HasPrefix(start, "{{") {
 		return s.parseYAML()
 	}
 	nodes, jsonErr := s.parseJSON()

@@ -24,10 +24,7 @@ func editAll(n *Node, old, replacement string) (edits []Edit) {
 }
 
 func edited(text, old, replacement string) (result string, edits []Edit, err error) {
-	file, err := Read([]byte(text))
-	if err != nil {
-		return "", nil, err
-	}
+	file := New([]byte(text))
 	roots, err := file.Documents()
 	if err != nil {
 		return "", nil, err
@@ -79,7 +76,7 @@ func TestABareValueStaysText(t *testing.T) {
 		{`embedded: "{\"tag\": 16}"`, "16", "16@a", `embedded: "{\"tag\": \"16@a\"}"`},
 		{`digest: ""`, "", "a:b", `digest: "a:b"`},
 	} {
-		file, _ := Read([]byte(c.text))
+		file := New([]byte(c.text))
 		roots, _ := file.Documents()
 		got, err := file.Apply(editAll(roots[0], c.old, c.replacement)[:1])
 		if err != nil || string(got) != c.want {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // Edit replaces an excerpt. The new text must need no escape in any style of scalar, as is true of image references.
@@ -23,7 +25,7 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 	}
 	var changes []change
 	for _, edit := range edits {
-		changes = append(changes, change{f.inContent(edit.inFile()), edit})
+		changes = append(changes, change{edit.inFile(), edit})
 	}
 	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(a.from, b.from) })
 	var out strings.Builder
@@ -44,12 +46,12 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 		previous = c
 	}
 	out.WriteString(f.content[previous.to:])
-	return f.encoding.NewEncoder().Bytes([]byte(out.String()))
+	return text.EncodeLike(f.data, []byte(out.String())), nil
 }
 
 // spelling adds quotes where a bare value would be read as something else, as the tag 1.10 would.
 func (e Edit) spelling() string {
-	if e.Node.style != 0 || e.Excerpt != e.Node.Whole() {
+	if !e.Node.IsBare() || e.Excerpt != e.Node.Whole() {
 		return e.New
 	}
 	var parsed yaml.Node

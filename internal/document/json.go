@@ -56,12 +56,15 @@ func (s *source) readJSON(decoder *json.Decoder) (*Node, error) {
 	token, err := decoder.Token()
 	switch value := token.(type) {
 	case nil:
+		n.Value = "null"
 	case string:
-		n.Kind, n.Value, n.style, n.isString = Scalar, value, yaml.DoubleQuotedStyle, true
+		n.style = yaml.DoubleQuotedStyle
+		n.setScalar(value, true)
 	case json.Delim:
+		n.style = yaml.FlowStyle
 		err = s.readJSONMembers(decoder, n, value == '{')
 	default:
-		n.Kind, n.Value = Scalar, fmt.Sprint(value)
+		n.setScalar(fmt.Sprint(value), false)
 	}
 	return n, err
 }
@@ -81,7 +84,8 @@ func (s *source) readJSONMembers(decoder *json.Decoder, n *Node, isObject bool) 
 			n.Pairs = append(n.Pairs, Pair{members[i], members[i+1]})
 		}
 	} else {
-		n.Kind, n.Items = Sequence, members
+		n.Kind = Sequence
+		n.Items = members
 	}
 	_, err := decoder.Token()
 	return err

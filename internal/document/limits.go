@@ -8,9 +8,27 @@ var ErrTooManyValues = &Error{Message: "its aliases and merge keys take it over 
 
 // MaxValues bounds the keys, scalars, lists and maps that a file stands for. What is written out always fits, since
 // the listing of a large cluster has many millions. Only aliases and merge keys can make much of little.
-func (f *File) MaxValues() int { return maxValues(f.Text) }
+func (f *File) MaxValues() int { return maxValues(f.content) }
 
-func maxValues(text string) int { return max(2_000_000, 2*len(text)) }
+func maxValues(content string) int { return max(2_000_000, 2*len(content)) }
+
+// EstimateValues is never less than the number of values that the file has written out. It counts the marks that can
+// bring one, so those in comments and quotes count too. It is for use before the parser, which has no limit of its
+// own and takes some 200 bytes for a value that is written in two.
+func (f *File) EstimateValues() int {
+	values, content := 1, f.content
+	for i := range len(content) {
+		// Some line breaks are beyond ASCII.
+		beforeBlank := i+1 == len(content) || content[i+1] <= ' ' || content[i+1] > '~'
+		switch mark := content[i]; {
+		case mark == ',' || mark == '{', (mark == ':' || mark == '?') && beforeBlank:
+			values += 2 // a key and its value
+		case mark == '[' || mark == ':' || mark == '?', mark == '-' && beforeBlank:
+			values++
+		}
+	}
+	return values
+}
 
 // budget is how many more values a file may have.
 type budget struct{ left int }
@@ -24,13 +42,17 @@ func (b *budget) spend(values int) bool {
 // Weight is the work of reading a node without what is under it, counted in values.
 func (n *Node) Weight() int { return 1 + len(n.Value)/64 }
 
-// CheckExpanded is for a reader that follows every alias: it refuses a tree that then has too many values.
-func (n *Node) CheckExpanded(limit int) error {
+// checkExpanded refuses a tree that has too many values once every alias is followed.
+func (n *Node) checkExpanded(limit int) error {
 	if !n.fits(&budget{limit}) {
-		message := fmt.Sprintf("with its aliases expanded, it is over the limit of %d values: split it", limit)
-		return &Error{Message: message}
+		return expandsPast(limit)
 	}
 	return nil
+}
+
+func expandsPast(limit int) error {
+	return &Error{Message: fmt.Sprintf("its values and aliases expand to more than the limit of %d values: split it",
+		limit)}
 }
 
 func (n *Node) fits(b *budget) bool {

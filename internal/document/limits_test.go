@@ -18,10 +18,10 @@ func TestJSONCountsItsValues(t *testing.T) {
 
 func TestAliasesCountAsWhatTheyStandFor(t *testing.T) {
 	roots, err := newSource("[&a [1, 2, 3], *a, *a]", nil).parse()
-	if err != nil || roots[0].CheckExpanded(13) != nil {
+	if err != nil || roots[0].checkExpanded(13) != nil {
 		t.Fatalf("13 values do not fit: %v", err)
 	}
-	if err := roots[0].CheckExpanded(12); err == nil || !strings.Contains(err.Error(), "limit of 12 values") {
+	if err := roots[0].checkExpanded(12); err == nil || !strings.Contains(err.Error(), "limit of 12 values") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,13 +15,31 @@ import (
 // span is a range of bytes.
 type span struct{ from, to int }
 
+// These make each line break end in \n, and move no offset.
+var (
+	editorBreaks = strings.NewReplacer("\r\n", "\r\n", "\r", "\n")
+	parserBreaks = strings.NewReplacer("\r\n", "\r\n", "\r", "\n", "\u0085", " \n", "\u2028", "  \n", "\u2029", "  \n")
+)
+
+func lineStarts(text string, breaks *strings.Replacer) []int {
+	lines := strings.TrimPrefix(text, "\ufeff") // a byte order mark has no column
+	starts := []int{len(text) - len(lines)}
+	for line := range strings.Lines(breaks.Replace(lines)) {
+		starts = append(starts, starts[len(starts)-1]+len(line))
+	}
+	return starts
+}
+
 // fileLine gives the file's line for an offset in this source.
 func (s *source) fileLine(offset int) int {
 	offset = max(0, min(offset, len(s.text)-1))
 	if s.outer != nil {
 		return Excerpt{s.outer, offset, offset + 1}.Line()
 	}
-	return sort.SearchInts(s.lineStarts, offset+1)
+	if s.lines == nil {
+		s.lines = lineStarts(s.text, editorBreaks)
+	}
+	return max(1, sort.SearchInts(s.lines, offset+1))
 }
 
 // start is the node's offset in its source.
@@ -29,8 +47,12 @@ func (n *Node) start() int {
 	if n.line == 0 {
 		return n.offset
 	}
-	text, starts := n.source.text, n.source.lineStarts
-	at, column, last := starts[min(n.line, len(starts))-1], 1, &n.source.located
+	if n.source.parserLines == nil {
+		n.source.parserLines = lineStarts(n.source.text, parserBreaks)
+	}
+	text, starts := n.source.text, n.source.parserLines
+	at, column := starts[min(n.line, len(starts))-1], 1
+	last := &n.source.located
 	if last.line == n.line && last.column <= n.column {
 		at, column = last.offset, last.column
 	}
@@ -60,6 +82,13 @@ func (n *Node) valueStart() int {
 	return min(at, len(text))
 }
 
+func firstLine(text string) string {
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 {
+		return text[:end]
+	}
+	return text
+}
+
 // align finds each byte of a scalar's value in the source. Indentation and folding change only white space, so the
 // other characters of the two come in the same order.
 func (n *Node) align() []span {
@@ -69,7 +98,8 @@ func (n *Node) align() []span {
 		place := span{at, at}
 		for found := unicode.IsSpace(wanted); !found && at < len(text); {
 			r, size := n.nextRune(text[at:])
-			place, found = span{at, at + size}, !unicode.IsSpace(r)
+			place = span{at, at + size}
+			found = !unicode.IsSpace(r)
 			at += size
 		}
 		for b := i; b < min(i+utf8.RuneLen(wanted), len(places)); b++ {
@@ -81,7 +111,7 @@ func (n *Node) align() []span {
 
 var hexDigitsAfter = map[byte]int{'x': 2, 'u': 4, 'U': 8}
 
-// nextRune reads one character or escape. Of an escape it tells only as much as shows whether it is white space.
+// nextRune reads one character or escape. Of an escape it gives only as much as shows whether it is white space.
 func (n *Node) nextRune(text string) (r rune, size int) {
 	switch {
 	case n.style&yaml.SingleQuotedStyle != 0 && strings.HasPrefix(text, "''"):
@@ -124,11 +154,11 @@ func (e Excerpt) inSource() span {
 	return span{n.places[e.From].from, n.places[e.To-1].to}
 }
 
-// inFile finds an excerpt in the file's cleaned text, through every scalar that it is embedded in.
+// inFile finds an excerpt in the file's content, through every scalar that it is embedded in.
 func (e Excerpt) inFile() span {
 	place := e.inSource()
 	if outer := e.Node.source.outer; outer != nil {
 		return Excerpt{outer, place.from, place.to}.inFile()
 	}
-	return place
+	return e.Node.source.shifts.inContent(place)
 }

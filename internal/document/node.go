@@ -20,7 +20,7 @@ const (
 // Node is one value. An alias is the very node that its anchor marks, and merge keys are already applied.
 type Node struct {
 	Kind Kind
-	// Value is a scalar's text as it was typed, so that 3.10 stays 3.10.
+	// Value is the text of a scalar or a null as it was typed, so that 3.10 stays 3.10.
 	Value string
 	Items []*Node
 	Pairs []Pair
@@ -35,6 +35,18 @@ type Node struct {
 	// places has the place in the source of each byte of Value, once one was asked for.
 	places []span
 }
+
+func (n *Node) setScalar(value string, isString bool) {
+	n.Kind = Scalar
+	n.Value = value
+	n.isString = isString
+	if n.holdsDebris() {
+		n.source.misread = true
+	}
+}
+
+// IsBare reports whether a scalar has no quotes, and a list or a map no brackets.
+func (n *Node) IsBare() bool { return n.style == 0 }
 
 // Pair is one entry of a mapping.
 type Pair struct{ Key, Value *Node }
@@ -54,7 +66,7 @@ func (n *Node) Get(key string) *Node {
 
 // Text gives a scalar's value, and "" for anything else, nil included.
 func (n *Node) Text() string {
-	if n == nil {
+	if n == nil || n.Kind != Scalar {
 		return ""
 	}
 	return n.Value
@@ -71,13 +83,16 @@ func (n *Node) List() []*Node {
 	return []*Node{n}
 }
 
-// Line is where the node starts in the file.
+// Line is where the node's content starts in the file.
 func (n *Node) Line() int {
 	if n.Kind == Scalar && n.Value != "" {
 		return n.Whole().Line()
 	}
-	return n.source.fileLine(n.start())
+	return n.StartLine()
 }
+
+// StartLine is where the node starts in the file. A scalar's content may come later, as that of a block does.
+func (n *Node) StartLine() int { return n.source.fileLine(n.start()) }
 
 // Excerpt is the part Value[From:To] of a scalar.
 type Excerpt struct {

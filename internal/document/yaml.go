@@ -3,9 +3,7 @@ package document
 import (
 	"errors"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,7 +19,7 @@ func (s *source) parseYAML() ([]*Node, error) {
 		case errors.Is(err, io.EOF):
 			return roots, nil
 		case err != nil:
-			return nil, s.yamlError(err)
+			return nil, &yamlError{err}
 		}
 		root := s.convert(document.Content[0], anchors)
 		if s.values.left < 0 {
@@ -41,16 +39,21 @@ func (s *source) convert(from *yaml.Node, anchors map[*yaml.Node]*Node) *Node {
 	case from.Kind == yaml.AliasNode && anchors[from.Alias] != nil:
 		return anchors[from.Alias]
 	case from.Kind == yaml.AliasNode: // one inside its own anchor stays null, so that the tree has no cycle
+		n.Value = "*" + from.Value
 	case from.Kind == yaml.SequenceNode:
 		n.Kind = Sequence
 		n.Items = make([]*Node, len(from.Content))
 		for i, item := range from.Content {
-			n.Items[i], from.Content[i] = s.convert(item, anchors), nil
+			n.Items[i] = s.convert(item, anchors)
+			from.Content[i] = nil
 		}
 	case from.Kind == yaml.MappingNode:
-		n.Kind, n.Pairs = Mapping, s.convertPairs(from.Content, anchors)
-	case from.Tag != "!!null":
-		n.Kind, n.Value, n.isString = Scalar, from.Value, from.Tag == "!!str"
+		n.Kind = Mapping
+		n.Pairs = s.convertPairs(from.Content, anchors)
+	case from.Tag == "!!null":
+		n.Value = from.Value
+	default:
+		n.setScalar(from.Value, from.Tag == "!!str")
 	}
 	if n.Anchored {
 		anchors[from] = n
@@ -58,56 +61,43 @@ func (s *source) convert(from *yaml.Node, anchors map[*yaml.Node]*Node) *Node {
 	return n
 }
 
+// convertPairs applies merge keys. One that merges anything but maps stays as a pair, for the reader to refuse.
 func (s *source) convertPairs(content []*yaml.Node, anchors map[*yaml.Node]*Node) (pairs []Pair) {
 	var merged []*Node
-	seen := map[string]bool{}
+	isNoMap := func(n *Node) bool { return n.Kind != Mapping }
 	for entry := range slices.Chunk(content, 2) {
 		key, value := s.convert(entry[0], anchors), s.convert(entry[1], anchors)
 		isMerge := entry[0].Tag == "!!merge"
 		clear(entry)
-		if isMerge {
-			if !s.values.spend(len(value.Items)) {
-				return nil
-			}
-			merged = append(merged, value.List()...)
-			continue
+		if isMerge && !s.values.spend(len(value.Items)) {
+			return nil
 		}
-		seen[key.Value] = true
-		pairs = append(pairs, Pair{key, value})
+		if isMerge && !slices.ContainsFunc(value.List(), isNoMap) {
+			merged = append(merged, value.List()...)
+		} else {
+			pairs = append(pairs, Pair{key, value})
+		}
 	}
-	for _, mapping := range merged {
+	return s.merge(pairs, merged)
+}
+
+// merge adds to pairs the keys of each mapping that nothing before it has.
+func (s *source) merge(pairs []Pair, mappings []*Node) []Pair {
+	seen := map[string]bool{}
+	counted := 0
+	for _, mapping := range mappings {
 		if !s.values.spend(len(mapping.Pairs)) {
 			return nil
 		}
+		for _, pair := range pairs[counted:] {
+			seen[pair.Key.Value] = true
+		}
+		counted = len(pairs)
 		for _, pair := range mapping.Pairs {
 			if !seen[pair.Key.Value] {
-				seen[pair.Key.Value] = true
 				pairs = append(pairs, pair)
 			}
 		}
 	}
 	return pairs
-}
-
-var (
-	// The library gives a syntax error's line only in its text.
-	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
-	templateLine  = regexp.MustCompile(`(?m)^[ \t]*\{\{`)
-)
-
-func (s *source) yamlError(err error) *Error {
-	message, line := err.Error(), 0
-	if match := yamlErrorLine.FindStringSubmatch(message); match != nil {
-		line, _ = strconv.Atoi(match[1])
-		message = message[len(match[0]):]
-	}
-	advice := "check the quotes and the indentation near here, which must be spaces"
-	if tab := tabIndent.FindStringIndex(s.text); tab != nil && s.outer == nil && s.fileLine(tab[0]) <= line+1 {
-		line, advice = s.fileLine(tab[0]), "this line is indented with a tab, and YAML needs spaces"
-	}
-	if templateLine.MatchString(s.text) {
-		advice = "this looks like a template, so render it first, as with `helm template`"
-	}
-	return &Error{Line: line, Message: "it looks like YAML, and is not valid (" + message + "): " + advice}
 }

@@ -142,3 +142,29 @@ func TestSelect(t *testing.T) {
 		}
 	}
 }
+
+func TestNullsAndSpacesInValuesStayAsTyped(t *testing.T) {
+	const images = "mirror: m.example\nimages:\n- source: a/b:1\n  env: {A: null, B: ~, C: , D: \"1,\u00a02\u200b\"}\n"
+	for _, text := range []string{images, "```yaml\n" + strings.ReplaceAll(images, "  ", "\u00a0\u00a0") + "```"} {
+		cfg, err := read(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(cfg.Images[0].Env.For(platforms.Platform{})); got != "map[A:null B:~ C: D:1,\u00a02\u200b]" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestAMistakeIsNotBlamedOnSomethingElse(t *testing.T) {
+	for text, want := range map[string]string{
+		clean + "    env:\n      A: |\n        a\n        \tb\n    names: a: b": ":10: it looks like YAML",
+		clean + "    env: {<<: text}":                                           ":6: env must be a map",
+		clean + "    <<: {names: a, names: b}":                                  `:6: "names" is repeated`,
+		"mirror: m.example\nimages: &a [*a]":                                    `:2: images needs "source"`,
+	} {
+		if _, err := read(text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}

@@ -8,8 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -19,12 +18,11 @@ type decoder struct {
 	lookupEnv func(string) (string, bool)
 	dir       string
 	problems  []Problem
-	values    int
 }
 
 // A selfDecoder is a type whose YAML is not the plain image of its fields.
 type selfDecoder interface {
-	decodeFrom(d *decoder, n *yaml.Node, key string)
+	decodeFrom(d *decoder, n *document.Node, key string)
 }
 
 // A finisher checks a struct's fields against each other and resolves its paths.
@@ -49,45 +47,28 @@ func (s section) reject(key, format string, args ...any) {
 	s.failAt(line, format, args...)
 }
 
-func (d *decoder) fail(n *yaml.Node, format string, args ...any) { d.failAt(n.Line, format, args...) }
+func (d *decoder) fail(n *document.Node, format string, args ...any) {
+	d.failAt(n.StartLine(), format, args...)
+}
 
 func (d *decoder) failAt(line int, format string, args ...any) {
-	if d.values <= maxValues {
-		d.problems = append(d.problems, Problem{Line: line, Message: fmt.Sprintf(format, args...)})
-	}
-	if len(d.problems) == maxProblems {
-		d.problems = append(d.problems, Problem{Message: fmt.Sprintf(
-			"the file has more mistakes than the limit of %d, so the rest is not read", maxProblems)})
-		d.values = maxValues + 1
-	}
-}
-
-// visit follows an alias and counts the value. It returns nil past the limit.
-func (d *decoder) visit(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
-	cost := 1 + len(n.Value)/64
-	if d.values+cost > maxValues {
-		d.fail(n, "aliases expand to more than the limit of %d values", maxValues)
-		d.values = maxValues + 1
-		return nil
-	}
-	d.values += cost
-	return n
-}
-
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
-
-func isEmpty(n *yaml.Node) bool {
-	return isNull(n) || n.Kind != yaml.ScalarNode && n.Kind != yaml.AliasNode && len(n.Content) == 0
-}
-
-func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
-	n = d.visit(n)
-	if n == nil {
+	if d.gaveUp() {
 		return
 	}
+	d.problems = append(d.problems, Problem{Line: line, Message: fmt.Sprintf(format, args...)})
+	if d.gaveUp() {
+		d.problems = append(d.problems, Problem{Message: fmt.Sprintf(
+			"the file has more mistakes than the limit of %d, so the rest is not read", maxProblems)})
+	}
+}
+
+func (d *decoder) gaveUp() bool { return len(d.problems) >= maxProblems }
+
+func isEmpty(n *document.Node) bool {
+	return n.Kind != document.Scalar && len(n.Items)+len(n.Pairs) == 0
+}
+
+func (d *decoder) decode(n *document.Node, v reflect.Value, key string) {
 	switch target := v.Addr().Interface().(type) {
 	case selfDecoder:
 		target.decodeFrom(d, n, key)
@@ -109,26 +90,26 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	case *map[string]string:
 		*target = map[string]string{}
 		for _, p := range d.pairs(n, key) {
-			(*target)[p.key.Value], _ = d.text(p.value, p.key.Value)
+			(*target)[p.Key.Value], _ = d.text(p.Value, p.Key.Value)
 		}
 	default:
 		d.decodeKind(n, v, key)
 	}
 }
 
-func (d *decoder) decodeKind(n *yaml.Node, v reflect.Value, key string) {
+func (d *decoder) decodeKind(n *document.Node, v reflect.Value, key string) {
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		d.decode(n, v.Elem(), key)
 	case reflect.Slice:
-		items := d.items(n)
-		if v.Type().Elem().Kind() == reflect.Struct && len(items) > maxImages {
+		list := items(n)
+		if v.Type().Elem().Kind() == reflect.Struct && len(list) > maxImages {
 			d.fail(n, "%s is over the limit of %d entries: split the file, or use tag selectors", key, maxImages)
 			return
 		}
-		v.Grow(len(items))
-		for _, item := range items {
+		v.Grow(len(list))
+		for _, item := range list {
 			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
 			d.decode(item, v.Index(v.Len()-1), key)
 		}
@@ -141,79 +122,64 @@ func (d *decoder) decodeKind(n *yaml.Node, v reflect.Value, key string) {
 }
 
 // items lists a sequence without its empty entries. One value stands for a list of one.
-func (d *decoder) items(n *yaml.Node) []*yaml.Node {
-	if n.Kind != yaml.SequenceNode {
-		return []*yaml.Node{n}
+func items(n *document.Node) []*document.Node {
+	if n.Kind != document.Sequence {
+		return []*document.Node{n}
 	}
-	return slices.DeleteFunc(slices.Clone(n.Content),
-		func(item *yaml.Node) bool { return isNull(item) && item.Value == "" })
+	isBlank := func(item *document.Node) bool { return item.Kind == document.Null && item.Value == "" }
+	return slices.DeleteFunc(slices.Clone(n.Items), isBlank)
 }
 
-type pair struct{ key, value *yaml.Node }
-
-// pairs lists a map's entries, with << merges applied.
-func (d *decoder) pairs(n *yaml.Node, key string) []pair {
-	return d.mergedPairs(n, key, 0)
-}
-
-func (d *decoder) mergedPairs(n *yaml.Node, key string, depth int) []pair {
-	const maxMergeDepth = 32
-	n = d.visit(n)
-	if n == nil || isEmpty(n) {
-		return nil
-	}
-	if n.Kind != yaml.MappingNode || depth > maxMergeDepth {
+// pairs lists a map's entries, and refuses a key that is repeated.
+func (d *decoder) pairs(n *document.Node, key string) (pairs []document.Pair) {
+	if n.Kind != document.Mapping && !isEmpty(n) {
 		d.fail(n, "%s must be a map of `name: value` lines", key)
-		return nil
 	}
-	var own, merged []pair
-	seen := map[string]int{}
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		p := pair{n.Content[i], d.visit(n.Content[i+1])}
-		switch {
-		case p.value == nil:
-			return nil
-		case p.key.Tag == "!!merge":
-			for _, item := range d.items(p.value) {
-				merged = append(merged, d.mergedPairs(item, key, depth+1)...)
-			}
-		case seen[p.key.Value] > 0:
-			d.fail(p.key, "%q is repeated: it is also on line %d", p.key.Value, seen[p.key.Value])
+	seen := map[string]*document.Node{}
+	for _, p := range n.Pairs {
+		switch earlier := seen[p.Key.Value]; {
+		case p.Key.Value == "<<":
+			d.fail(p.Value, "%s must be a map of `name: value` lines", key)
+		case earlier != nil:
+			d.fail(p.Key, "%q is repeated: it is also on line %d", p.Key.Value, earlier.StartLine())
 		default:
-			seen[p.key.Value], own = p.key.Line, append(own, p)
+			seen[p.Key.Value] = p.Key
+			pairs = append(pairs, p)
 		}
 	}
-	for _, p := range merged {
-		if seen[p.key.Value] == 0 {
-			seen[p.key.Value], own = p.key.Line, append(own, p)
-		}
-	}
-	return own
+	return pairs
 }
 
-func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, key string) {
+// entries is pairs for a struct. A bare value stands for its key short, if it has one.
+func (d *decoder) entries(n *document.Node, key, short string) []document.Pair {
+	if n.Kind != document.Scalar || short == "" {
+		return d.pairs(n, key)
+	}
+	name := *n
+	name.Value = short
+	return []document.Pair{{Key: &name, Value: n}}
+}
+
+func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, key string) {
 	fields, short := fieldsOf(v.Type())
 	before := len(d.problems)
-	entries := []pair{{&yaml.Node{Value: short, Line: n.Line}, n}}
-	if n.Kind != yaml.ScalarNode || short == "" {
-		entries = d.pairs(n, key)
-		if entries == nil && len(d.problems) > before {
-			return
-		}
+	entries := d.entries(n, key, short)
+	if entries == nil && len(d.problems) > before {
+		return
 	}
-	s := section{decoder: d, line: n.Line, lines: map[string]int{}}
+	s := section{decoder: d, line: n.StartLine(), lines: map[string]int{}}
 	misspelt := map[string]bool{}
 	for _, p := range entries {
-		if d.values > maxValues {
+		if d.gaveUp() {
 			return
 		}
-		field, known := fields[p.key.Value]
+		field, known := fields[p.Key.Value]
 		if !known {
-			meant := nearest(p.key.Value, slices.Sorted(maps.Keys(fields)))
+			meant := nearest(p.Key.Value, slices.Sorted(maps.Keys(fields)))
 			misspelt[meant] = true
-			d.fail(p.key, "unknown key %q in %s: the nearest valid key is %q", p.key.Value, key, meant)
-		} else if !isEmpty(p.value) {
-			s.lines[p.key.Value] = p.key.Line
+			d.fail(p.Key, "unknown key %q in %s: the nearest valid key is %q", p.Key.Value, key, meant)
+		} else if !isEmpty(p.Value) {
+			s.lines[p.Key.Value] = p.Key.StartLine()
 			d.decodeField(p, field, v.FieldByIndex(field.Index))
 		}
 	}
@@ -223,25 +189,27 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, key string) {
 		}
 	}
 	for name := range misspelt {
-		s.lines[name] = n.Line // reported already; not also as missing
+		s.lines[name] = s.line // reported already; not also as missing
 	}
 	if f, ok := v.Addr().Interface().(finisher); ok {
 		f.finish(s)
 	}
 }
 
-func (d *decoder) decodeField(p pair, field reflect.StructField, v reflect.Value) {
+func (d *decoder) decodeField(p document.Pair, field reflect.StructField, v reflect.Value) {
 	before := len(d.problems)
-	d.decode(p.value, v, p.key.Value)
-	if choices := field.Tag.Get("enum"); choices != "" && len(d.problems) == before {
-		values, isList := v.Interface().([]string)
-		if !isList {
-			values = []string{v.String()}
-		}
-		for _, value := range values {
-			if _, err := oneOf(value, strings.Split(choices, ",")); err != nil {
-				d.fail(p.value, "%s: %v", p.key.Value, err)
-			}
+	d.decode(p.Value, v, p.Key.Value)
+	choices := field.Tag.Get("enum")
+	if choices == "" || len(d.problems) > before {
+		return
+	}
+	values, isList := v.Interface().([]string)
+	if !isList {
+		values = []string{v.String()}
+	}
+	for _, value := range values {
+		if _, err := oneOf(value, strings.Split(choices, ",")); err != nil {
+			d.fail(p.Value, "%s: %v", p.Key.Value, err)
 		}
 	}
 }
@@ -260,7 +228,7 @@ func fieldsOf(t reflect.Type) (fields map[string]reflect.StructField, short stri
 	return fields, short
 }
 
-func parseScalar[T any](d *decoder, n *yaml.Node, key string, target *T, parse func(string) (T, error)) {
+func parseScalar[T any](d *decoder, n *document.Node, key string, target *T, parse func(string) (T, error)) {
 	text, ok := d.text(n, key)
 	if !ok {
 		return

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -84,19 +83,19 @@ func (p *Patch) For(tag string, platform platforms.Platform) *Patch {
 }
 
 // patchFiles sorts the files, so that their order in images.yaml changes nothing.
-func (d *decoder) patchFiles(n *yaml.Node, key string) (files []PatchFile) {
+func (d *decoder) patchFiles(n *document.Node, key string) (files []PatchFile) {
 	for _, p := range d.pairs(n, key) {
-		target, _ := d.text(p.key, key)
+		target, _ := d.text(p.Key, key)
 		file := PatchFile{Target: path.Clean(target)}
 		switch {
 		case !path.IsAbs(target) || file.Target == "/" || strings.Contains(target, "/.wh."):
-			d.fail(p.key, "%s: %q is not a file's path in the image: write it like /usr/bin/app", key, target)
+			d.fail(p.Key, "%s: %q is not a file's path in the image: write it like /usr/bin/app", key, target)
 		case slices.ContainsFunc(files, func(f PatchFile) bool { return f.Target == file.Target }):
-			d.fail(p.key, "%s: %s is repeated", key, file.Target)
-		case p.value.Kind == yaml.MappingNode:
-			d.decodeStruct(p.value, reflect.ValueOf(&file).Elem(), target)
+			d.fail(p.Key, "%s: %s is repeated", key, file.Target)
+		case p.Value.Kind == document.Mapping:
+			d.decodeStruct(p.Value, reflect.ValueOf(&file).Elem(), target)
 		default:
-			d.patchWord(p.value, &file)
+			d.patchWord(p.Value, &file)
 		}
 		files = append(files, file)
 	}
@@ -104,7 +103,7 @@ func (d *decoder) patchFiles(n *yaml.Node, key string) (files []PatchFile) {
 	return files
 }
 
-func (d *decoder) patchWord(n *yaml.Node, file *PatchFile) {
+func (d *decoder) patchWord(n *document.Node, file *PatchFile) {
 	switch word, ok := d.text(n, file.Target); {
 	case word == "go":
 		file.Go = &PatchGo{}
@@ -118,8 +117,8 @@ func (d *decoder) patchWord(n *yaml.Node, file *PatchFile) {
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-func (d *decoder) checksums(n *yaml.Node, key string) (sums []Checksum) {
-	add := func(platform platforms.Platform, value *yaml.Node) {
+func (d *decoder) checksums(n *document.Node, key string) (sums []Checksum) {
+	add := func(platform platforms.Platform, value *document.Node) {
 		text, ok := d.text(value, key)
 		hex := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
 		if ok && !sha256Pattern.MatchString(hex) {
@@ -127,17 +126,17 @@ func (d *decoder) checksums(n *yaml.Node, key string) (sums []Checksum) {
 		}
 		sums = append(sums, Checksum{platform, hex})
 	}
-	if n.Kind != yaml.MappingNode {
+	if n.Kind != document.Mapping {
 		add(platforms.Platform{}, n)
 		return sums
 	}
 	for _, p := range d.pairs(n, key) {
 		var platform platforms.Platform
-		parseScalar(d, p.key, key, &platform, platforms.Parse)
+		parseScalar(d, p.Key, key, &platform, platforms.Parse)
 		if slices.ContainsFunc(sums, func(c Checksum) bool { return c.Platform.Is(platform) }) {
-			d.fail(p.key, "%s: %s is repeated", key, platform)
+			d.fail(p.Key, "%s: %s is repeated", key, platform)
 		}
-		add(platform, p.value)
+		add(platform, p.Value)
 	}
 	return sums
 }

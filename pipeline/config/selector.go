@@ -32,9 +32,9 @@ func (t Tags) Select(tags []string) []string {
 	}
 	var chosen []release
 	for _, tag := range tags {
-		matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(tag) }
+		matches := func(pattern *regexp.Regexp) bool { return matchesWhole(pattern, tag) }
 		wanted := len(match) == 0 || slices.ContainsFunc(match, matches)
-		if !wanted || signatureTag.MatchString(tag) || slices.ContainsFunc(exclude, matches) {
+		if !wanted || isSignatureTag(tag) || slices.ContainsFunc(exclude, matches) {
 			continue
 		}
 		if r := parseRelease(tag); inRange(r) {
@@ -53,12 +53,18 @@ func (t Tags) Select(tags []string) []string {
 	return names
 }
 
-func compileAll(patterns []string) []*regexp.Regexp {
-	var compiled []*regexp.Regexp
+// compileAll leaves each pattern as it was typed. Anchors around one could become part of it, as after \Q.
+func compileAll(patterns []string) (compiled []*regexp.Regexp) {
 	for _, pattern := range patterns {
-		compiled = append(compiled, regexp.MustCompile("^(?:"+pattern+")$"))
+		expression := regexp.MustCompile(pattern)
+		expression.Longest()
+		compiled = append(compiled, expression)
 	}
 	return compiled
+}
+
+func matchesWhole(longest *regexp.Regexp, tag string) bool {
+	return slices.Equal(longest.FindStringIndex(tag), []int{0, len(tag)})
 }
 
 // release is a tag read as a version. In 3.5.21-0 the 0 is an image revision,

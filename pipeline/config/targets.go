@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/recipes"
 )
 
@@ -52,7 +53,7 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 	}
 	var problems []Problem
 	owners := map[string]*Target{}
-	// A recipe's extra names come second, so that they give way.
+	// A recipe's extra names come second, so that they yield.
 	for _, extra := range []bool{false, true} {
 		for i := range targets {
 			t := &targets[i]
@@ -62,7 +63,8 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 				case err != nil:
 					problems = append(problems, Problem{t.Image.Line, err.Error()})
 				case !taken:
-					owners[name], t.Names = t, append(t.Names, name)
+					owners[name] = t
+					t.Names = append(t.Names, name)
 				case !extra && !sameWork(owner, t):
 					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(
 						"%s would be published as %s, and so would %s on line %d: give one of them other names",
@@ -92,7 +94,10 @@ func (c *Config) Repositories(image *Image) []string {
 func sameWork(a, b *Target) bool {
 	settings := func(t *Target) Image {
 		image := *t.Image
-		image.Source, image.Tags, image.Names, image.Line = t.Source, Tags{}, nil, 0
+		image.Source = t.Source
+		image.Tags = Tags{}
+		image.Names = nil
+		image.Line = 0
 		return image
 	}
 	return reflect.DeepEqual(settings(a), settings(b))
@@ -101,7 +106,7 @@ func sameWork(a, b *Target) bool {
 func (c *Config) names(t *Target, extra bool) []string {
 	tag := t.Source.Tag
 	if tag == "" && t.Source.Digest != "" {
-		tag = "pinned-" + t.Source.Digest.Algorithm().String() + "-" + t.Source.Digest.Encoded()[:64]
+		tag = "pinned-" + digesttag.Of(t.Source.Digest, "")
 	}
 	var names []string
 	switch {
@@ -172,8 +177,15 @@ func (p PlatformTag) Source(source Reference) (Reference, error) {
 	return ref, err
 }
 
-// signatureTag matches the tags that hold signatures, attestations and referrers.
-var signatureTag = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
+// isSignatureTag reports whether a tag is kept for signatures, attestations and referrers. Released versions took
+// any name that starts with a SHA-384 digest, so of those it is only the ones that an attachment can have.
+func isSignatureTag(tag string) bool {
+	stem, suffix, ok := digesttag.Parse(tag)
+	if strings.HasPrefix(stem, "sha384-") {
+		return suffix == "" || suffix[0] == '.'
+	}
+	return ok
+}
 
 func checkName(name string) error {
 	repository, template := SplitName(name)
@@ -189,7 +201,7 @@ func checkFullName(name string) error {
 	switch repository, tag := SplitName(name); {
 	case tag == "":
 		return fmt.Errorf("the source has no tag, so the name %s needs one: write %[1]s:TAG", repository)
-	case signatureTag.MatchString(tag):
+	case isSignatureTag(tag):
 		return fmt.Errorf("%s is a signature's tag: signatures travel with their image, so list the image instead",
 			name)
 	case !tagPattern.MatchString(tag):

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/fixarch/fixarch/internal/document"
 )
 
 var (
@@ -18,23 +18,19 @@ var (
 )
 
 // text gives a scalar as it was typed, with variables expanded.
-func (d *decoder) text(n *yaml.Node, key string) (text string, ok bool) {
-	n = d.visit(n)
-	if n == nil {
-		return "", false
-	}
+func (d *decoder) text(n *document.Node, key string) (text string, ok bool) {
 	switch {
-	case n.Kind == yaml.MappingNode && n.Style == yaml.FlowStyle:
+	case n.Kind == document.Mapping && !n.IsBare():
 		d.fail(n, "%s must be text: put quotes around a value that starts with {", key)
 		return "", false
-	case n.Kind != yaml.ScalarNode:
+	case n.Kind == document.Mapping || n.Kind == document.Sequence:
 		d.fail(n, "%s must be one value, not a list or a map: check the indentation, "+
 			"and that no space follows a colon inside it", key)
 		return "", false
 	case strings.ContainsRune(n.Value, utf8.RuneError):
 		d.fail(n, "%s holds a character that is not UTF-8: save the file as UTF-8", key)
 		return "", false
-	case strings.IndexAny(n.Value, "“”‘’") == 0 && n.Style == 0:
+	case strings.IndexAny(n.Value, "“”‘’") == 0 && n.IsBare():
 		d.fail(n, "%s starts with a typographic quote: use \" or '", key)
 		return "", false
 	}
@@ -43,7 +39,7 @@ func (d *decoder) text(n *yaml.Node, key string) (text string, ok bool) {
 	return text, len(d.problems) == before
 }
 
-func (d *decoder) expand(n *yaml.Node, use string) string {
+func (d *decoder) expand(n *document.Node, use string) string {
 	if strings.HasPrefix(use, "$$") {
 		return use[1:]
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
+	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/report"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -186,13 +187,16 @@ func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
 	if f.config == "-" {
 		return usage("--add changes a file: name it with --config")
 	}
-	existing, err := os.ReadFile(f.config)
-	if err != nil {
+	existing, err := a.readFile(f.config, "--add")
+	if errors.Is(err, fs.ErrNotExist) {
 		return usage("%w; leave --add out to write a new file", err)
+	}
+	if err != nil {
+		return err
 	}
 	result, err := scaffold.Extend(existing, request, os.LookupEnv)
 	if err == nil && result.Added > 0 {
-		err = writeFile(f.config, result.Content)
+		err = safefile.WriteBytes(f.config, result.Content)
 	}
 	if err != nil {
 		return usage("%w", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -28,16 +29,25 @@ func (a *app) takeStdin(forWhat string) error {
 	return nil
 }
 
-func (a *app) readFile(name, forWhat string) (data []byte, err error) {
-	if name != "-" {
-		data, err = os.ReadFile(name)
-	} else if err = a.takeStdin(forWhat); err == nil {
-		data, err = io.ReadAll(a.stdin)
-	}
+// readFile gives the bytes of a text file, or of standard input for -.
+func (a *app) readFile(name, forWhat string) ([]byte, error) {
+	from, err := a.open(name, forWhat)
 	if err != nil {
 		return nil, usage("%s: %w", forWhat, err)
 	}
+	defer from.Close()
+	data, err := text.ReadAll(from)
+	if err != nil {
+		return nil, usage("%s: %s: %w", forWhat, displayName(name), err)
+	}
 	return data, nil
+}
+
+func (a *app) open(name, forWhat string) (io.ReadCloser, error) {
+	if name == "-" {
+		return io.NopCloser(a.stdin), a.takeStdin(forWhat)
+	}
+	return os.Open(name)
 }
 
 func (a *app) loadConfig(name string) (*config.Config, error) {
@@ -61,16 +71,16 @@ func (a *app) readLists(names []string) (all []config.Reference, err error) {
 	return all, nil
 }
 
-func (a *app) readList(flag, name string) (refs []config.Reference, text []byte, err error) {
-	if text, err = a.readFile(name, flag); err != nil {
+func (a *app) readList(flag, name string) (refs []config.Reference, data []byte, err error) {
+	if data, err = a.readFile(name, flag); err != nil {
 		return nil, nil, err
 	}
-	refs, skipped, err := workload.Parse(text)
+	refs, skipped, err := workload.Parse(data)
 	a.tellSkipped(name, skipped)
 	if err != nil {
 		return nil, nil, usage("%s %s: %w", flag, name, err)
 	}
-	return refs, text, nil
+	return refs, data, nil
 }
 
 func (a *app) tellSkipped(file string, skipped []workload.Skipped) {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/internal/safefile"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
 
@@ -28,6 +30,7 @@ the exit code is that of the whole run, and a shard with no report is an error.`
 			if err != nil {
 				return err
 			}
+			data = text.Decode(data)
 			if bytes.Contains(data, []byte(`"lock-version":`)) {
 				locks = append(locks, data)
 			} else {
@@ -53,7 +56,7 @@ func (a *app) mergeLocks(locks [][]byte, to string) error {
 		return err
 	}
 	if to != "-" {
-		return writeFile(to, merged)
+		return safefile.WriteBytes(to, merged)
 	}
 	_, err = a.stdout.Write(merged)
 	return err

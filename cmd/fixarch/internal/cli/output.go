@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/report"
@@ -81,7 +81,7 @@ func (o *output) show(r *pipeline.Report) error {
 	for _, file := range o.files {
 		var content bytes.Buffer
 		err := report.Write(&content, r, formatOf(file), report.Options{ToolVersion: version()})
-		failures = append(failures, err, writeFile(file, content.Bytes()))
+		failures = append(failures, err, safefile.WriteBytes(file, content.Bytes()))
 	}
 	printErr := report.Write(o.to, r, report.Format(o.format.value), o.style())
 	failures = append(failures, printErr)
@@ -137,24 +137,4 @@ func (o *output) exitCode(r *pipeline.Report) (code int) {
 		}
 	}
 	return code
-}
-
-// writeFile replaces a file whole, and keeps its permissions and any link to it.
-func writeFile(name string, content []byte) error {
-	mode := os.FileMode(0o644)
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		name = target
-	}
-	if info, err := os.Stat(name); err == nil {
-		mode = info.Mode()
-		if !mode.IsRegular() {
-			return os.WriteFile(name, content, mode)
-		}
-	}
-	temporary := name + "." + strconv.Itoa(os.Getpid()) + ".tmp"
-	defer os.Remove(temporary)
-	if err := os.WriteFile(temporary, content, mode); err != nil {
-		return err
-	}
-	return os.Rename(temporary, name)
 }

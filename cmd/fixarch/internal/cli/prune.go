@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"context"
 	"regexp"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -35,9 +35,7 @@ them from the mirror and its replicas, but never what another tag needs.`,
 		if how.InUse, err = a.readKeepLists(*lists); err != nil {
 			return err
 		}
-		prune := func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
-			return pipeline.Prune(ctx, cfg, options, how)
-		}
+		prune := withOptions(pipeline.Prune, how)
 		if how.Cache {
 			return j.run(cmd.Context(), &config.Config{}, prune)
 		}
@@ -51,12 +49,12 @@ var anyDigest = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
 // readKeepLists also takes every digest that a list mentions: only a pod's status says which one it runs.
 func (a *app) readKeepLists(names []string) (all []config.Reference, err error) {
 	for _, name := range names {
-		refs, text, err := a.readList("--keep-list", name)
+		refs, data, err := a.readList("--keep-list", name)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, refs...)
-		for _, found := range anyDigest.FindAll(text, -1) {
+		for _, found := range anyDigest.FindAll(text.Decode(data), -1) {
 			all = append(all, config.Reference{Digest: digest.Digest(found)})
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
+	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -145,27 +145,15 @@ func (a *app) writeRewritten(files []rewritten) error {
 	references := 0
 	for i, file := range changed {
 		references += file.Changed
-		err := replaceFile(file.name, file.Content)
+		err := safefile.WriteBytes(file.name, file.Content)
 		if err == nil {
 			continue
 		}
 		for _, done := range changed[:i] {
-			err = errors.Join(err, replaceFile(done.name, done.old))
+			err = errors.Join(err, safefile.WriteBytes(done.name, done.old))
 		}
 		return usage("%s cannot be written, so no file is changed: %w", file.name, err)
 	}
 	_, err := fmt.Fprintf(a.stdout, "References changed: %d. Files changed: %d.\n", references, len(changed))
-	return err
-}
-
-// replaceFile keeps the file's mode, whatever the umask is.
-func replaceFile(name string, content []byte) error {
-	info, err := os.Stat(name)
-	if err == nil {
-		err = writeFile(name, content)
-	}
-	if err == nil {
-		err = os.Chmod(name, info.Mode())
-	}
 	return err
 }

@@ -11,9 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
@@ -35,14 +34,11 @@ func Extend(existing []byte, r Request, lookupEnv func(string) (string, bool)) (
 	if err := e.addAll(); err != nil || e.added == 0 {
 		return Result{Content: existing, Notes: e.notes}, err
 	}
-	if bytes.HasPrefix(existing, []byte{0xff, 0xfe}) || bytes.HasPrefix(existing, []byte{0xfe, 0xff}) {
-		existing, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), existing) // it has been read once
-	}
 	for _, insert := range []func([]byte, *config.Config) []byte{e.insertLines, e.insertNodes} {
-		content := insert(existing, cfg)
+		content := insert(text.Decode(existing), cfg)
 		extended, err := config.Read(bytes.NewReader(content), r.File, lookupEnv)
 		if err == nil && len(extended.Images) == len(cfg.Images)+e.added {
-			return Result{content, e.added, e.notes}, nil
+			return Result{text.EncodeLike(existing, content), e.added, e.notes}, nil
 		}
 	}
 	return Result{}, fmt.Errorf("%s is left as it is, because these could not be put under its images; "+
@@ -157,18 +153,21 @@ func (e *entries) insertNodes(existing []byte, _ *config.Config) []byte {
 	if err != nil || len(file.Content) == 0 {
 		return nil
 	}
-	for top, i := file.Content[0].Content, 0; i+1 < len(top); i += 2 {
-		if top[i].Value != "images" {
+	root := file.Content[0].Content
+	for i := 0; i+1 < len(root); i += 2 {
+		if root[i].Value != "images" {
 			continue
 		}
-		if top[i+1].Kind != yaml.SequenceNode {
-			top[i+1] = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{top[i+1]}}
+		if root[i+1].Kind != yaml.SequenceNode {
+			root[i+1] = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{root[i+1]}}
 		}
-		list := top[i+1]
+		list := root[i+1]
 		if list.LineComment != "" { // a list with dashes has no line of its own
-			top[i].LineComment, list.LineComment = list.LineComment, ""
+			root[i].LineComment = list.LineComment
+			list.LineComment = ""
 		}
-		list.Style, list.Content = 0, append(list.Content, added.Content[0].Content...)
+		list.Style = 0
+		list.Content = append(list.Content, added.Content[0].Content...)
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)

@@ -37,20 +37,16 @@ var (
 )
 
 // Parse gives each image once, in order. One in a registry with no tag or digest is `latest`.
-func Parse(data []byte) ([]config.Reference, []Skipped, error) {
-	file, err := document.Read(data)
-	if err != nil {
-		return nil, nil, err
-	}
-	var refs []config.Reference
+func Parse(data []byte) (refs []config.Reference, _ []Skipped, err error) {
+	file := document.New(data)
 	var list List
-	if structured.MatchString(file.Text) {
+	if plain := file.Plain(); structured.MatchString(plain) {
 		list, err = find(file)
-		for _, use := range list.Uses {
-			refs = append(refs, use.Reference)
-		}
 	} else {
-		refs, err = readLines(file.Text)
+		refs, err = readLines(plain)
+	}
+	for _, use := range list.Uses {
+		refs = append(refs, use.Reference)
 	}
 	if err == nil && len(refs) == 0 {
 		err = errors.New("it names no image: " +
@@ -60,13 +56,7 @@ func Parse(data []byte) ([]config.Reference, []Skipped, error) {
 }
 
 // Find reads YAML or JSON, and says where each image stands. A file with no image is no error.
-func Find(data []byte) (List, error) {
-	file, err := document.Read(data)
-	if err != nil {
-		return List{}, err
-	}
-	return find(file)
-}
+func Find(data []byte) (List, error) { return find(document.New(data)) }
 
 // WithDefaultTag gives the tag `latest` to an image in a registry that has neither tag nor digest.
 func WithDefaultTag(ref config.Reference) config.Reference {
@@ -97,7 +87,7 @@ func readLines(text string) (refs []config.Reference, err error) {
 		words := strings.Fields(separators.Replace(line))
 		// A sentence's words, or a table's columns, would each be an image on Docker Hub.
 		if len(words) > 1 && slices.ContainsFunc(words, isBare) {
-			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own", line)
+			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own", strings.TrimSpace(line))
 			problems = append(problems, &document.Error{Line: i + 1, Message: message})
 			continue
 		}

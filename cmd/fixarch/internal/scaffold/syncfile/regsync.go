@@ -2,8 +2,6 @@ package syncfile
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
@@ -51,9 +49,11 @@ func (r *reader) readEntry(entry *document.Node) (steps []step) {
 	case kind == "image":
 		steps = r.imageSteps(entry, source, target)
 	case kind == "repository":
-		steps, translated = r.repositorySteps(entry, source, target), append(translated, "tags", "tagSets")
+		steps = r.repositorySteps(entry, source, target)
+		translated = append(translated, "tags", "tagSets")
 	case kind == "registry":
-		steps, translated = r.registrySteps(entry, source, target), append(translated, "tags", "tagSets", "repos")
+		steps = r.registrySteps(entry, source, target)
+		translated = append(translated, "tags", "tagSets", "repos")
 	default:
 		r.fail(cmp.Or(entry.Get("type"), entry), "type must be image, repository or registry")
 	}
@@ -100,7 +100,8 @@ func (r *reader) imageSteps(entry *document.Node, source, target string) []step 
 		s.target.Tag = cmp.Or(s.target.Tag, "latest")
 	}
 	if s.target.Tag == "" {
-		s.image.Source.Tag, s.image.Source.Digest = "", s.target.Digest
+		s.image.Source.Tag = ""
+		s.image.Source.Digest = s.target.Digest
 		r.note(entry, pinnedTag)
 	}
 	return []step{s}
@@ -139,18 +140,18 @@ func (r *reader) repositorySteps(entry *document.Node, source, target string) (s
 
 // registrySteps can follow only a list of plain names, since fixarch does not read a registry's catalogue.
 func (r *reader) registrySteps(entry *document.Node, source, target string) (steps []step) {
-	allowed, denied := r.texts(entry.Get("repos").Get("allow")), r.regsyncPatterns(entry.Get("repos").Get("deny"))
+	allowed := r.texts(entry.Get("repos").Get("allow"))
+	notDenied := config.Tags{Exclude: r.regsyncPatterns(entry.Get("repos").Get("deny"))}
 	if len(allowed) == 0 {
 		r.note(entry, "this entry is left out, because fixarch does not read a registry's catalogue: "+
 			"name the repositories under repos.allow")
 	}
 	for _, pattern := range allowed {
 		name := strings.ReplaceAll(pattern.Value, `\.`, ".")
-		isDenied := func(deny string) bool { return regexp.MustCompile("^(?:" + deny + ")$").MatchString(name) }
 		if strings.ContainsAny(name, `\*+?()[]{}|^$`) {
 			r.note(pattern, "this pattern is left out, because fixarch does not read a registry's catalogue: "+
 				"name each repository")
-		} else if !slices.ContainsFunc(denied, isDenied) {
+		} else if len(notDenied.Select([]string{name})) > 0 {
 			steps = append(steps, r.repositorySteps(entry, source+"/"+name, target+"/"+name)...)
 		}
 	}

@@ -66,8 +66,10 @@ func (r *reader) readSkopeoImages(registry, key string, images *document.Node) {
 			r.fail(pair.Value, "%s takes one value for each repository", key)
 		case key == bySemver:
 			image.Tags = r.skopeoRange(values[0])
-		case r.isPattern(values[0]):
-			image.Tags.Match = []string{inFull(values[0].Value)}
+		default:
+			if pattern, ok := r.pattern(values[0]); ok {
+				image.Tags.Match = r.inFull(values[0], pattern)
+			}
 		}
 		if image.Tags.IsSelector() || len(image.Tags.List) > 0 {
 			r.out.Images = append(r.out.Images, image)

@@ -53,27 +53,16 @@ const maxValues = 250_000
 
 // Read tells the two formats apart by their keys.
 func Read(data []byte, options Options) (*Translation, error) {
-	file, err := document.Read(data)
+	root, err := document.New(data).Single(maxValues)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := file.Documents()
-	switch {
-	case err != nil:
-		return nil, err
-	case len(roots) > 1:
-		return nil, &document.Error{Line: roots[1].Line(), Message: "a second document starts here: merge the two"}
-	case len(roots) == 1:
-		if err := roots[0].CheckExpanded(maxValues); err != nil {
-			return nil, err
-		}
-	}
 	r := &reader{Options: options, out: &Translation{Certificates: map[string]string{}}}
 	switch {
-	case len(roots) == 1 && roots[0].Get("sync") != nil:
-		r.readRegsync(roots[0])
-	case len(roots) == 1 && isSkopeo(roots[0]):
-		r.readSkopeo(roots[0])
+	case root.Get("sync") != nil:
+		r.readRegsync(root)
+	case root != nil && isSkopeo(root):
+		r.readSkopeo(root)
 	default:
 		return nil, errors.New("it is neither a regsync file, which has a `sync` list, " +
 			"nor a skopeo sync file, which has `images` under each registry")

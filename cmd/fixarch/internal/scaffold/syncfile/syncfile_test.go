@@ -182,3 +182,30 @@ r.io:
 		t.Error("no file got past the parser")
 	}
 }
+
+func TestAPatternKeepsItsMeaningWhenItIsAnchored(t *testing.T) {
+	const (
+		regsync  = "sync: {type: repository, source: r.io/a, target: m.io/a, tags: {allow: '%s'}}"
+		skopeo   = "r.io: {images-by-tag-regex: {a: '%s'}}"
+		registry = "sync: {type: registry, source: r.io, target: m.io, repos: {allow: [a, b], deny: '%s'}, " +
+			"tags: {allow: edge}}"
+	)
+	for _, c := range []struct{ file, pattern, want string }{
+		{regsync, `\Q1.2.0`, "1.2.0"},
+		{regsync, `edge(\$)?|x\$`, "edge edge-old"},
+		{regsync, `edge\$`, ""},
+		{skopeo, `\Q1.2`, "1.2.0 1.2.5"},
+		{skopeo, `\Q(\E|stable`, "old-stable"},
+		{skopeo, `[](]|-stab`, "old-stable"},
+		{skopeo, `^?stable`, "old-stable"},
+		{skopeo, `edge\$`, ""},
+		{registry, `\Qb`, "edge"},
+		{registry, `b|\$`, "edge"},
+	} {
+		text := fmt.Sprintf(c.file, c.pattern)
+		_, names, err := translate(text, "m.io", false)
+		if err != nil || strings.ReplaceAll(names, "m.io/a:", "") != c.want {
+			t.Errorf("%s\ngot %s, %v", text, names, err)
+		}
+	}
+}

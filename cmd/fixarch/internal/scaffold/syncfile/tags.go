@@ -39,38 +39,70 @@ func (r *reader) regsyncTags(set *document.Node) config.Tags {
 // regsyncPatterns follows regsync, which puts ^ and $ around a pattern without brackets: a|b means ^a or b$.
 func (r *reader) regsyncPatterns(list *document.Node) (patterns []string) {
 	for _, n := range r.texts(list) {
-		if r.isPattern(n) {
-			patterns = append(patterns, inFull("^"+strings.TrimSuffix(strings.TrimPrefix(n.Value, "^"), "$")+"$"))
+		if pattern, ok := r.pattern(n); ok {
+			pattern = "^" + strings.TrimPrefix(pattern, "^")
+			patterns = append(patterns, r.inFull(n, cutEndAnchor(pattern)+"$")...)
 		}
 	}
 	return patterns
 }
 
-func (r *reader) isPattern(n *document.Node) bool {
-	_, err := regexp.Compile(n.Value)
-	if err != nil {
+// quoteOrEscape matches a \Q with the text that it quotes, or any other escape.
+var quoteOrEscape = regexp.MustCompile(`(?s)\\Q.*?(\\E|$)|\\.`)
+
+// pattern gives a regular expression with its quotes written out, since one that is open takes in whatever follows.
+func (r *reader) pattern(n *document.Node) (_ string, ok bool) {
+	if _, err := regexp.Compile(n.Value); err != nil {
 		r.fail(n, "%q is not a regular expression: %v", n.Value, err)
+		return "", false
 	}
-	return err == nil
+	return quoteOrEscape.ReplaceAllStringFunc(n.Value, func(escape string) string {
+		if quoted, found := strings.CutPrefix(escape, `\Q`); found {
+			return regexp.QuoteMeta(strings.TrimSuffix(quoted, `\E`))
+		}
+		return escape
+	}), true
 }
 
-// inFull turns a pattern that is searched for in a tag into one that matches the whole tag.
-func inFull(pattern string) string {
-	if hasOuterAlternatives(pattern) {
-		return ".*(?:" + pattern + ").*"
+// inFull turns a pattern that is searched for in a tag into one that matches the whole tag. It gives none if that is
+// past the limits of a regular expression.
+func (r *reader) inFull(n *document.Node, pattern string) []string {
+	full := ".*(?:" + pattern + ").*"
+	if !hasOuterAlternatives(pattern) && !repeatedAnchor.MatchString(pattern) {
+		full = padded(pattern)
 	}
+	if _, err := regexp.Compile(full); err != nil {
+		r.fail(n, "%q cannot be made to match a whole tag (%v): write it more simply", n.Value, err)
+		return nil
+	}
+	return []string{full}
+}
+
+// padded drops each anchor, and puts .* at an end that has none.
+func padded(pattern string) string {
 	pattern, anchored := strings.CutPrefix(pattern, "^")
 	if !anchored {
 		pattern = ".*" + pattern
 	}
-	pattern, anchored = strings.CutSuffix(pattern, "$")
-	if !anchored {
-		pattern += ".*"
+	if bare := cutEndAnchor(pattern); bare != pattern {
+		return bare
 	}
-	return pattern
+	return pattern + ".*"
 }
 
-var escapeOrClass = regexp.MustCompile(`\\.|\[(\\.|[^\]])*\]`)
+// cutEndAnchor spares a dollar sign that is escaped.
+func cutEndAnchor(pattern string) string {
+	bare := strings.TrimSuffix(pattern, "$")
+	if backslashes := len(bare) - len(strings.TrimRight(bare, `\`)); backslashes%2 == 1 {
+		return pattern
+	}
+	return bare
+}
+
+var (
+	repeatedAnchor = regexp.MustCompile(`^\^[*+?{]`)
+	escapeOrClass  = regexp.MustCompile(`\\.|\[\^?\]?(\[:\^?\w+:\]|\\.|[^\]])*\]`)
+)
 
 func hasOuterAlternatives(pattern string) bool {
 	depth := 0

@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 // Join makes one stream of several files, in UTF-8: of JSON values if all are JSON, and otherwise of YAML documents.
@@ -14,17 +13,17 @@ func Join(files [][]byte) []byte {
 	if len(files) == 1 {
 		return files[0]
 	}
-	var texts [][]byte
+	var contents [][]byte
 	var separator []byte
 	for _, file := range files {
-		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file) // it has been decoded once
-		if !json.Valid(text) {
+		content := text.Decode(file)
+		if !json.Valid(content) {
 			separator = []byte("---\n")
 		}
-		if !bytes.HasSuffix(text, []byte("\n")) {
-			text = append(text, '\n')
+		if !bytes.HasSuffix(content, []byte("\n")) {
+			content = append(content, '\n')
 		}
-		texts = append(texts, text)
+		contents = append(contents, content)
 	}
-	return bytes.Join(texts, separator)
+	return bytes.Join(contents, separator)
 }

@@ -1,4 +1,4 @@
-package config
+package document
 
 import (
 	"math/rand/v2"
@@ -34,8 +34,8 @@ func TestNoTextHasMoreValuesThanIsForeseen(t *testing.T) {
 				continue
 			}
 			valid++
-			if got := count(document.Content[0]); got > mostValues([]byte(text)) {
-				t.Fatalf("%q has %d values, and %d were foreseen", text, got, mostValues([]byte(text)))
+			if got := count(document.Content[0]); got > New([]byte(text)).EstimateValues() {
+				t.Fatalf("%q has %d values, and %d were foreseen", text, got, New([]byte(text)).EstimateValues())
 			}
 		}
 	}

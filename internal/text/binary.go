@@ -1,0 +1,45 @@
+package text
+
+import (
+	"bytes"
+	"errors"
+	"io"
+)
+
+var errBinary = errors.New("it is an archive or other binary data, and not text: unpack it, and name the text file. " +
+	"To judge the images in an archive, run `fixarch audit ARCHIVE`")
+
+const chunkBytes = 64 << 10
+
+// ReadAll gives the bytes of a text file as they are. It stops at the first stretch that is not text.
+func ReadAll(r io.Reader) ([]byte, error) {
+	var file bytes.Buffer
+	decoded := NewReader(io.TeeReader(r, &file))
+	for {
+		chunk, err := io.ReadAll(io.LimitReader(decoded, chunkBytes))
+		switch {
+		case err != nil:
+			return nil, err
+		case isBinary(chunk):
+			return nil, errBinary
+		case len(chunk) < chunkBytes:
+			return file.Bytes(), nil
+		}
+	}
+}
+
+// isBinary knows a tar or a disk by its runs of zeros, and what is compressed or compiled by its control characters.
+// Text may have zeros between its characters or at its end, and a terminal's colours.
+func isBinary(chunk []byte) bool {
+	content := bytes.TrimRight(chunk, "\x00")
+	if len(chunk)-len(content) == chunkBytes || bytes.Contains(content, make([]byte, 8)) {
+		return true
+	}
+	controls := 0
+	for _, b := range content {
+		if b > 0 && b < '\t' || b > '\r' && b < '\x1a' {
+			controls++
+		}
+	}
+	return controls*100 > len(content)
+}
