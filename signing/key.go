@@ -44,40 +44,46 @@ func GenerateKey(password []byte) (privatePEM, publicPEM []byte, err error) {
 	return pair.PrivateBytes, pair.PublicBytes, nil
 }
 
-// NewKeySigner makes one trial signature, since a KMS may show a key that it will not use.
+// NewKeySigner opens a key. It makes one trial signature, since a KMS may show a key that it will not use.
 func NewKeySigner(ctx context.Context, k Key) (*Signer, error) {
 	private, err := loadPrivate(ctx, k)
 	if err != nil {
 		return nil, fmt.Errorf("signing key %s: %w", shown(k.Ref), err)
 	}
-	c := credential{key: private}
-	s := &Signer{credential: func(context.Context) (credential, error) { return c, nil }}
-	if c.public, err = private.PublicKey(options.WithContext(ctx)); err == nil {
-		c.pem, err = cryptoutils.MarshalPublicKeyToPEM(c.public)
-	}
-	if err == nil {
-		s.Verifier, err = keyVerifier(c.public)
-	}
-	if err == nil {
-		err = trySigning(ctx, private, s.options.SigVerifier)
-	}
+	s, err := triedSigner(ctx, private)
 	if err != nil {
 		return nil, fmt.Errorf("signing key %s: %w; check the key's name and this account's right to sign with it",
 			shown(k.Ref), err)
 	}
-	if s.needsEntry = k.Rekor != ""; s.needsEntry {
-		s.log, err = openLog(ctx, k.Rekor, k.Client)
+	if k.Rekor == "" {
+		return s, nil
 	}
+	s.needsEntry = true
+	s.log, err = openLog(ctx, k.Rekor, k.Client)
 	return s, err
 }
 
-func trySigning(ctx context.Context, private signature.Signer, public signature.Verifier) error {
+func triedSigner(ctx context.Context, private signature.Signer) (*Signer, error) {
+	public, err := private.PublicKey(options.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	pem, err := cryptoutils.MarshalPublicKeyToPEM(public)
+	if err != nil {
+		return nil, err
+	}
+	verifier, err := keyVerifier(public)
+	if err != nil {
+		return nil, err
+	}
 	const message = "fixarch checks this key"
 	signed, err := private.SignMessage(strings.NewReader(message), options.WithContext(ctx))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return public.VerifySignature(bytes.NewReader(signed), strings.NewReader(message))
+	c := credential{key: private, public: public, pem: pem}
+	s := &Signer{Verifier: verifier, credential: func(context.Context) (credential, error) { return c, nil }}
+	return s, verifier.options.SigVerifier.VerifySignature(bytes.NewReader(signed), strings.NewReader(message))
 }
 
 func isKMS(ref string) bool { return strings.Contains(ref, "://") && !strings.HasPrefix(ref, "env://") }
@@ -125,18 +131,24 @@ func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {
 		return nil, errors.New("it is not a private key in cosign's format: " +
 			"make one with `fixarch keygen`, or convert it with `cosign import-key-pair`")
 	}
-	password, given := os.LookupEnv("COSIGN_PASSWORD")
-	key, err := cosign.LoadPrivateKey(pem, []byte(password), nil)
-	if err != nil && !given && k.Password != nil {
-		var typed []byte
-		if typed, err = k.Password(); err == nil {
-			key, err = cosign.LoadPrivateKey(pem, typed, nil)
-		}
-	}
+	key, err := k.decrypt(pem)
 	if err != nil {
 		return nil, fmt.Errorf("%w; set COSIGN_PASSWORD to the key's password", err)
 	}
 	return key, nil
+}
+
+func (k Key) decrypt(pem []byte) (signature.Signer, error) {
+	password, given := os.LookupEnv("COSIGN_PASSWORD")
+	key, err := cosign.LoadPrivateKey(pem, []byte(password), nil)
+	if err == nil || given || k.Password == nil {
+		return key, err
+	}
+	typed, err := k.Password()
+	if err != nil {
+		return nil, err
+	}
+	return cosign.LoadPrivateKey(pem, typed, nil)
 }
 
 // PublicKey gives the PEM of a public key in a file, in env://NAME or in a KMS.
@@ -148,20 +160,25 @@ func PublicKey(ctx context.Context, ref string) ([]byte, error) {
 	return cryptoutils.MarshalPublicKeyToPEM(key)
 }
 
-func loadPublic(ctx context.Context, ref string) (key crypto.PublicKey, err error) {
-	if isKMS(ref) {
-		var remote kms.SignerVerifier
-		if remote, err = openKMS(ctx, ref); err == nil {
-			key, err = remote.PublicKey(options.WithContext(ctx))
-		}
-	} else {
-		var pem []byte
-		if pem, err = readPEM(ref); err == nil {
-			key, err = cryptoutils.UnmarshalPEMToPublicKey(pem)
-		}
-	}
+func loadPublic(ctx context.Context, ref string) (crypto.PublicKey, error) {
+	key, err := readPublic(ctx, ref)
 	if err != nil {
 		return nil, fmt.Errorf("public key %s: %w; name the .pub file of the pair", shown(ref), err)
 	}
 	return key, nil
+}
+
+func readPublic(ctx context.Context, ref string) (crypto.PublicKey, error) {
+	if isKMS(ref) {
+		remote, err := openKMS(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		return remote.PublicKey(options.WithContext(ctx))
+	}
+	pem, err := readPEM(ref)
+	if err != nil {
+		return nil, err
+	}
+	return cryptoutils.UnmarshalPEMToPublicKey(pem)
 }

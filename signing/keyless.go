@@ -35,7 +35,7 @@ type Keyless struct {
 	Client           *http.Client
 }
 
-// NewKeylessSigner gets its first certificate at once, and later ones as they run out.
+// NewKeylessSigner makes a signer that has Fulcio's certificates: the first at once, and later ones as they run out.
 func NewKeylessSigner(ctx context.Context, k Keyless) (*Signer, error) {
 	if k.Fulcio != "" && (k.TrustedRoot == "" || k.Rekor == "") {
 		return nil, errors.New("a Fulcio of your own needs signing.rekor and signing.trusted-root too, " +
@@ -63,11 +63,9 @@ func NewKeylessSigner(ctx context.Context, k Keyless) (*Signer, error) {
 		return nil, err
 	}
 	issuers, err := s.issuersOf(first.certificate)
-	if err == nil {
-		check := s.options
-		_, err = cosign.ValidateAndUnpackCert(first.certificate, &check)
-	}
-	if err != nil {
+	check := s.options
+	_, invalid := cosign.ValidateAndUnpackCert(first.certificate, &check)
+	if err := cmp.Or(err, invalid); err != nil {
 		return nil, fmt.Errorf("nobody with this trusted root would accept Fulcio's certificate: %w; "+
 			"check signing.trusted-root", err)
 	}
@@ -118,11 +116,8 @@ func (c *certifier) current(ctx context.Context) (credential, error) {
 		BaseURL: address, Timeout: -1, Transport: withContext{ctx, c.Client.Transport},
 	})
 	der, err := fulcio.GetCertificate(ctx, pair, &sign.CertificateProviderOptions{IDToken: token})
-	var leaf *x509.Certificate
-	if err == nil {
-		leaf, err = x509.ParseCertificate(der)
-	}
-	if err != nil {
+	leaf, invalid := x509.ParseCertificate(der)
+	if err := cmp.Or(err, invalid); err != nil {
 		return credential{}, fmt.Errorf("getting a certificate from %s: %s",
 			address, strings.ReplaceAll(err.Error(), token, "[redacted]"))
 	}

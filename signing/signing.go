@@ -67,10 +67,13 @@ func (s *Signer) Sign(ctx context.Context, mediaType string, payload []byte) (oc
 	default:
 		err = fmt.Errorf("%s is not a signature's media type", mediaType)
 	}
-	if err == nil && mediaType == bundleType {
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	if mediaType == bundleType {
 		layer.Annotations = nil
 		layer.Data, err = bundle.MakeNewBundle(c.public, entry, payload, layer.Data, c.pem, nil)
-	} else if err == nil {
+	} else {
 		err = s.annotate(layer.Annotations, c, entry)
 	}
 	layer.Digest, layer.Size = digest.FromBytes(layer.Data), int64(len(layer.Data))

@@ -20,11 +20,14 @@ type File struct {
 	content string
 }
 
-// Error is a mistake in a file. Line is 0 where it has no single place.
-type Error struct {
+// Remark is something to say about a file. Line is 0 where it has no single place.
+type Remark struct {
 	Line    int
 	Message string
 }
+
+// Error is a mistake in a file.
+type Error Remark
 
 func (e *Error) Error() string {
 	if e.Line == 0 {

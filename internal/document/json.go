@@ -31,20 +31,18 @@ func (s *source) parseJSON() ([]*Node, error) {
 // checkJSON comes first, since tokens have no limit on their depth, and vaguer errors.
 func (s *source) checkJSON() error {
 	decoder := json.NewDecoder(strings.NewReader(s.text))
-	for {
-		err := decoder.Decode(new(json.RawMessage))
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			continue
-		}
-		offset := len(s.text)
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			offset = int(syntax.Offset)
-		}
-		return &Error{Line: s.fileLine(offset - 1), Message: "it looks like JSON, and is not valid: " + err.Error()}
+	var err error
+	for err == nil {
+		err = decoder.Decode(new(json.RawMessage))
 	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	offset := len(s.text)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = int(syntax.Offset)
+	}
+	return &Error{Line: s.fileLine(offset - 1), Message: "it looks like JSON, and is not valid: " + err.Error()}
 }
 
 func (s *source) readJSON(decoder *json.Decoder) (*Node, error) {

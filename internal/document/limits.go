@@ -16,7 +16,8 @@ func maxValues(content string) int { return max(2_000_000, 2*len(content)) }
 // bring one, so those in comments and quotes count too. It is for use before the parser, which has no limit of its
 // own and takes some 200 bytes for a value that is written in two.
 func (f *File) EstimateValues() int {
-	values, content := 1, f.content
+	values := 1
+	content := f.content
 	for i := range len(content) {
 		// Some line breaks are beyond ASCII.
 		beforeBlank := i+1 == len(content) || content[i+1] <= ' ' || content[i+1] > '~'

@@ -50,7 +50,8 @@ func (n *Node) start() int {
 	if n.source.parserLines == nil {
 		n.source.parserLines = lineStarts(n.source.text, parserBreaks)
 	}
-	text, starts := n.source.text, n.source.parserLines
+	text := n.source.text
+	starts := n.source.parserLines
 	at, column := starts[min(n.line, len(starts))-1], 1
 	last := &n.source.located
 	if last.line == n.line && last.column <= n.column {
@@ -69,7 +70,8 @@ var properties = regexp.MustCompile(`^([&!]\S*\s+(#.*\s+)*)*`)
 
 // valueStart is the offset of a scalar's content: after its opening quote, or a block's first line.
 func (n *Node) valueStart() int {
-	at, text := n.start(), n.source.text
+	at := n.start()
+	text := n.source.text
 	if strings.HasPrefix(text[at:], "&") || strings.HasPrefix(text[at:], "!") {
 		at += len(properties.FindString(text[at:]))
 	}
@@ -93,7 +95,8 @@ func firstLine(text string) string {
 // other characters of the two come in the same order.
 func (n *Node) align() []span {
 	places := make([]span, len(n.Value))
-	text, at := n.source.text, n.valueStart()
+	text := n.source.text
+	at := n.valueStart()
 	for i, wanted := range n.Value {
 		place := span{at, at}
 		for found := unicode.IsSpace(wanted); !found && at < len(text); {

@@ -35,7 +35,8 @@ var (
 func tidy(content string, kind debris) (string, shifts) {
 	var out strings.Builder
 	out.Grow(len(content))
-	moved, start := shifts{{}}, 0
+	moved := shifts{{}}
+	start := 0
 	for line := range strings.Lines(editorBreaks.Replace(content)) {
 		indent := len(line) - len(strings.TrimLeft(line, " -\u00a0"))
 		dropped := 0

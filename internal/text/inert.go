@@ -43,6 +43,9 @@ func OneLine(text string) string {
 	return breakCommands(out.String(), `\[`)
 }
 
+// Flat is OneLine for prose, whose line breaks and runs of white space become single spaces.
+func Flat(prose string) string { return OneLine(strings.Join(strings.Fields(prose), " ")) }
+
 var commandStart = regexp.MustCompile(`(?m)^([\s\pZ]*)::`)
 
 // GuardLines keeps any line from starting a workflow command. It comes last, since wrapping can bring any word to

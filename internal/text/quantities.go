@@ -7,7 +7,8 @@ func Size(bytes int64) string {
 	if bytes < 1000 {
 		return fmt.Sprint(bytes, " B")
 	}
-	value, prefixes := float64(bytes)/1000, "kMGTPE"
+	value := float64(bytes) / 1000
+	prefixes := "kMGTPE"
 	for ; value >= 999.95; value /= 1000 {
 		prefixes = prefixes[1:]
 	}

@@ -13,8 +13,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-// This file checks the keys of each section against each other.
-
 func (c *Config) finish(s section) {
 	if c.Version > 1 {
 		s.reject("version", "version %d needs a newer fixarch: this one reads version 1", c.Version)
@@ -56,6 +54,9 @@ func (i *Image) Verbatim() bool {
 	return i.Strategy == Copy || i.Source.Digest != "" && i.Source.Tag == ""
 }
 
+const changesACopy = "would change an image that is copied unchanged (strategy copy, or a digest with no tag): " +
+	"remove one of the two"
+
 func (i *Image) finish(s section) {
 	i.Line = s.line
 	if i.Strategy == "" {
@@ -76,12 +77,7 @@ func (i *Image) finish(s section) {
 	}
 	for _, key := range []string{"env", "platforms", "platform-tags"} {
 		if s.has(key) && i.Verbatim() {
-			s.reject(
-				key,
-				"%s would change an image that is copied unchanged (strategy copy, or a digest with no tag): "+
-					"remove one of the two",
-				key,
-			)
+			s.reject(key, "%s %s", key, changesACopy)
 		}
 	}
 	if i.Verbatim() && i.Strategy != Auto && i.Strategy != Copy {
@@ -123,16 +119,19 @@ func (t *Tags) finish(s section) {
 }
 
 func (r *Recipe) finish(s section) {
-	kind, foreign := "a built-in recipe", []string{"context", "dockerfile", "target", "args"}
+	kind := "a built-in recipe"
+	foreign := []string{"context", "dockerfile", "target", "args"}
 	switch {
 	case !s.has("name"):
-		kind, foreign = "a recipe with a context", []string{"from", "releases", "source", "base", "toolchain"}
+		kind = "a recipe with a context"
+		foreign = []string{"from", "releases", "source", "base", "toolchain"}
 		if !s.has("context") {
 			s.reject("", "recipe needs a name (etcd, coredns or pause), or a context for a Dockerfile of your own")
 			return
 		}
 	case r.Name == "pause":
-		kind, foreign = "the pause recipe, which builds from source", append(foreign, "releases")
+		kind = "the pause recipe, which builds from source"
+		foreign = append(foreign, "releases")
 		if r.From == "release" {
 			s.reject("from", "pause has no release archives: remove from")
 		}
@@ -183,7 +182,8 @@ func (a Allowance) Accepts(f finding.Finding) bool {
 }
 
 func (t *Trust) finish(s section) {
-	t.Key, t.TrustedRoot = s.pathOrURL(t.Key), s.path(t.TrustedRoot)
+	t.Key = s.pathOrURL(t.Key)
+	t.TrustedRoot = s.path(t.TrustedRoot)
 	if (t.Key == "") == (t.Identity == "") || (t.Identity == "") != (t.Issuer == "") {
 		s.reject("", "verify needs either key, or both identity and issuer")
 	}
@@ -194,7 +194,9 @@ func (g *Signing) isZero() bool {
 }
 
 func (g *Signing) finish(s section) {
-	g.Key, g.PublicKey, g.TrustedRoot = s.pathOrURL(g.Key), s.pathOrURL(g.PublicKey), s.path(g.TrustedRoot)
+	g.Key = s.pathOrURL(g.Key)
+	g.PublicKey = s.pathOrURL(g.PublicKey)
+	g.TrustedRoot = s.path(g.TrustedRoot)
 	g.checkSecondKey(s)
 	if g.isZero() && len(s.lines) > 0 && len(s.problems) == 0 {
 		s.reject("key", "signing needs key or `keyless: true`; remove the section to publish unsigned")
@@ -224,11 +226,8 @@ func (g *Signing) finish(s section) {
 
 func (b *Builder) finish(s section) {
 	scheme, _, _ := strings.Cut(b.Address, "://")
-	if _, err := oneOf(
-		scheme,
-		[]string{"unix", "tcp", "docker-container", "podman-container", "kube-pod", "ssh"},
-	); b.Address != "" &&
-		err != nil {
+	schemes := []string{"unix", "tcp", "docker-container", "podman-container", "kube-pod", "ssh"}
+	if _, err := oneOf(scheme, schemes); b.Address != "" && err != nil {
 		s.reject("address", "address must start with a scheme and ://, and %v", err)
 	}
 	for _, key := range []string{"ca", "client-cert", "server-name"} {
@@ -264,10 +263,8 @@ func (s section) resolveTLS(ca, cert, key *string) {
 }
 
 func (s section) checkURL(key, text string) {
-	if u, err := url.Parse(
-		text,
-	); text != "" &&
-		(err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+	u, err := url.Parse(text)
+	if text != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
 		s.reject(key, "%s must be a URL that starts with https://", key)
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 )
 
-// This file has the settings that matter as a mirror ages: its history, its replicas and a change of key.
-
 const defaultHistory = 2
 
 // HistoryOf is how many earlier digests each of an image's names keeps.

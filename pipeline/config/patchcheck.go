@@ -7,8 +7,6 @@ import (
 	"strings"
 )
 
-// This file checks the keys of a patch against each other.
-
 var (
 	placeholder       = regexp.MustCompile(`\{\w+\}`)
 	patchPlaceholders = []string{"{tag}", "{version}", "{arch}", "{variant}", "{machine}"}
@@ -34,8 +32,7 @@ func (i *Image) checkPatch(s section) {
 	switch {
 	case !s.has("patch"):
 	case i.Verbatim():
-		s.reject("patch", "patch would change an image that is copied unchanged "+
-			"(strategy copy, or a digest with no tag): remove one of the two")
+		s.reject("patch", "patch %s", changesACopy)
 	case i.Strategy != Auto:
 		s.reject("patch", "strategy %s never applies a patch: remove one of the two", i.Strategy)
 	}

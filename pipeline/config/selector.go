@@ -80,7 +80,8 @@ func parseRelease(tag string) release {
 	text := tag
 	if base, suffix, found := strings.Cut(tag, "-"); found {
 		if revision, err := strconv.Atoi(suffix); err == nil {
-			text, r.revision = base, revision
+			text = base
+			r.revision = revision
 		}
 	}
 	// A date or a commit made of digits is no version.

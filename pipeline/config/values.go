@@ -12,8 +12,6 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-// This file reads the values that have more than one spelling.
-
 func (r *Reference) decodeFrom(d *decoder, n *document.Node, key string) {
 	parseScalar(d, n, key, r, ParseReference)
 	r.Layout, r.Archive = d.path(r.Layout), d.path(r.Archive)

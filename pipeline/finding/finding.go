@@ -6,7 +6,7 @@ import "slices"
 // Code names a kind of finding. Codes never change between releases.
 type Code string
 
-// Faults that a change of labels or config mends.
+// Faults that a relabel repairs.
 const (
 	ConfigMismatch    Code = "config-mismatch"
 	IndexMismatch     Code = "index-mismatch"
@@ -80,9 +80,9 @@ type Finding struct {
 	List        string `json:"list,omitempty"`
 	Config      string `json:"config,omitempty"`
 	Executables string `json:"executables,omitempty"`
-	// Next is the step that mends it.
+	// Next is the step that repairs it.
 	Next string `json:"next,omitempty"`
-	// Patch is the lines for the image's entry in images.yaml, if a patch can cure it.
+	// Patch is the lines for the image's entry in images.yaml, if a patch can repair it.
 	Patch string `json:"patch,omitempty"`
 	// Accepted is the reason from images.yaml's allow, if one matches.
 	Accepted string `json:"accepted,omitempty"`
@@ -98,7 +98,7 @@ func New(code Code, platform, path, message string) Finding {
 	}
 }
 
-// Counts reports whether f is an error that is neither accepted nor mended.
+// Counts reports whether f is an error that is neither accepted nor repaired.
 func (f Finding) Counts() bool { return f.Severity == Error && f.Accepted == "" && !f.Mended }
 
 // Summary says in one sentence what the code means.

@@ -58,16 +58,16 @@ var (
 
 func annotations(r *pipeline.Report) string {
 	var out strings.Builder
-	told := map[string]bool{}
+	reported := map[string]bool{}
 	for _, a := range alerts(r) {
 		if a.Accepted != "" || a.Mended && repairedEarlier(a.image) {
 			continue
 		}
 		if a.Code == imageFailed && a.image.Cause != "" {
-			if told[a.image.Cause] {
+			if reported[a.image.Cause] {
 				continue
 			}
-			told[a.image.Cause] = true
+			reported[a.image.Cause] = true
 		}
 		level := map[tone]string{bad: "error", caution: "warning"}[standing(a.Finding).Tone]
 		properties := "title=" + escapeProperty.Replace(text.OneLine(string(a.Code)))

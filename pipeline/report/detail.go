@@ -7,8 +7,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-// This file decides what the text format leaves out at each level of detail.
-
 // writes reports whether the command brings the mirror to a state, so that it may have nothing to do.
 func (v view) writes() bool { return v.Repairs() || v.Command == "import" || v.Command == "rollback" }
 
@@ -35,14 +33,16 @@ func (v view) shown(options Options) (images []imageView) {
 	return images
 }
 
-// asBefore leaves out what the run that published the image has told, and keeps what is true of its tags today.
+// asBefore leaves out what the run that published the image has reported, and keeps what is true of its tags today.
 func (iv imageView) asBefore() imageView {
 	image := *iv.Image
 	image.Names = slices.DeleteFunc(slices.Clone(image.Names),
 		func(n pipeline.Name) bool { return n.State == pipeline.Unchanged })
 	image.Findings = slices.DeleteFunc(slices.Clone(image.Findings),
 		func(f finding.Finding) bool { return f.Code != finding.MovedTag })
-	iv.Image, iv.Rows, iv.Notes = &image, nil, without(iv.Notes, image.LastingNotes)
+	iv.Image = &image
+	iv.Rows = nil
+	iv.Notes = without(iv.Notes, image.LastingNotes)
 	return iv
 }
 

@@ -20,7 +20,7 @@ type failure struct {
 	Notes []string
 }
 
-// groupFailures marks the images that share a failure, and takes from them the notes that it tells.
+// groupFailures marks the images that share a failure, and takes from them the notes that it reports.
 func groupFailures(images []imageView) (failures []failure) {
 	var causes []string
 	members := map[string][]*imageView{}
@@ -53,13 +53,14 @@ func failureOf(images []*imageView) failure {
 		f.Notes = slices.DeleteFunc(f.Notes, func(note string) bool { return !slices.Contains(image.Notes, note) })
 	}
 	for _, image := range images {
-		image.SharesFailure, image.Notes = true, without(image.Notes, f.Notes)
+		image.SharesFailure = true
+		image.Notes = without(image.Notes, f.Notes)
 	}
 	return f
 }
 
-func without(notes, told []string) []string {
-	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(told, note) })
+func without(notes, reported []string) []string {
+	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(reported, note) })
 }
 
 // SharedFailures are those of more than one image.
@@ -82,12 +83,12 @@ func failureLines(v view) string {
 		if others := len(f.Sources) - 1; others > 0 {
 			who += " and " + text.Plural(others, "other image")
 		}
-		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.OneLine(strings.Join(strings.Fields(f.Error), " ")))
+		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.Flat(f.Error))
 	}
 	for _, image := range v.Images {
 		if f, found := firstToActOn(image.Image); found && image.Error == "" && hasFailed(image.Image) {
 			fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(image.Source), text.OneLine(string(f.Code)),
-				text.OneLine(strings.Join(strings.Fields(f.Message), " ")))
+				text.Flat(f.Message))
 		}
 	}
 	return out.String()

@@ -92,9 +92,11 @@ func (v view) changeOf(n pipeline.Name, to digest.Digest) tagChange {
 	case pipeline.Moved:
 		change.Verdict = verdict{v.tense("moved", "to move"), changed}
 	case pipeline.Held:
-		change.Verdict, change.To = verdict{"held", caution}, n.Previous
+		change.Verdict = verdict{"held", caution}
+		change.To = n.Previous
 	case pipeline.Deleted:
-		change.Verdict, change.To = verdict{v.State(n), caution}, ""
+		change.Verdict = verdict{v.State(n), caution}
+		change.To = ""
 	case pipeline.Created, pipeline.Unchanged:
 		change.Verdict = verdict{v.State(n), good}
 	}

@@ -29,7 +29,7 @@ func metrics(r *pipeline.Report) (string, error) {
 			changed++
 		}
 		for _, f := range image.Findings {
-			if standing(f).Tone == caution {
+			if isWarning(f) {
 				warnings++
 			}
 		}
@@ -60,12 +60,7 @@ func metrics(r *pipeline.Report) (string, error) {
 }
 
 func gauge(name, help string, samples ...*dto.Metric) *dto.MetricFamily {
-	return &dto.MetricFamily{
-		Name:   new("fixarch_" + name),
-		Help:   &help,
-		Type:   new(dto.MetricType_GAUGE),
-		Metric: samples,
-	}
+	return &dto.MetricFamily{Name: new("fixarch_" + name), Help: &help, Type: new(dto.MetricType_GAUGE), Metric: samples}
 }
 
 func reading(value float64, labels []*dto.LabelPair) *dto.Metric {

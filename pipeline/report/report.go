@@ -78,9 +78,10 @@ func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err
 	default:
 		err = fmt.Errorf("%q is not a format", format)
 	}
-	if err == nil {
-		_, err = io.WriteString(w, out)
+	if err != nil {
+		return err
 	}
+	_, err = io.WriteString(w, out)
 	return err
 }
 

@@ -91,11 +91,8 @@ func TestMarkdownHasNoMarkupFromImages(t *testing.T) {
 
 func TestJSONKeepsTextWhole(t *testing.T) {
 	var back pipeline.Report
-	if err := json.Unmarshal(
-		[]byte(render(t, sample("audit"), JSON, 0)),
-		&back,
-	); err != nil ||
-		back.Images[0].Findings[0].Path != hostile {
+	err := json.Unmarshal([]byte(render(t, sample("audit"), JSON, 0)), &back)
+	if err != nil || back.Images[0].Findings[0].Path != hostile {
 		t.Error(err, back.Images[0].Findings)
 	}
 }
@@ -103,10 +100,9 @@ func TestJSONKeepsTextWhole(t *testing.T) {
 func TestTextFitsItsWidth(t *testing.T) {
 	for _, command := range []string{"audit", "publish"} {
 		r := sample(command)
-		r.Images, r.Images[0].Findings[0].Message, r.Images[0].Findings[0].Config = r.Images[:1], strings.Repeat(
-			"long ",
-			60,
-		), "linux/amd64"
+		r.Images = r.Images[:1]
+		r.Images[0].Findings[0].Message = strings.Repeat("long ", 60)
+		r.Images[0].Findings[0].Config = "linux/amd64"
 		for _, width := range []int{80, 120} {
 			out := render(t, r, Text, width)
 			for line := range strings.Lines(out) {

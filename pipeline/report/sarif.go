@@ -72,7 +72,9 @@ type sarifRegion struct {
 func sarif(r *pipeline.Report, options Options) sarifLog {
 	run := sarifRun{Results: []sarifResult{}}
 	driver := &run.Tool.Driver
-	driver.Name, driver.Version, driver.Rules = "fixarch", options.ToolVersion, []sarifRule{}
+	driver.Name = "fixarch"
+	driver.Version = options.ToolVersion
+	driver.Rules = []sarifRule{}
 	for _, a := range alerts(r) {
 		// GitHub ignores SARIF's suppressions, and would open an alert for what images.yaml has accepted.
 		if a.Accepted != "" {
@@ -113,15 +115,14 @@ func resultFor(r *pipeline.Report, a alert) sarifResult {
 		uri.Scheme = "file"
 	}
 	var location sarifLocation
-	location.Physical.Artifact.URI, location.Physical.Region = uri.String(), sarifRegion{line, 1, line, 1}
+	location.Physical.Artifact.URI = uri.String()
+	location.Physical.Region = sarifRegion{line, 1, line, 1}
 	identity := digest.FromString(fmt.Sprintf("%q", []string{a.image.Source, string(a.Code), a.Platform, a.Path}))
 	result := sarifResult{
-		RuleID:  a.Code,
-		Level:   string(a.Severity),
-		Message: sarifText{messageSyntax.Replace(a.text())},
-		Locations: []sarifLocation{
-			location,
-		},
+		RuleID:       a.Code,
+		Level:        string(a.Severity),
+		Message:      sarifText{messageSyntax.Replace(a.text())},
+		Locations:    []sarifLocation{location},
 		Fingerprints: map[string]string{"primaryLocationLineHash": identity.Encoded()[:16] + ":1"},
 	}
 	if a.Mended {

@@ -28,7 +28,8 @@ func (v view) counts() string {
 	var labels []string
 	counts := map[string]int{}
 	for _, image := range v.Images {
-		if counts[image.Verdict.Label]++; counts[image.Verdict.Label] == 1 {
+		counts[image.Verdict.Label]++
+		if counts[image.Verdict.Label] == 1 {
 			labels = append(labels, image.Verdict.Label)
 		}
 	}

@@ -24,14 +24,16 @@ func (t *terminal) table(v view, images []imageView) {
 	lines = append([]tableLine{v.header(lines)}, lines...)
 
 	const maxPlatformWidth = 24
-	columns, spanning := make([]int, 4), 0
+	columns := make([]int, 4)
+	spanning := 0
 	for _, line := range lines {
 		if line.spans {
 			spanning = max(spanning, widthOf(line.arrow+line.name.text))
 		} else {
 			columns[0] = max(columns[0], min(widthOf(line.name.text), maxPlatformWidth))
 		}
-		columns[1], columns[3] = max(columns[1], widthOf(line.fault.text)), max(columns[3], widthOf(line.digest.text))
+		columns[1] = max(columns[1], widthOf(line.fault.text))
+		columns[3] = max(columns[3], widthOf(line.digest.text))
 		// A name's state may run on into the digest's column.
 		if line.arrow == "" || line.digest.text != "" {
 			columns[2] = max(columns[2], widthOf(line.done.text))

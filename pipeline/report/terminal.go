@@ -52,7 +52,8 @@ func (t *terminal) row(columns []int, cells ...span) {
 		if cell.text != "" {
 			if at > 0 && at+gap > start {
 				t.WriteString(line + "\n")
-				line, at = "", 0
+				line = ""
+				at = 0
 			}
 			line += strings.Repeat(" ", start-at) + t.paint(cell)
 			at = start + widthOf(cell.text)
@@ -64,7 +65,8 @@ func (t *terminal) row(columns []int, cells ...span) {
 
 // paragraph wraps at spaces. Further lines of the text, such as a log's, are quoted and not wrapped.
 func (t *terminal) paragraph(indent int, s span) {
-	margin, room := strings.Repeat(" ", indent), t.width-indent
+	margin := strings.Repeat(" ", indent)
+	room := t.width - indent
 	if !t.cuts {
 		room = 80 - indent // a pipe may end at a narrow screen
 	}
@@ -104,7 +106,7 @@ func (t *terminal) withShortDigest(word string, width int) string {
 	return longDigest.ReplaceAllString(word, "$1…")
 }
 
-// fit shortens a name that is too long for a screen. It keeps the end, which tells most.
+// fit shortens a name that is too long for a screen. It keeps the end, which says most.
 func (t *terminal) fit(name string, width int) string {
 	name = t.withShortDigest(text.OneLine(name), width)
 	if !t.cuts || widthOf(name) <= width {

@@ -57,7 +57,7 @@ func (t *terminal) sharedFailure(v view, f failure) {
 	}
 }
 
-// details leaves out what has been mended: the table says that, and nobody need act.
+// details leaves out what has been repaired: the table says that, and nobody need act.
 func (t *terminal) details(image imageView) {
 	findings := slices.DeleteFunc(slices.Clone(image.Findings),
 		func(f finding.Finding) bool { return f.Mended && !image.planned })

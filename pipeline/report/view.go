@@ -10,8 +10,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-// This file words a report once, for all the formats that people read.
-
+// view is a report in words, for all the formats that people read.
 type view struct {
 	*pipeline.Report
 	Images []imageView
@@ -27,7 +26,7 @@ type imageView struct {
 	Rows    []row
 	// Notes are the image's own, and those about its patches.
 	Notes []string
-	// SharesFailure means that the image's error is told with those of others.
+	// SharesFailure means that the image's error is reported with those of others.
 	SharesFailure bool
 	// planned means that the image's repairs are still to be made.
 	planned bool
@@ -134,7 +133,8 @@ func (iv imageView) Cell(name string) cell {
 		if column(r.Platform.Platform) != name {
 			continue
 		}
-		if c.Rows = append(c.Rows, r); len(c.Rows) == 1 || r.Verdict.Tone > c.Verdict.Tone {
+		c.Rows = append(c.Rows, r)
+		if len(c.Rows) == 1 || r.Verdict.Tone > c.Verdict.Tone {
 			c.Verdict = r.Verdict
 		}
 	}

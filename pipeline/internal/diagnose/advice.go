@@ -15,36 +15,36 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-// This file writes the lines of a `patch` that would repair a platform, for the user to paste into images.yaml.
-
 // maxPatchFiles is how many foreign files are worth listing. An image with more needs a recipe.
 const maxPatchFiles = 12
 
 const pasteAdvice = "To patch it, add these lines to its entry in images.yaml, and fill in any words in capitals."
 
-var curable = []finding.Code{
+var patchableCodes = []finding.Code{
 	finding.WrongBinary, finding.MixedBinaries, finding.LoaderMissing, finding.LibraryMissing,
 	finding.LibraryTooOld, finding.ForeignModule, finding.UserUnknown, finding.MissingPlatform,
 }
 
-// advise gives the findings that a patch can cure its lines. sibling is nil if the image has no healthy platform.
+// advise gives the findings that a patch can repair their lines. sibling is nil if the image has no healthy platform.
 func (j *judgement) advise(sibling *judgement) {
 	if !j.broken || !j.isPatchable(sibling) {
 		return
 	}
-	original, files := j, j.decisive
+	original := j
+	files := j.decisive
 	if j.absent {
-		original, files = sibling, sibling.Evidence.native()
+		original = sibling
+		files = sibling.Evidence.native()
 	}
-	top := original.foreignBase(j.Platform)
-	onlyTheBase := top >= 0 && slices.ContainsFunc(j.decisive, fits(j.Platform))
+	baseEnd := original.foreignBase(j.Platform)
+	onlyTheBase := baseEnd >= 0 && slices.ContainsFunc(j.decisive, fits(j.Platform))
 	if onlyTheBase {
-		j.reportAsBase(top)
+		j.reportAsBase(baseEnd)
 	}
-	lines := original.patchLines(j.Platform, files, top)
+	lines := original.patchLines(j.Platform, files, baseEnd)
 	for i := range j.Findings {
 		f := &j.Findings[i]
-		if lines == "" || !f.Counts() || !slices.Contains(curable, f.Code) {
+		if lines == "" || !f.Counts() || !slices.Contains(patchableCodes, f.Code) {
 			continue
 		}
 		f.Patch = lines
@@ -64,28 +64,31 @@ func (e Evidence) native() []File { return slices.Concat(e.Startup, e.OnPath, e.
 // systemFile matches the shell, the loader and the C library, which come with a base image.
 var systemFile = regexp.MustCompile(`^(sh|busybox|ld-.*\.so.*|ld64\.so.*|libc\.so.*)$`)
 
-// foreignBase gives the top layer of a base that is for another platform, or -1. That is a lower
+// foreignBase gives the last layer of a base that is for another platform, or -1. That is a lower
 // layer with a foreign shell or C library, where nothing in it or under it is right.
 func (j *judgement) foreignBase(platform platforms.Platform) int {
-	files, top := j.Evidence.native(), -1
+	files := j.Evidence.native()
+	baseEnd := -1
 	for _, f := range files {
-		if systemFile.MatchString(path.Base(f.Path)) && !platform.Runs(f.Platform) && (top < 0 || f.Layer < top) {
-			top = f.Layer
+		isForeignSystem := systemFile.MatchString(path.Base(f.Path)) && !platform.Runs(f.Platform)
+		if isForeignSystem && (baseEnd < 0 || f.Layer < baseEnd) {
+			baseEnd = f.Layer
 		}
 	}
-	isRight := func(f File) bool { return f.Layer <= top && platform.Runs(f.Platform) }
-	if top+1 >= len(j.Child.Config.RootFS.DiffIDs) || slices.ContainsFunc(files, isRight) {
+	isRight := func(f File) bool { return f.Layer <= baseEnd && platform.Runs(f.Platform) }
+	if baseEnd+1 >= len(j.Child.Config.RootFS.DiffIDs) || slices.ContainsFunc(files, isRight) {
 		return -1
 	}
-	return top
+	return baseEnd
 }
 
 // reportAsBase makes one finding of those about the base's files.
-func (j *judgement) reportAsBase(top int) {
+func (j *judgement) reportAsBase(baseEnd int) {
 	var findings []finding.Finding
 	reported := false
 	for _, f := range j.Findings {
-		at := slices.IndexFunc(j.decisive, func(file File) bool { return file.Path == f.Path && file.Layer <= top })
+		isInBase := func(file File) bool { return file.Path == f.Path && file.Layer <= baseEnd }
+		at := slices.IndexFunc(j.decisive, isInBase)
 		if at >= 0 && f.Counts() && (f.Code == finding.MixedBinaries || f.Code == finding.WrongBinary) {
 			if reported {
 				continue
@@ -99,29 +102,30 @@ func (j *judgement) reportAsBase(top int) {
 	j.Findings = findings
 }
 
-// patchLines is "" if a patch would be too long, or has nothing to do. top is as foreignBase gives it.
-func (j *judgement) patchLines(platform platforms.Platform, files []File, top int) string {
+// patchLines gives a `patch` for the user to paste into images.yaml, or "" if it would be too long or have nothing
+// to do. baseEnd is as foreignBase gives it.
+func (j *judgement) patchLines(platform platforms.Platform, files []File, baseEnd int) string {
 	var entries []string
 	for _, f := range files {
-		if f.Layer > top && !platform.Runs(f.Platform) {
+		if f.Layer > baseEnd && !platform.Runs(f.Platform) {
 			entries = append(entries, yamlText(f.Path)+": "+j.sourceFor(f))
 		}
 	}
 	// The right base brings the loader, the usual libraries and the usual users.
-	if top < 0 {
+	if baseEnd < 0 {
 		entries = append(entries, j.linesForFindings()...)
 	}
 	slices.Sort(entries)
 	entries = slices.Compact(entries)
 	lines := []string{"patch:"}
 	base := yamlText(cmp.Or(j.BaseName, j.Child.Config.Process.Labels[ocispec.AnnotationBaseImageName], "BASE-IMAGE"))
-	if top >= 0 {
+	if baseEnd >= 0 {
 		lines = append(lines, "  base: "+base)
 	} else if j.counts(finding.LibraryTooOld, "") && len(j.Child.Config.RootFS.DiffIDs) > 1 {
 		lines = append(lines, "  base: {from: "+base+", to: NEWER-BASE-IMAGE}")
 	}
 	switch {
-	case len(entries) > maxPatchFiles && top >= 0:
+	case len(entries) > maxPatchFiles && baseEnd >= 0:
 		lines = append(lines, fmt.Sprintf("  # It must also hold the %d foreign files of higher layers.", len(entries)))
 	case len(entries) > maxPatchFiles, len(entries) == 0 && len(lines) == 1:
 		return ""

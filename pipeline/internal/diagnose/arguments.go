@@ -13,7 +13,8 @@ import (
 // guessFromArguments starts each program that a command's arguments name. That
 // covers the wrappers which cannot be followed: they nearly always start what they are given.
 func (g *gatherer) guessFromArguments(command launch) {
-	command.guessed, command.by = true, byWrapper
+	command.guessed = true
+	command.by = byWrapper
 	for i := 1; i < len(command.Args); i++ {
 		argument := command.Args[i].Text
 		if g.followed[argument] {

@@ -52,7 +52,8 @@ func (c *changes) note(command shell.Command) {
 	case !command.Args[0].Known, slices.Contains(unpackers, name):
 		c.unknown = true
 	case slices.Contains(installers, name), has(installVerbs...), name == "yarn" && len(args) == 0:
-		c.installed, c.unknown = true, true
+		c.installed = true
+		c.unknown = true
 	case name == "find" && has(permitters...):
 		c.anyPermission = true
 	case name == "find" && has("-exec", "-execdir"):
@@ -149,11 +150,8 @@ func within(folders []string, names ...string) bool {
 	for _, name := range names {
 		name = path.Clean(name)
 		for _, folder := range folders {
-			if rest, found := strings.CutPrefix(
-				name,
-				folder,
-			); found &&
-				(rest == "" || rest[0] == '/' || folder == "/") {
+			rest, found := strings.CutPrefix(name, folder)
+			if found && (rest == "" || rest[0] == '/' || folder == "/") {
 				return true
 			}
 		}

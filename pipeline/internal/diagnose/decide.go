@@ -45,7 +45,8 @@ func Decide(source Source, policy Policy) Decision {
 func (j *judgement) examine(needsEntry bool) {
 	switch {
 	case j.Fault != nil:
-		j.broken, j.unreadable = j.report(j.Fault.Code, j.Fault.Path, "%s", j.Fault.Message), true
+		j.broken = j.report(j.Fault.Code, j.Fault.Path, "%s", j.Fault.Message)
+		j.unreadable = true
 	case j.Artifact, j.Unexamined:
 	default:
 		j.checkPlatforms(needsEntry)
@@ -119,14 +120,15 @@ func missing(judgements []*judgement, policy Policy) (absent []*judgement) {
 // act turns what is known about a child into an action.
 func (j *judgement) act(patchable bool) {
 	policy := j.policy
-	unlabelled := j.Entry == nil && (j.Artifact || j.unreadable)
-	j.Wanted = policy.Wants(j.Platform) || unlabelled
-	j.Optional = policy.MayLeaveOut(j.Platform) && !unlabelled
+	noPlatform := j.Entry == nil && (j.Artifact || j.unreadable)
+	j.Wanted = policy.Wants(j.Platform) || noPlatform
+	j.Optional = policy.MayLeaveOut(j.Platform) && !noPlatform
 	faulty := slices.ContainsFunc(j.Findings, finding.Finding.Counts)
 	rebuildable := policy.CanRebuild && !j.hopeless && j.Platform.Valid() && j.Platform.OS == "linux"
 	switch {
 	case !j.Wanted:
-		j.Action, j.Findings = LeaveOut, nil
+		j.Action = LeaveOut
+		j.Findings = nil
 	case policy.Replaces(j.Platform) && !j.Artifact:
 		j.Action = Rebuild
 	case j.absent && !faulty: // given up by `allow`
@@ -153,7 +155,10 @@ func (j *judgement) act(patchable bool) {
 		j.Action = Keep
 	}
 	if j.Action != Relabel {
-		j.NewEntry, j.NewConfig, j.OneFormat, j.Env = nil, nil, false, nil
+		j.NewEntry = nil
+		j.NewConfig = nil
+		j.OneFormat = false
+		j.Env = nil
 	}
 	// A patch keeps the layers, and so needs their media types corrected too.
 	if j.Action != Relabel && j.Action != Patch {

@@ -19,7 +19,7 @@ type Original struct {
 	Process  image.Process
 }
 
-// ConfigDrift tells how a rebuilt platform starts differently from its original. It gives one finding or none.
+// ConfigDrift reports how a rebuilt platform starts differently from its original. It gives one finding or none.
 func (p Policy) ConfigDrift(platform platforms.Platform, now image.Process, original Original) []finding.Finding {
 	was := original.Process
 	var fatal, changes []string

@@ -12,29 +12,16 @@ import (
 // subject names a file at the start of a message, with the way to it if it is a start-up file.
 func (f File) subject() string { return cmp.Or(f.Chain, f.Path) }
 
-// reportFiles names the first few files, accepted ones apart, and counts the rest.
+// reportFiles reports foreign files, and says whether any must be acted on.
 func (j *judgement) reportFiles(code finding.Code, files []File) (counts bool) {
-	groups := map[bool][]File{}
+	var problems []Problem
 	for _, f := range files {
-		accepted := j.accepted(finding.Finding{Code: code, Path: f.Path}) != ""
-		groups[accepted] = append(groups[accepted], f)
+		message := fmt.Sprintf("%s is built for %s, in an image for %s", f.subject(), f.Platform, j.Platform)
+		problems = append(problems, Problem{Code: code, Path: f.Path, Message: message})
 	}
-	for _, group := range [][]File{groups[false], groups[true]} {
-		for i, f := range group[:min(len(group), maxFiles)] {
-			more := ""
-			if i == maxFiles-1 && len(group) > maxFiles {
-				more = fmt.Sprintf("; %d more files are foreign too", len(group)-maxFiles)
-			}
-			counts = j.report(
-				code,
-				f.Path,
-				"%s is built for %s, in an image for %s%s",
-				f.subject(),
-				f.Platform,
-				j.Platform,
-				more,
-			) ||
-				counts
+	for _, p := range j.firstFew(problems, "files") {
+		if j.report(p.Code, p.Path, "%s", p.Message) {
+			counts = true
 		}
 	}
 	return counts

@@ -42,15 +42,16 @@ type judgement struct {
 
 func newJudgement(child Child, policy Policy) *judgement {
 	j := &judgement{Child: child, policy: policy}
-	label := child.Config.Platform
-	j.Verdict.Config = label.String()
+	declared := child.Config.Platform
+	j.Verdict.Config = declared.String()
 	if child.Entry != nil {
-		label, j.List = *child.Entry, child.Entry.String()
+		declared = *child.Entry
+		j.List = child.Entry.String()
 	}
-	j.stated = label.Respelled()
+	j.stated = declared.Respelled()
 	j.Platform = j.stated
 	j.weighFiles()
-	misspelt := !j.stated.Valid() || j.stated.Variant == "" && label.Variant != "" && j.actual.Architecture == "arm"
+	misspelt := !j.stated.Valid() || j.stated.Variant == "" && declared.Variant != "" && j.actual.Architecture == "arm"
 	byteOrder := j.stated.Architecture+"le" == j.actual.Architecture
 	hostOS := j.stated.Architecture == j.actual.Architecture && j.actual.OS == "linux" && j.stated.OS != "linux" &&
 		(j.stated.OS != "windows" || child.Entry == nil)
@@ -88,12 +89,12 @@ func (j *judgement) weighFiles() {
 	}
 }
 
-func fits(label platforms.Platform) func(File) bool {
-	return func(f File) bool { return label.Runs(f.Platform) }
+func fits(platform platforms.Platform) func(File) bool {
+	return func(f File) bool { return platform.Runs(f.Platform) }
 }
 
-func foreignTo(label platforms.Platform) func(File) bool {
-	return func(f File) bool { return !label.Runs(f.Platform) }
+func foreignTo(platform platforms.Platform) func(File) bool {
+	return func(f File) bool { return !platform.Runs(f.Platform) }
 }
 
 // common is the least platform that runs all the files, or zero.
@@ -144,7 +145,10 @@ func (j *judgement) accepted(f finding.Finding) (reason string) {
 // report adds a finding, and says whether it must be acted on.
 func (j *judgement) report(code finding.Code, path, format string, args ...any) (counts bool) {
 	f := finding.New(code, j.Platform.String(), path, fmt.Sprintf(format, args...))
-	f.List, f.Config, f.Executables, f.Accepted = j.List, j.Verdict.Config, j.Executables, j.accepted(f)
+	f.List = j.List
+	f.Config = j.Verdict.Config
+	f.Executables = j.Executables
+	f.Accepted = j.accepted(f)
 	j.Findings = append(j.Findings, f)
 	return f.Counts()
 }
@@ -153,7 +157,8 @@ func (j *judgement) report(code finding.Code, path, format string, args ...any) 
 func (j *judgement) warn(code finding.Code, path, message, next string) {
 	j.report(code, path, "%s", message)
 	if f := &j.Findings[len(j.Findings)-1]; f.Severity == finding.Error {
-		f.Severity, f.Next = finding.Warning, next
+		f.Severity = finding.Warning
+		f.Next = next
 	}
 }
 
@@ -168,31 +173,20 @@ func (j *judgement) reportProblem(p Problem) {
 
 // checkRecipe applies what the recipe and `env` ask of the config.
 func (j *judgement) checkRecipe() {
-	checks, wanted := j.policy.Checks, j.policy.Env.For(j.Platform)
+	checks := j.policy.Checks
+	wanted := j.policy.Env.For(j.Platform)
 	if program := j.Evidence.Program; program != nil && j.Platform.Runs(program.Platform) {
 		if line := checks.LineOf(program.Executable); line != "" && checks.Line() != "" && line != checks.Line() {
-			j.broken = j.report(
-				finding.WrongVersion,
-				program.Path,
-				"the tag says %s, but %s is version %s",
-				checks.Tag,
-				program.Path,
-				line,
-			) ||
-				j.broken
+			j.reportProblem(Problem{Code: finding.WrongVersion, Path: program.Path,
+				Message: fmt.Sprintf("the tag says %s, but %s is version %s", checks.Tag, program.Path, line)})
 		}
 		for name, value := range checks.Env(program.Platform, program.Executable) {
 			_, overridden := wanted[name]
-			if has, _ := j.Child.Config.Process.Getenv(name); has != value && !overridden &&
-				j.report(
-					finding.MissingEnv,
-					program.Path,
-					"%s does not start on %s without %s=%s",
-					program.Path,
-					program.Platform.Architecture,
-					name,
-					value,
-				) {
+			if has, _ := j.Child.Config.Process.Getenv(name); has == value || overridden {
+				continue
+			}
+			if j.report(finding.MissingEnv, program.Path, "%s does not start on %s without %s=%s",
+				program.Path, program.Platform.Architecture, name, value) {
 				wanted[name] = value
 			}
 		}

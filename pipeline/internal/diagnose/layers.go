@@ -29,7 +29,8 @@ func Layers(descriptors []ocispec.Descriptor, read []*scan.Layer) (layers []Laye
 	for _, d := range descriptors {
 		layer := Layer{Digest: d.Digest, MediaType: d.MediaType}
 		if image.IsFileSystem(d) && len(read) > 0 {
-			layer.DiffID, layer.Compression = cmp.Or(read[0].DiffID, d.Digest), read[0].Compression
+			layer.DiffID = cmp.Or(read[0].DiffID, d.Digest)
+			layer.Compression = read[0].Compression
 			read = read[1:]
 		}
 		layers = append(layers, layer)

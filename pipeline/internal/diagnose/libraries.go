@@ -25,16 +25,9 @@ func (g *gatherer) checkLoading(l launch, name string, program scan.Entry) {
 	case l.by != byRuntime && (g.changes.installed || g.changes.wrote(loaderName, view.realPath(loaderName))):
 	case !found:
 		g.problem(l, Problem{
-			Code:  finding.LoaderMissing,
-			Path:  name,
-			Of:    program.Code.Platform,
-			Needs: wanted,
-			Message: fmt.Sprintf(
-				"%s needs the dynamic loader %s, which %s",
-				l.subject(name),
-				wanted,
-				view.whyMissing(loaderName),
-			),
+			Code: finding.LoaderMissing, Path: name, Of: program.Code.Platform, Needs: wanted,
+			Message: fmt.Sprintf("%s needs the dynamic loader %s, which %s",
+				l.subject(name), wanted, view.whyMissing(loaderName)),
 		})
 	case !isNative(loader.Code):
 		g.cannotExecute(l.through(name), wanted, program.Code, "is no program, so it cannot be a dynamic loader")
@@ -70,7 +63,8 @@ func (g *gatherer) checkLibraries(l launch, name string, process ldso.Process) {
 	process.MayRead = func(file scan.Entry) bool { return g.mayOpen(l.user, file, readable, process.WorkingDir) }
 	process.MayChange = func(name string) bool { return g.changes.cover(name) }
 
-	result, start := g.linker.Load(process), l.subject(name)
+	result := g.linker.Load(process)
+	start := l.subject(name)
 	if result.Unknown != "" {
 		message := fmt.Sprintf("the libraries of %s were not checked: %s", name, result.Unknown)
 		g.problem(l, Problem{Code: finding.Unverified, Path: name, Of: program.Code.Platform, Message: message})
@@ -115,11 +109,11 @@ func listed(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-// largestPages has the largest page size of common kernels, where that is more than 4 kB.
-var largestPages = map[string]uint32{"arm64": 64 << 10, "ppc64le": 64 << 10}
+// maxPageSizes has the largest page size of common kernels, where that is more than 4 kB.
+var maxPageSizes = map[string]uint32{"arm64": 64 << 10, "ppc64le": 64 << 10}
 
 func (g *gatherer) checkPageSize(l launch, subject string, file scan.Entry) {
-	if file.Dynamic == nil || file.Dynamic.MaxPageSize >= largestPages[file.Code.Platform.Architecture] {
+	if file.Dynamic == nil || file.Dynamic.MaxPageSize >= maxPageSizes[file.Code.Platform.Architecture] {
 		return
 	}
 	g.problem(l, Problem{

@@ -106,23 +106,22 @@ func (j *judgement) checkModules() {
 			continue
 		}
 		settled[key] = true
-		p := Problem{
-			Code:      finding.ForeignModule,
-			Path:      m.Path,
-			Uncertain: !slices.Contains(j.Evidence.Interpreters, m.Language),
-		}
-		p.Message = fmt.Sprintf("%s is a %s module for %s, and has no counterpart for %s", m.Path, m.Language,
-			m.Platform, j.Platform)
+		p := Problem{Code: finding.ForeignModule, Path: m.Path}
+		p.Uncertain = !slices.Contains(j.Evidence.Interpreters, m.Language)
+		p.Message = fmt.Sprintf("%s is a %s module for %s, and has no counterpart for %s",
+			m.Path, m.Language, m.Platform, j.Platform)
 		if !p.Uncertain {
 			p.Message = fmt.Sprintf("the image starts %s; %s", m.Language, p.Message)
 		}
 		problems = append(problems, p)
 	}
-	j.reportFirst(problems, "modules")
+	for _, p := range j.firstFew(problems, "modules") {
+		j.reportProblem(p)
+	}
 }
 
-// reportFirst names the first few problems of each weight, and counts the rest.
-func (j *judgement) reportFirst(problems []Problem, plural string) {
+// firstFew keeps the first few problems of each weight, and has the last of them count the rest.
+func (j *judgement) firstFew(problems []Problem, plural string) (kept []Problem) {
 	groups := make([][]Problem, 3)
 	for _, p := range problems {
 		weight := 0
@@ -137,8 +136,7 @@ func (j *judgement) reportFirst(problems []Problem, plural string) {
 		if len(group) > maxFiles {
 			group[maxFiles-1].Message += fmt.Sprintf("; %d more %s are foreign too", len(group)-maxFiles, plural)
 		}
-		for _, p := range group[:min(len(group), maxFiles)] {
-			j.reportProblem(p)
-		}
+		kept = append(kept, group[:min(len(group), maxFiles)]...)
 	}
+	return kept
 }

@@ -13,10 +13,8 @@ func healthySibling(judgements []*judgement) int {
 		return !j.broken && !j.absent && !j.Artifact && !j.Unexamined && j.Platform.OS == "linux"
 	}
 	amd64 := platforms.Platform{OS: "linux", Architecture: "amd64"}
-	if at := slices.IndexFunc(
-		judgements,
-		func(j *judgement) bool { return isHealthy(j) && j.Platform.Is(amd64) },
-	); at >= 0 {
+	isHealthyAMD64 := func(j *judgement) bool { return isHealthy(j) && j.Platform.Is(amd64) }
+	if at := slices.IndexFunc(judgements, isHealthyAMD64); at >= 0 {
 		return at
 	}
 	return slices.IndexFunc(judgements, isHealthy)
@@ -28,7 +26,7 @@ func (j *judgement) isPatchable(sibling *judgement) bool {
 		(!j.absent || sibling != nil)
 }
 
-// actAll gives each judge its advice and its action.
+// actAll gives each judgement its advice and its action.
 func actAll(judgements []*judgement) {
 	var sibling *judgement
 	at := healthySibling(judgements)

@@ -57,23 +57,26 @@ func (j *judgement) slot(p platforms.Platform) slot {
 func settle(judgements []*judgement, policy Policy) {
 	for _, j := range judgements {
 		if j.canMove() && !j.stated.Runs(j.actual) {
-			j.Platform, j.moved = j.truth(), true
+			j.Platform = j.truth()
+			j.moved = true
 		}
 	}
-	tellTwinsApart(judgements)
+	separateTwins(judgements)
 	for again := true; again; {
 		again = false
 		for _, j := range judgements {
 			if j.moved && !j.mayMove(judgements, policy) {
-				j.Platform, j.moved, again = j.stated, false, true
+				j.Platform = j.stated
+				j.moved = false
+				again = true
 			}
 		}
 	}
 }
 
-// tellTwinsApart moves children that fit their stated platform only loosely (386 under
+// separateTwins moves children that fit their stated platform only loosely (386 under
 // amd64, v6 under v7) when a sibling needs that platform.
-func tellTwinsApart(judgements []*judgement) {
+func separateTwins(judgements []*judgement) {
 	for _, j := range judgements {
 		if j.moved || !j.canMove() || j.actual.Normal() == j.slot(j.stated).platform ||
 			j.actual.Architecture == j.stated.Architecture && j.actual.Variant == "" {
@@ -82,7 +85,8 @@ func tellTwinsApart(judgements []*judgement) {
 		if slices.ContainsFunc(judgements, func(other *judgement) bool {
 			return other.Digest != j.Digest && other.slot(other.Platform) == j.slot(j.stated)
 		}) {
-			j.Platform, j.moved = j.actual.Normal(), true
+			j.Platform = j.actual.Normal()
+			j.moved = true
 		}
 	}
 }
@@ -115,14 +119,10 @@ func (j *judgement) checkPlatforms(needsEntry bool) {
 		j.checkSpelling(written)
 		j.checkEntry(false)
 	}
-	if j.Entry != nil && j.Entry.OS == "windows" && written.OS == "windows" && written.OSVersion != "" &&
-		windowsBuild(j.Entry.OSVersion) != windowsBuild(written.OSVersion) &&
-		j.report(
-			finding.IndexMismatch,
-			"",
-			"the config says os.version %s and the index entry does not, so Windows nodes cannot pick their build",
-			written.OSVersion,
-		) {
+	otherBuild := j.Entry != nil && j.Entry.OS == "windows" && written.OS == "windows" && written.OSVersion != "" &&
+		windowsBuild(j.Entry.OSVersion) != windowsBuild(written.OSVersion)
+	if otherBuild && j.report(finding.IndexMismatch, "", "the config says os.version %s and the index entry does not, "+
+		"so Windows nodes cannot pick their build", written.OSVersion) {
 		j.Platform.OSVersion = written.OSVersion
 		j.NewEntry = &j.Platform
 	}
@@ -149,41 +149,32 @@ func (j *judgement) witness() string {
 }
 
 func (j *judgement) checkConfig(written platforms.Platform) {
-	label := withoutLevel(j.Platform)
-	label.OSVersion = written.OSVersion
-	if label.OS != "windows" && written.OS == "windows" {
-		label.OSVersion = ""
+	platform := withoutLevel(j.Platform)
+	platform.OSVersion = written.OSVersion
+	if platform.OS != "windows" && written.OS == "windows" {
+		platform.OSVersion = ""
 	}
 	respelled := written.Respelled()
 	// 386 code satisfies an amd64 config, but a 386 node that follows the entry does not.
 	fitting := respelled.Runs(j.actual) &&
-		(respelled.Architecture == label.Architecture || respelled.Architecture == j.actual.Architecture)
-	switch {
-	case !fitting:
-		if j.report(
-			finding.ConfigMismatch,
-			j.witness(),
-			"the config says %s, but %s is built for %s",
-			said(written),
-			j.witness(),
-			j.actual,
-		) {
-			j.NewConfig = &label
-		}
-	default:
+		(respelled.Architecture == platform.Architecture || respelled.Architecture == j.actual.Architecture)
+	if fitting {
 		j.checkSpelling(written)
+		return
+	}
+	if j.report(finding.ConfigMismatch, j.witness(), "the config says %s, but %s is built for %s",
+		said(written), j.witness(), j.actual) {
+		j.NewConfig = &platform
 	}
 }
 
 func (j *judgement) checkSpelling(written platforms.Platform) {
-	if respelled := written.Respelled(); !written.Valid() && respelled.Valid() &&
-		j.report(
-			finding.InvalidPlatform,
-			"",
-			"the config spells its platform %s; runtimes know it as %s",
-			written,
-			respelled,
-		) {
+	respelled := written.Respelled()
+	if written.Valid() || !respelled.Valid() {
+		return
+	}
+	if j.report(finding.InvalidPlatform, "", "the config spells its platform %s; runtimes know it as %s",
+		written, respelled) {
 		j.NewConfig = &respelled
 	}
 }
@@ -242,7 +233,8 @@ func checkDuplicates(judgements []*judgement) {
 		case earlier.Digest != j.Digest && (j.Executables != "" || earlier.Executables != "") &&
 			j.report(finding.DuplicatePlatform, "",
 				"two entries say %s, and their executables do not tell them apart", j.Platform):
-			j.broken, j.hopeless = true, true
+			j.broken = true
+			j.hopeless = true
 			j.Findings[len(j.Findings)-1].Next = "Ask the publisher to remove one, " +
 				"take the right one by digest with `platform-tags`, or accept it with `allow`."
 		}

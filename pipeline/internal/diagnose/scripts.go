@@ -19,14 +19,16 @@ var shellOption = regexp.MustCompile(`^[-+][acefhmuvxBCEPT]*o?$`)
 // followShell follows the script that a shell is given, as a file or after -c.
 func (g *gatherer) followShell(l launch, bash bool) {
 	script := shell.Script{Command: l.Command, Bash: bash}
-	args, inline := l.Args[1:], false
+	args := l.Args[1:]
+	inline := false
 	for len(args) > 0 && shellOption.MatchString(args[0].Text) && args[0].Text != "-" {
 		count := 1
 		if strings.HasSuffix(args[0].Text, "o") {
 			count = min(2, len(args))
 		}
 		inline = inline || strings.Contains(args[0].Text, "c")
-		script.Options, args = append(script.Options, args[:count]...), args[count:]
+		script.Options = append(script.Options, args[:count]...)
+		args = args[count:]
 	}
 	if len(args) > 0 && (args[0].Text == "--" || args[0].Text == "-") {
 		args = args[1:]
@@ -73,7 +75,8 @@ func (g *gatherer) followScriptFile(l launch, name string, entry scan.Entry, how
 	if how != nil {
 		script = *how
 	}
-	script.Command, script.Text = l.Command, entry.Text
+	script.Command = l.Command
+	script.Text = entry.Text
 	switch {
 	case g.running[entry.Path]: // it starts itself again
 	case entry.TextState == scan.TextKept:

@@ -136,7 +136,8 @@ func (g *gatherer) reportMissing(l launch, view *view, command string) {
 
 // start follows a file as the kernel would.
 func (g *gatherer) start(l launch, name string, entry scan.Entry) {
-	code, isFile := entry.Code, entry.Kind == scan.Regular
+	code := entry.Code
+	isFile := entry.Kind == scan.Regular
 	_, hasShell := g.view.stat("/bin/sh")
 	switch {
 	case code != nil && code.Format == platforms.Portable:
@@ -241,6 +242,7 @@ func (g *gatherer) followHashbang(l launch, name string, entry scan.Entry) {
 	}
 	inner := l.through(name)
 	inner.Args = slices.Concat(shell.Literals(words...), shell.Literals(asked), l.Args[1:])
-	inner.script, inner.hashbangs = name, l.hashbangs+1
+	inner.script = name
+	inner.hashbangs = l.hashbangs + 1
 	g.start(inner, interpreterName, interpreter)
 }

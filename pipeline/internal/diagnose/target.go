@@ -22,7 +22,8 @@ func PolicyOf(target config.Target) Policy {
 		p.Strategy = config.Copy
 	}
 	if len(p.Platforms.Required) == 0 && !p.Platforms.Others && len(settings.PlatformTags) > 0 {
-		p.Platforms.Others, p.NoneOptional = true, true
+		p.Platforms.Others = true
+		p.NoneOptional = true
 		for _, tag := range settings.PlatformTags {
 			p.Platforms.Required = append(p.Platforms.Required, tag.Platform)
 		}

@@ -43,7 +43,8 @@ func newView(fs *scan.FileSystem, process image.Process, os string) *view {
 	folders := strings.Split(cmp.Or(search, defaultPath), ":")
 	v.windows = hasFiles && (hasHives || os == "windows")
 	if v.windows {
-		v.root, folders = "/Files", strings.Split(cmp.Or(search, defaultWindowsPath), ";")
+		v.root = "/Files"
+		folders = strings.Split(cmp.Or(search, defaultWindowsPath), ";")
 	}
 	v.workingDir = path.Join("/", v.slashed(process.WorkingDir))
 	for _, folder := range folders {
@@ -69,7 +70,9 @@ func (v *view) of(l launch) (_ *view, pathKnown bool) {
 		return v, true
 	}
 	moved := *v
-	moved.workingDir, moved.path, moved.user = unknownFolder, nil, l.user
+	moved.workingDir = unknownFolder
+	moved.path = nil
+	moved.user = l.user
 	if l.Dir.Known {
 		moved.workingDir = l.Dir.Text
 	}
@@ -177,7 +180,9 @@ func (v *view) find(command string) (name string, entry scan.Entry, found bool) 
 		case v.windows, file.Runnable && v.user.may(file, executable):
 			return candidate, file, true
 		case !found, file.Runnable && !entry.Runnable:
-			name, entry, found = candidate, file, true
+			name = candidate
+			entry = file
+			found = true
 		}
 	}
 	return name, entry, found

@@ -24,7 +24,8 @@ func (g *gatherer) followInto(l launch, realName string) {
 		return
 	}
 	inner := l.then(byWrapper, l.Command)
-	inner.Args, inner.Exec = l.Args[1:], true
+	inner.Args = l.Args[1:]
+	inner.Exec = true
 	switch name {
 	case "tini", "tini-static", "docker-init", "dumb-init", "catatonit":
 		at := slices.IndexFunc(inner.Args, func(w shell.Word) bool { return w.Text == "--" })
@@ -39,7 +40,8 @@ func (g *gatherer) followInto(l launch, realName string) {
 		inner.user, _ = g.lookUpUser(inner.Args[0].Text)
 		inner.Args = inner.Args[1:]
 	case "env":
-		inner.script, inner.Command = l.script, withAssignments(inner.Command)
+		inner.script = l.script
+		inner.Command = withAssignments(inner.Command)
 	case "nohup", "nice":
 	default:
 		if l.hashbangs > 0 {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/clients"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
-	"github.com/fixarch/fixarch/pipeline/report"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 	"github.com/fixarch/fixarch/signing"
 )
@@ -61,7 +60,7 @@ ask for and images.yaml lacks. CLIENT is one of:
 			}
 		}
 		for _, warning := range settings.Warnings {
-			a.tell("warning: %s", warning)
+			a.report("warning: %s", warning)
 		}
 		return nil
 	}
@@ -77,20 +76,18 @@ func absolutePath(name string) string {
 	return absolute
 }
 
-func (a *app) deliver(f clients.File, folder string, index, count int) (err error) {
-	text := f.Content
+// deliver writes one of count files under a folder, or prints it if there is none.
+func (a *app) deliver(f clients.File, folder string, index, count int) error {
+	shown := f.Content
 	switch name := filepath.Join(folder, filepath.FromSlash(f.Path)); {
 	case folder != "":
-		if err = os.MkdirAll(filepath.Dir(name), 0o777); err == nil { //nolint:gosec // umask decides
-			err = createFile(name, []byte(f.Content), 0o644)
-		}
-		if err != nil {
+		if err := createWithFolders(name, []byte(f.Content)); err != nil {
 			return usage("%w; --to writes over no file, so name an empty folder", err)
 		}
-		text = "Wrote " + name + "\n"
+		shown = "Wrote " + name + "\n"
 	case count > 1:
-		text = strings.Repeat("\n", min(index, 1)) + "# ---- " + f.Path + "\n" + text
+		shown = strings.Repeat("\n", min(index, 1)) + "# ---- " + f.Path + "\n" + shown
 	}
-	_, err = fmt.Fprint(a.stdout, report.Inert(text))
+	_, err := fmt.Fprint(a.stdout, text.Inert(shown))
 	return err
 }

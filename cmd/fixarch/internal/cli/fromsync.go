@@ -20,9 +20,7 @@ func (a *app) translateSync(f initFlags, request scaffold.Request) error {
 		Mirror: request.Mirror, KeepHost: f.keepHost, LookupEnv: os.LookupEnv, ListFolder: listFolder,
 	})
 	if translation != nil {
-		for _, note := range translation.Notes {
-			a.tell("%s:%d: %s", displayName(f.sync), note.Line, note.Message)
-		}
+		a.reportRemarks(f.sync, translation.Notes)
 	}
 	if err != nil {
 		return usage("--from-sync %s: %w", f.sync, err)
@@ -42,7 +40,7 @@ func (a *app) translateSync(f initFlags, request scaffold.Request) error {
 		if err := createFile(name, []byte(content), 0o644); err != nil {
 			return usage("%s names a certificate that could not be written: %w", f.config, err)
 		}
-		a.tell("wrote the certificate %s", name)
+		a.report("wrote the certificate %s", name)
 	}
 	return nil
 }

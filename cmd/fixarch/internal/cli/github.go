@@ -17,17 +17,17 @@ import (
 	"github.com/fixarch/fixarch/pipeline/report"
 )
 
-// largestSummary is under GitHub's 1 MiB, past which it shows no summary at all.
-const largestSummary = 1000 << 10
+// maxSummaryBytes is under GitHub's 1 MiB, past which it shows no summary at all.
+const maxSummaryBytes = 1000 << 10
 
-// tellGitHub writes annotations to the log, and the step's summary and outputs to the runner's files.
-func tellGitHub(log io.Writer, r *pipeline.Report, files []string) error {
+// reportToGitHub writes annotations to the log, and the step's summary and outputs to the runner's files.
+func reportToGitHub(log io.Writer, r *pipeline.Report, files []string) error {
 	var summary bytes.Buffer
 	if err := report.Write(&summary, r, report.Markdown, report.Options{}); err != nil {
 		return err
 	}
-	if summary.Len() > largestSummary {
-		summary.Truncate(bytes.LastIndexByte(summary.Bytes()[:largestSummary], '\n') + 1)
+	if summary.Len() > maxSummaryBytes {
+		summary.Truncate(bytes.LastIndexByte(summary.Bytes()[:maxSummaryBytes], '\n') + 1)
 		summary.WriteString("\nThe rest is in the step's log and in the JSON report.\n")
 	}
 	// JSON has no line breaks, so no name can start another output.

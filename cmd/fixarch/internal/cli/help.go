@@ -62,7 +62,8 @@ func examples(text string, width int) (list string) {
 			if at <= len(indent) {
 				break
 			}
-			list, line = list+line[:at]+continued, indent+line[at+1:]
+			list = list + line[:at] + continued
+			line = indent + line[at+1:]
 		}
 		list += line + "\n"
 	}

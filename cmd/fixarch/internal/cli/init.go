@@ -17,8 +17,8 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
 	"github.com/fixarch/fixarch/internal/safefile"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/report"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
@@ -145,7 +145,7 @@ func (a *app) findRelease(ctx context.Context, f initFlags, version string) (kub
 	}
 	release, warning := kubeadm.Complete(ctx, release)
 	if warning != "" {
-		a.tell("warning: %s", warning)
+		a.report("warning: %s", warning)
 	}
 	if !release.Known() {
 		return release, usage("this fixarch does not know the images of Kubernetes %s. "+
@@ -158,20 +158,18 @@ func (a *app) findRelease(ctx context.Context, f initFlags, version string) (kub
 
 func (a *app) writeConfig(f initFlags, result scaffold.Result) error {
 	if f.config == "-" {
-		a.tellAll(result.Notes)
+		a.reportAll(result.Notes)
 		_, err := a.stdout.Write(result.Content)
 		return err
 	}
-	err := os.MkdirAll(filepath.Dir(f.config), 0o777) //nolint:gosec // umask decides
-	if err == nil {
-		err = createFile(f.config, result.Content, 0o644)
-	}
+	err := createWithFolders(f.config, result.Content)
 	if errors.Is(err, fs.ErrExist) {
 		return usage("%s exists already: extend it with --add, or name another file with --config", f.config)
 	}
-	if err == nil {
-		err = createFile(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
+	if err != nil {
+		return usage("%w", err)
 	}
+	err = createFile(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return usage("%w", err)
 	}
@@ -195,27 +193,27 @@ func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
 		return err
 	}
 	result, err := scaffold.Extend(existing, request, os.LookupEnv)
-	if err == nil && result.Added > 0 {
-		err = safefile.WriteBytes(f.config, result.Content)
-	}
 	if err != nil {
 		return usage("%w", err)
 	}
 	done := fmt.Sprintf("Images added to %s: %d.", f.config, result.Added)
-	if result.Added > 0 {
-		done += " Next: fixarch publish" + f.configFlag()
+	if result.Added == 0 {
+		return a.announce(result, done)
 	}
-	return a.announce(result, done)
+	if err := safefile.WriteBytes(f.config, result.Content); err != nil {
+		return usage("%w", err)
+	}
+	return a.announce(result, done+" Next: fixarch publish"+f.configFlag())
 }
 
-func (a *app) tellAll(notes []string) {
+func (a *app) reportAll(notes []string) {
 	for _, note := range notes {
-		a.tell("%s", note)
+		a.report("%s", note)
 	}
 }
 
 func (a *app) announce(result scaffold.Result, done string) error {
-	a.tellAll(result.Notes)
-	_, err := fmt.Fprintln(a.stdout, report.Inert(done))
+	a.reportAll(result.Notes)
+	_, err := fmt.Fprintln(a.stdout, text.Inert(done))
 	return err
 }

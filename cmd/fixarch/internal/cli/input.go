@@ -11,12 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 )
-
-// This file reads what flags name: files, standard input and choices.
 
 const defaultConfig = "images.yaml"
 
@@ -76,16 +75,22 @@ func (a *app) readList(flag, name string) (refs []config.Reference, data []byte,
 		return nil, nil, err
 	}
 	refs, skipped, err := workload.Parse(data)
-	a.tellSkipped(name, skipped)
+	a.reportSkipped(name, skipped)
 	if err != nil {
 		return nil, nil, usage("%s %s: %w", flag, name, err)
 	}
 	return refs, data, nil
 }
 
-func (a *app) tellSkipped(file string, skipped []workload.Skipped) {
+func (a *app) reportSkipped(file string, skipped []workload.Skipped) {
 	for _, s := range skipped {
-		a.tell("%s:%d: %.200q is not taken as an image, because %s", displayName(file), s.Line, s.Text, s.Reason)
+		a.report("%s:%d: %.200q is not taken as an image, because %s", displayName(file), s.Line, s.Text, s.Reason)
+	}
+}
+
+func (a *app) reportRemarks(file string, remarks []document.Remark) {
+	for _, remark := range remarks {
+		a.report("%s:%d: %s", displayName(file), remark.Line, remark.Message)
 	}
 }
 

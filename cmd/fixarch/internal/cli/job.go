@@ -60,6 +60,16 @@ func (j *job) addRun(cmd *cobra.Command, run *bool, help string) {
 // work is one of the pipeline's jobs.
 type work func(context.Context, *config.Config, pipeline.Options) (*pipeline.Report, error)
 
+// command is one of the pipeline's commands, which each have options of their own.
+type command[How any] func(context.Context, *config.Config, pipeline.Options, How) (*pipeline.Report, error)
+
+// withOptions binds a command to its own options.
+func withOptions[How any](do command[How], how How) work {
+	return func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
+		return do(ctx, cfg, options, how)
+	}
+}
+
 func (j *job) runWithConfig(ctx context.Context, do work) error {
 	cfg, err := j.loadConfig(j.config)
 	if bad, ok := errors.AsType[*config.Error](err); ok && j.github {
@@ -83,7 +93,8 @@ func (j *job) run(ctx context.Context, cfg *config.Config, do work) error {
 	builder := buildkit.New(daemons, j.builderSocket)
 	defer builder.Close()
 	display := j.display()
-	options.Builder, options.Events = builder, display.Show
+	options.Builder = builder
+	options.Events = display.Show
 	result, err := do(ctx, cfg, options)
 	display.Close()
 	if result == nil {
@@ -105,14 +116,16 @@ func (j *job) display() progress.Display {
 
 func (j *job) pipelineOptions() (options pipeline.Options, err error) {
 	options = j.options
-	options.Jobs, options.CacheDir, options.Lock, options.Keyring = j.jobs, j.cacheDir, j.lock, keyring{j.app}
+	options.Jobs = j.jobs
+	options.CacheDir = j.cacheDir
+	options.Keyring = keyring{j.app}
 	options.Keychain = cloud.Keychain{}
 	if j.verbose {
 		var oneAtATime sync.Mutex
 		options.Requests = func(line string) {
 			oneAtATime.Lock()
 			defer oneAtATime.Unlock()
-			j.tell("%s", line)
+			j.report("%s", line)
 		}
 	}
 	if j.stdinTaken == "" {

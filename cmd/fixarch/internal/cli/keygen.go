@@ -40,13 +40,13 @@ that it is asked for on a terminal, and empty elsewhere.`,
 			return err
 		}
 		privatePEM, publicPEM, err := signing.GenerateKey(password)
-		if err == nil {
-			err = createFile(*key, privatePEM, 0o600)
-		}
-		if err == nil {
-			err = createFile(public, publicPEM, 0o644)
-		}
 		if err != nil {
+			return usage("%w", err)
+		}
+		if err := createFile(*key, privatePEM, 0o600); err != nil {
+			return usage("%w", err)
+		}
+		if err := createFile(public, publicPEM, 0o644); err != nil {
 			return usage("%w", err)
 		}
 		_, err = fmt.Fprintf(a.stdout, "Wrote %s, which must stay private, and %s.\n", *key, public)
@@ -61,7 +61,7 @@ func (a *app) newPassword(ctx context.Context) ([]byte, error) {
 	}
 	password, err := a.askPassword(ctx, "Password for the new key")
 	if errors.Is(err, errNoTerminal) {
-		a.tell("COSIGN_PASSWORD is not set, so the key has an empty password")
+		a.report("COSIGN_PASSWORD is not set, so the key has an empty password")
 		return nil, nil
 	}
 	if err != nil {
@@ -72,17 +72,4 @@ func (a *app) newPassword(ctx context.Context) ([]byte, error) {
 		return nil, usage("the passwords differ: run keygen again")
 	}
 	return password, err
-}
-
-// createFile fails if the file exists.
-func createFile(name string, content []byte, mode os.FileMode) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(name)
-	}
-	return err
 }

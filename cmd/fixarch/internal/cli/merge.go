@@ -67,10 +67,10 @@ func mergeReports(o *output, reports [][]byte, to string) error {
 		o.files = append(o.files, to)
 	}
 	merged, err := pipeline.MergeReports(reports...)
-	if err == nil {
-		err = o.check()
-	}
 	if err != nil {
+		return err
+	}
+	if err := o.check(); err != nil {
 		return err
 	}
 	return o.show(merged)

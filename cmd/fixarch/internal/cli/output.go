@@ -32,8 +32,8 @@ type output struct {
 
 func newOutput(a *app, cmd *cobra.Command) *output {
 	o := &output{owner: a, to: a.stdout}
-	o.format = addChoice(cmd, "output", "o", "the report on standard output", "text", "json", "markdown", "sarif",
-		"html")
+	o.format = addChoice(cmd, "output", "o", "the report on standard output",
+		"text", "json", "markdown", "sarif", "html")
 	cmd.Flags().StringArrayVar(&o.files, "report", nil,
 		"also write the report to `file`, as its suffix says: "+reportSuffixes+"; repeatable")
 	cmd.Flags().BoolVarP(&o.quiet, "quiet", "q", false,
@@ -67,9 +67,8 @@ func (o *output) check() error {
 		}
 	}
 	if o.github && (os.Getenv("GITHUB_OUTPUT") == "" || os.Getenv("GITHUB_STEP_SUMMARY") == "") {
-		return usage(
-			"--github needs GITHUB_OUTPUT and GITHUB_STEP_SUMMARY, which GitHub Actions sets: leave it out elsewhere",
-		)
+		return usage("--github needs GITHUB_OUTPUT and GITHUB_STEP_SUMMARY, which GitHub Actions sets: " +
+			"leave it out elsewhere")
 	}
 	return nil
 }
@@ -86,14 +85,14 @@ func (o *output) show(r *pipeline.Report) error {
 	printErr := report.Write(o.to, r, report.Format(o.format.value), o.style())
 	failures = append(failures, printErr)
 	if o.github {
-		failures = append(failures, tellGitHub(o.owner.stderr, r, o.files))
+		failures = append(failures, reportToGitHub(o.owner.stderr, r, o.files))
 	}
 	// The report may have gone to a program or a file, and the log should still say why the run failed.
 	if printErr != nil || !o.reachesLog() {
 		var lines strings.Builder
 		failures = append(failures, report.Write(&lines, r, report.Failures, report.Options{}))
 		for line := range strings.Lines(lines.String()) {
-			o.owner.tell("%s", strings.TrimSuffix(line, "\n"))
+			o.owner.report("%s", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {

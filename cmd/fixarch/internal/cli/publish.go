@@ -29,7 +29,8 @@ signature is there. A run with nothing to do writes nothing.`,
 
 // newPublishJob has the flags that publish and plan share.
 func (a *app) newPublishJob(cmd *cobra.Command) (*job, *pipeline.PublishOptions) {
-	j, how := a.newJob(cmd, defaultConfig), &pipeline.PublishOptions{}
+	j := a.newJob(cmd, defaultConfig)
+	how := &pipeline.PublishOptions{}
 	j.addSelection(cmd)
 	j.addLock(cmd)
 	cmd.Flags().BoolVar(&how.Locked, "locked", false,

@@ -71,14 +71,15 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 	missing := 0
 	for _, name := range names {
 		file, err := a.rewriteFile(mirror, name, f.pin)
-		files, problems = append(files, file), append(problems, err)
+		files = append(files, file)
+		problems = append(problems, err)
 		missing += len(file.Missing)
 	}
 	switch err := errors.Join(problems...); {
 	case err != nil:
 		return err
 	case missing > 0 && !f.allowMissing:
-		a.tell("nothing is written, because references are not mirrored: %d. Add them with "+
+		a.report("nothing is written, because references are not mirrored: %d. Add them with "+
 			"`fixarch init --add --from-list FILE` and run `fixarch publish`, or use --allow-missing", missing)
 		a.code = exitFaulty
 		return nil
@@ -100,7 +101,7 @@ func (a *app) loadMirror(cfg *config.Config, lockFlag string) (*rewrite.Mirror, 
 		return nil, usage("%w", err)
 	}
 	if absent {
-		a.tell("warning: there is no lock, so the mirror is taken to hold every tag that %s lists",
+		a.report("warning: there is no lock, so the mirror is taken to hold every tag that %s lists",
 			displayName(cfg.File))
 	}
 	return mirror, nil
@@ -123,10 +124,8 @@ func (a *app) rewriteFile(mirror *rewrite.Mirror, name string, pin bool) (rewrit
 	if err != nil {
 		return rewritten{}, usage("%s: %w", displayName(name), err)
 	}
-	a.tellSkipped(name, result.Skipped)
-	for _, remark := range slices.Concat(result.Notes, result.Missing) {
-		a.tell("%s:%d: %s", displayName(name), remark.Line, remark.Message)
-	}
+	a.reportSkipped(name, result.Skipped)
+	a.reportRemarks(name, slices.Concat(result.Notes, result.Missing))
 	return rewritten{Result: result, name: name, old: data}, nil
 }
 

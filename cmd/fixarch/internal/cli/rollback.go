@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/pipeline"
-	"github.com/fixarch/fixarch/pipeline/config"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -25,14 +22,11 @@ publishes leave the name there until its source moves to yet another digest.`,
 	j := a.newJob(cmd, defaultConfig)
 	j.addLock(cmd)
 	cmd.Flags().StringVar(&how.To, "to", "", "the `digest` to move to, or its start (default: the one before)")
-	cmd.Flags().
-		BoolVar(&how.Undo, "undo", false, "move the name to its newest digest, and let it follow its source again")
+	cmd.Flags().BoolVar(&how.Undo, "undo", false,
+		"move the name to its newest digest, and let it follow its source again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		how.Names = args
-		return j.runWithConfig(cmd.Context(),
-			func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
-				return pipeline.Rollback(ctx, cfg, options, how)
-			})
+		return j.runWithConfig(cmd.Context(), withOptions(pipeline.Rollback, how))
 	}
 	return cmd
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/report"
 )
 
 // The exit codes.
@@ -55,26 +55,27 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case err == nil:
 		return a.code
 	case ctx.Err() != nil:
-		a.tell("interrupted; every tag is whole, and the next run does what is left")
+		a.report("interrupted; every tag is whole, and the next run does what is left")
 		return exitInterrupted
 	case !a.started:
-		a.tell("%s\nRun `%s --help` for usage.", strings.TrimSpace(err.Error()), cmd.CommandPath())
+		a.report("%s\nRun `%s --help` for usage.", strings.TrimSpace(err.Error()), cmd.CommandPath())
 		return exitUsage
 	}
-	a.tell("%v", err)
+	a.report("%v", err)
 	if errors.As(err, new(*pipeline.UsageError)) || errors.As(err, new(*config.Error)) {
 		return exitUsage
 	}
 	return exitFailed
 }
 
-func (a *app) tell(format string, args ...any) {
-	text := "fixarch: " + report.Inert(fmt.Sprintf(format, args...))
+// report writes a message on standard error.
+func (a *app) report(format string, args ...any) {
+	message := "fixarch: " + text.Inert(fmt.Sprintf(format, args...))
 	if isTerminal(a.stderr) {
 		// Wrapping can bring a workflow command to the start of a line.
-		text = report.Inert(wrapMessage(text, width(a.stderr)))
+		message = text.Inert(wrapMessage(message, width(a.stderr)))
 	}
-	_, _ = fmt.Fprintln(a.stderr, text)
+	_, _ = fmt.Fprintln(a.stderr, message)
 }
 
 func usage(format string, args ...any) error {
@@ -108,9 +109,8 @@ plan --exit-code, a publish would write something.`,
   fixarch publish --config images.yaml`,
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := cmp.Or(
-				refuseRepeats(cmd.Flags(), a.args), setFromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(),
-			)
+			flags := cmd.Flags()
+			err := cmp.Or(refuseRepeats(flags, a.args), setFromEnvironment(flags), cmd.ValidateRequiredFlags())
 			a.started = err == nil
 			return err
 		},
@@ -125,9 +125,8 @@ plan --exit-code, a publish would write something.`,
 	root.PersistentFlags().IntVar(&a.jobs, "jobs", 64, "images to work on at once")
 	root.AddCommand(
 		a.publishCommand(), a.planCommand(), a.auditCommand(), a.verifyCommand(), a.initCommand(), a.configureCommand(),
-		a.rewriteCommand(),
-		a.rollbackCommand(), a.pruneCommand(),
-		a.exportCommand(), a.importCommand(), a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
+		a.rewriteCommand(), a.rollbackCommand(), a.pruneCommand(), a.exportCommand(), a.importCommand(),
+		a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
 	)
 	return root
 }

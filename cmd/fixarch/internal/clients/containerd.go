@@ -99,7 +99,8 @@ func (s *site) needsOwnHostFile() bool {
 
 // hostFiles makes the mirror the server too: containerd would otherwise fall back to upstream.
 func (s *site) hostFiles(folder string, upstreams []string) {
-	origin, keys := s.origin(), "capabilities = [\"pull\", \"resolve\"]\n"
+	origin := s.origin()
+	keys := "capabilities = [\"pull\", \"resolve\"]\n"
 	var advice string
 	if r := s.registry(); r.CA+r.ClientCert != "" {
 		advice = "# Copy the certificate files to the same paths on the node.\n"

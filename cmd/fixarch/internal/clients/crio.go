@@ -11,7 +11,8 @@ import (
 )
 
 func (s *site) criO() error {
-	routes, insecure := s.routes(), ""
+	routes := s.routes()
+	insecure := ""
 	var registries strings.Builder
 	if s.plainHTTP() {
 		insecure = "insecure = true\n"

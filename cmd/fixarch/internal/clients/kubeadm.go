@@ -9,12 +9,11 @@ import (
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
-// This file has kubeadm, and the tools that drive it.
-
 // kubeadmRepositories gives the keys that ClusterConfiguration has in every API version.
 func (s *site) kubeadmRepositories(client string) string {
 	repository := s.under(s.kubernetesFolder())
-	keys, asked := fmt.Sprintf("imageRepository: %q\n", repository), s.release.Images(true)
+	keys := fmt.Sprintf("imageRepository: %q\n", repository)
+	asked := s.release.Images(true)
 	switch {
 	case s.release.Version == "":
 		s.warn("%s asks the mirror for kube-apiserver and the rest of the control plane too, "+

@@ -10,8 +10,6 @@ import (
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
-// This file says which names the mirror has.
-
 // hostFolder is what keep-host puts before the names of a host's images. It is empty, or ends with a slash.
 func (s *site) hostFolder(host string) string {
 	if !s.Config.KeepHost {

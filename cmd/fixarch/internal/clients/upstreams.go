@@ -13,8 +13,6 @@ import (
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
-// This file works out which upstream names a runtime should take from the mirror, and how it reaches it.
-
 // sources yields the images that come from a registry, and not from the mirror itself.
 func (s *site) sources(yield func(*config.Image) bool) {
 	for i := range s.Config.Images {
@@ -76,10 +74,13 @@ func (s *site) hostRoutes() map[string]string {
 
 // routes is hostRoutes, and also leads to the repositories that the mirror renames.
 func (s *site) routes() map[string]string {
-	routes, kept := s.hostRoutes(), map[string]bool{}
+	routes := s.hostRoutes()
+	kept := map[string]bool{}
 	for image := range s.sources {
-		source, repository := image.Source, s.mainRepository(image)
-		asked, place := source.Host+"/"+source.Repository, s.under(repository)
+		source := image.Source
+		repository := s.mainRepository(image)
+		asked := source.Host + "/" + source.Repository
+		place := s.under(repository)
 		if repository == s.hostFolder(source.Host)+source.Repository {
 			kept[asked] = true
 		}

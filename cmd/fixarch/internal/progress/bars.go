@@ -90,7 +90,8 @@ func (t *tally) caption(job, room int) string {
 	const minStepWidth = 20
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	name, nameWidth := oneLine(t.active[job].image), min(t.longestName, max(room-minStepWidth, room/2))
+	name := oneLine(t.active[job].image)
+	nameWidth := min(t.longestName, max(room-minStepWidth, room/2))
 	if over := runewidth.StringWidth(name) - nameWidth; over > 0 {
 		name = runewidth.TruncateLeft(name, over+1, "…")
 	}

@@ -6,14 +6,13 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
-	"github.com/fixarch/fixarch/pipeline/report"
 )
 
 // Display takes events from many goroutines until it is closed.
@@ -51,7 +50,7 @@ func newTally() *tally {
 	return &tally{finished: map[int]bool{}, active: map[int]activity{}, unfinished: map[int]string{}}
 }
 
-func oneLine(text string) string { return report.Inert(strings.Join(strings.Fields(text), " ")) }
+func oneLine(prose string) string { return text.GuardLines(text.Flat(prose)) }
 
 // add gives the event's image as it now stands, and whether it is at work.
 func (t *tally) add(e pipeline.Event) (now activity, active bool) {
@@ -67,10 +66,14 @@ func (t *tally) add(e pipeline.Event) (now activity, active bool) {
 		delete(t.active, e.Job)
 		delete(t.unfinished, e.Job)
 	case pipeline.Step, pipeline.Downloaded:
-		t.expected, t.received = t.expected+e.Expected, t.received+e.Received
-		now, active = t.active[e.Job], !t.finished[e.Job]
+		t.expected = t.expected + e.Expected
+		t.received = t.received + e.Received
+		now = t.active[e.Job]
+		active = !t.finished[e.Job]
 		if active {
-			now.image, now.expected, now.received = e.Image, now.expected+e.Expected, now.received+e.Received
+			now.image = e.Image
+			now.expected = now.expected + e.Expected
+			now.received = now.received + e.Received
 			if e.Kind == pipeline.Step {
 				now.step = e.Text
 			}
@@ -88,7 +91,7 @@ func (t *tally) summary() string {
 	if t.expected == 0 {
 		return done
 	}
-	return fmt.Sprintf("%s, %s of %s read", done, report.Size(t.received), report.Size(t.expected))
+	return fmt.Sprintf("%s, %s of %s read", done, text.Size(t.received), text.Size(t.expected))
 }
 
 // Lines writes one line at each interval, so a short run writes none.
@@ -135,10 +138,10 @@ func (t *tally) oldest() string {
 	return ""
 }
 
-func (l *lines) print(text string) {
+func (l *lines) print(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, _ = fmt.Fprintln(l.w, "fixarch: "+oneLine(text))
+	_, _ = fmt.Fprintln(l.w, "fixarch: "+oneLine(line))
 }
 
 func (l *lines) Close() {

@@ -15,7 +15,7 @@ import (
 // entries builds the lines under `images`.
 type entries struct {
 	Request
-	// owners has the source behind each name that does not give way.
+	// owners has the source behind each name that does not yield.
 	owners map[string]config.Reference
 	// listed reports whether an existing file has a source already. It may be nil.
 	listed func(config.Reference) bool
@@ -67,7 +67,8 @@ func (e *entries) add(asked config.Reference) {
 	source := asked
 	if kubernetes.IsRegistry(asked.Host) && e.Upstream != (config.Mirror{}) {
 		source = e.Upstream.At(asked.Repository + ":" + asked.Tag)
-		source.Digest, source.Layout = asked.Digest, e.fromFile(source.Layout)
+		source.Digest = asked.Digest
+		source.Layout = e.fromFile(source.Layout)
 	}
 	if e.listed != nil && e.listed(source) {
 		return
@@ -149,7 +150,8 @@ func (e *entries) otherNames(source, asked config.Reference, renamed bool) (name
 			return e.fullName(e.usualRepository(other), other.Tag) == full
 		})
 		if !taken && !comesLater {
-			e.owners[full], names = source, append(names, name)
+			e.owners[full] = source
+			names = append(names, name)
 		}
 	}
 	return names
@@ -178,9 +180,11 @@ func (e *entries) settings(source, asked config.Reference, repository string) (l
 
 func (e *entries) write(source config.Reference, settings []string) {
 	if e.heading != "" {
-		e.lines, e.heading = append(e.lines, e.heading), ""
+		e.lines = append(e.lines, e.heading)
+		e.heading = ""
 	}
-	e.lines, e.added = append(e.lines, "- source: "+scalar(source.String())), e.added+1
+	e.lines = append(e.lines, "- source: "+scalar(source.String()))
+	e.added = e.added + 1
 	for _, line := range settings {
 		e.lines = append(e.lines, "  "+line)
 	}

@@ -27,7 +27,9 @@ func Extend(existing []byte, r Request, lookupEnv func(string) (string, bool)) (
 		return Result{}, err
 	}
 	e := &entries{Request: r, owners: map[string]config.Reference{}, ownPlatforms: r.hasPlatforms()}
-	e.Mirror, e.Flatten, e.KeepHost = cfg.Mirror, cfg.Flatten, cfg.KeepHost
+	e.Mirror = cfg.Mirror
+	e.Flatten = cfg.Flatten
+	e.KeepHost = cfg.KeepHost
 	if err := e.learn(cfg); err != nil {
 		return Result{}, err
 	}

@@ -11,7 +11,8 @@ import (
 
 // FromSync makes the file that publishes what a regsync or skopeo file did, under the same names.
 func FromSync(r Request, t *syncfile.Translation) (Result, error) {
-	r.Mirror, r.KeepHost = t.Mirror, t.KeepHost
+	r.Mirror = t.Mirror
+	r.KeepHost = t.KeepHost
 	sections := []string{r.header(), r.naming()}
 	if r.hasPlatforms() {
 		sections = append(sections, r.platformSection())

@@ -33,7 +33,7 @@ type Request struct {
 type Result struct {
 	Content []byte
 	Added   int
-	// Notes tell of images that are left out or renamed.
+	// Notes report images that are left out or renamed.
 	Notes []string
 }
 

@@ -60,18 +60,11 @@ func TestEveryKubeadmFindsItsNames(t *testing.T) {
 
 func TestListsGetRecipesAndNamesThatDoNotCollide(t *testing.T) {
 	pin := "@sha256:" + strings.Repeat("a", 64)
-	result, err := New(
-		request(
-			"quay.io/coreos/etcd:v3.4.14",
-			"quay.io/coreos/etcd:v3.5.21",
-			"registry.k8s.io/etcd:3.5.21-0",
-			"quay.io/coreos/etcd:v3.4.13-arm64",
-			"docker.io/calico/node:v3",
-			"quay.io/calico/node:v3",
-			"nginx:1",
-			"nginx:1"+pin,
-		),
-	)
+	result, err := New(request(
+		"quay.io/coreos/etcd:v3.4.14", "quay.io/coreos/etcd:v3.5.21", "registry.k8s.io/etcd:3.5.21-0",
+		"quay.io/coreos/etcd:v3.4.13-arm64", "docker.io/calico/node:v3", "quay.io/calico/node:v3",
+		"nginx:1", "nginx:1"+pin,
+	))
 	names := sources(t, result, err)
 	for name, want := range map[string]string{
 		"etcd:3.4.14-0": "quay.io/coreos/etcd:v3.4.14", "etcd:3.5.21-0": "registry.k8s.io/etcd:3.5.21-0",
@@ -112,23 +105,16 @@ func TestExtendKeepsWhatIsThere(t *testing.T) {
 	} {
 		result, err := Extend([]byte(existing), request("v1.33.0"), nil)
 		content := string(result.Content)
-		if names := sources(
-			t,
-			result,
-			err,
-		); result.Added != 6 || names["etcd:3.5.21-0"] == "" ||
+		names := sources(t, result, err)
+		if result.Added != 6 || names["etcd:3.5.21-0"] == "" ||
 			strings.Count(content, "# where")+strings.Count(content, "# first")+strings.Count(content, "# last") != 3 {
 			t.Errorf("%q became:\n%s", existing, content)
 		}
 		if strings.Contains(existing, "\r") && strings.Count(content, "\r\n") != strings.Count(content, "\n") {
 			t.Errorf("mixed line endings: %q", content)
 		}
-		if again, err := Extend(
-			result.Content,
-			request("v1.33.0", "m.example/coredns:v1.12.0", "m.example/pause:3.10"),
-			nil,
-		); err != nil ||
-			string(again.Content) != content {
+		again, err := Extend(result.Content, request("v1.33.0", "m.example/coredns:v1.12.0", "m.example/pause:3.10"), nil)
+		if err != nil || string(again.Content) != content {
 			t.Errorf("a second time: %v\n%s", err, again.Content)
 		}
 	}

@@ -33,7 +33,9 @@ type node struct {
 func JSON() []byte {
 	g := generator{}
 	root := g.object(reflect.TypeFor[config.Config]())
-	root.Schema, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "fixarch images.yaml", g
+	root.Schema = "http://json-schema.org/draft-07/schema#"
+	root.Title = "fixarch images.yaml"
+	root.Definitions = g
 	root.Required = append(root.Required, "mirror")
 	data, _ := json.MarshalIndent(root, "", "  ") //nolint:errchkjson // these types always encode
 	return append(data, '\n')
@@ -127,7 +129,8 @@ func (g generator) object(t reflect.Type) *node {
 		if property.Ref != "" { // draft 7 ignores whatever stands beside a $ref
 			property = anyOf(property)
 		}
-		property.Description, object.Properties[name] = field.Tag.Get("doc"), property
+		property.Description = field.Tag.Get("doc")
+		object.Properties[name] = property
 	}
 	return whole
 }

@@ -61,7 +61,8 @@ func partsOf(n *document.Node, underImageKey bool) parts {
 		p.tag = field(n, "version")
 	}
 	if sha := field(n, "sha"); p.digest == nil && sha != nil {
-		p.digest, p.bareDigest = sha, !strings.Contains(sha.Value, ":")
+		p.digest = sha
+		p.bareDigest = !strings.Contains(sha.Value, ":")
 	}
 	if empty := n.Get("digest"); p.digest == nil && empty != nil && empty.Kind == document.Scalar {
 		p.digest = empty
@@ -107,7 +108,8 @@ func (f *finder) readParts(n *document.Node, at place) []*document.Node {
 	if p.name == nil && p.repository == nil {
 		return nil
 	}
-	use, text := Use{parts: p}, p.String()
+	use := Use{parts: p}
+	text := p.String()
 	isImage := underImageKey || isImageList(at.key) || field(n, "image", "imageRepository") != nil
 	ref, shape := shapeOf(text)
 	reason := noTag
@@ -156,7 +158,8 @@ func (p parts) spread(to config.Reference) map[*document.Node]string {
 	values := map[*document.Node]string{}
 	rest := to.Host + "/" + to.Repository
 	if p.registry != nil {
-		values[p.registry], rest = to.Host, to.Repository
+		values[p.registry] = to.Host
+		rest = to.Repository
 	}
 	last := cmp.Or(p.name, p.repository)
 	if p.name != nil && p.repository != nil {

@@ -7,8 +7,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file says how much a text looks like an image, and how much a name promises one.
-
 // shape is how much a text by itself looks like an image reference. Each is surer than the one before.
 type shape int
 

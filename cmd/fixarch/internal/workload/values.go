@@ -9,8 +9,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file reads single values: one that must be an image, one that may be, and command lines.
-
 const (
 	noTag       = "it has no tag or digest"
 	hasVariable = "it holds a variable or a pattern"
@@ -129,7 +127,8 @@ func (f *finder) search(e document.Excerpt, alone shape, reason string) {
 	if text := e.Text(); !strings.Contains(text, ":") || !strings.ContainsAny(text, "/@") {
 		return
 	}
-	words, least := f.split(e, wordPattern), full
+	words := f.split(e, wordPattern)
+	least := full
 	if len(words) == 1 {
 		least = alone
 	}

@@ -10,8 +10,6 @@ import (
 	"github.com/fixarch/fixarch/internal/document"
 )
 
-// This file walks the documents, and decides from the keys around a value how to read it.
-
 // maxEmbedding is how many documents deep a document may lie inside another's text.
 const maxEmbedding = 3
 
@@ -45,6 +43,7 @@ type visit struct {
 	place
 }
 
+// finder walks the documents, and decides from the keys around a value how to read it.
 type finder struct {
 	uses     []Use
 	doubts   []doubt
@@ -233,7 +232,8 @@ func (f *finder) walkEmbedded(n *document.Node, p place) bool {
 func (f *finder) take(use Use) {
 	if !f.listed[use] {
 		f.uses = append(f.uses, use)
-		f.listed[use], f.taken[use.place()] = true, true
+		f.listed[use] = true
+		f.taken[use.place()] = true
 	}
 }
 

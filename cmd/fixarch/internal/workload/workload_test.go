@@ -30,10 +30,8 @@ func TestEachKindOfListGivesTheSameImages(t *testing.T) {
 			`"volumes":[{"image":{"reference":"nginx"}}]},` +
 			`"status":{"containerStatuses":[{"image":"sha256:abc"}]}}]}`,
 	} {
-		if refs, _, err := Parse(
-			[]byte(text),
-		); err != nil ||
-			fmt.Sprint(refs) != "[r.io/pause:3.10 docker.io/library/nginx:latest]" {
+		refs, _, err := Parse([]byte(text))
+		if err != nil || fmt.Sprint(refs) != "[r.io/pause:3.10 docker.io/library/nginx:latest]" {
 			t.Errorf("%s: got %v, %v", name, refs, err)
 		}
 	}

@@ -39,15 +39,13 @@ func parseCache(text string) cache {
 
 // entryCount also gives the byte order, which is the one in which the entries fit the file.
 func entryCount(text string, at, headerBytes, entryBytes int) (int, binary.ByteOrder) {
-	if len(text) >= headerBytes {
-		for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-			if count := int64(
-				order.Uint32([]byte(text[at : at+4])),
-			); count <= int64(
-				(len(text)-headerBytes)/entryBytes,
-			) {
-				return int(count), order
-			}
+	if len(text) < headerBytes {
+		return 0, binary.LittleEndian
+	}
+	room := int64((len(text) - headerBytes) / entryBytes)
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if count := order.Uint32([]byte(text[at : at+4])); int64(count) <= room {
+			return int(count), order
 		}
 	}
 	return 0, binary.LittleEndian

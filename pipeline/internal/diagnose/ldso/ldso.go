@@ -104,12 +104,8 @@ func (s *session) checkVersions() {
 			})
 			if len(lacking) > 0 {
 				s.result.Faults = append(s.result.Faults, Fault{
-					Chain: o.chainTo(
-						required.Library,
-					),
-					NeededBy: o.file.Path,
-					Found:    library.openedAs,
-					Versions: lacking,
+					Chain: o.chainTo(required.Library), NeededBy: o.file.Path,
+					Found: library.openedAs, Versions: lacking,
 				})
 			}
 		}

@@ -171,7 +171,8 @@ func (q *search) try(name string) {
 		return
 	}
 	if q.MayChange(name) {
-		q.open, q.over = true, true
+		q.open = true
+		q.over = true
 		return
 	}
 	file, err := q.files.Resolve(name)
@@ -189,7 +190,8 @@ func (q *search) try(name string) {
 		q.reject("%s is damaged, or is no shared library", name)
 		q.over = true
 	default:
-		q.found, q.over = &object{file: file, openedAs: name, neededBy: q.by, chain: q.by.chainTo(q.name)}, true
+		q.found = &object{file: file, openedAs: name, neededBy: q.by, chain: q.by.chainTo(q.name)}
+		q.over = true
 	}
 }
 

@@ -74,7 +74,8 @@ func (r *runner) caseItems(subject Word, items []*syntax.CaseItem, at position) 
 }
 
 func (r *runner) binary(c *syntax.BinaryCmd, at position) truth {
-	first, second := at.asTest(), unknown
+	first := at.asTest()
+	second := unknown
 	runSecond := func(at position) { second = r.statement(c.Y, at) }
 	switch c.Op {
 	case syntax.AndStmt:
@@ -136,7 +137,9 @@ func (r *runner) forClause(c *syntax.ForClause, at position) {
 // repeat follows a loop's body until another pass would change nothing that is known.
 func (r *runner) repeat(at position, endless bool, body func(position)) {
 	r.print(Word{})
-	outer, loop, breaks := r.loop, &frame{}, false
+	outer := r.loop
+	loop := &frame{}
+	breaks := false
 	r.loop = loop
 	for pass := 0; r.running(); pass++ {
 		before := r.snapshot()
@@ -151,7 +154,8 @@ func (r *runner) repeat(at position, endless bool, body func(position)) {
 	}
 	r.loop = outer
 	if endless && !breaks {
-		r.ended, r.doubtful = true, true
+		r.ended = true
+		r.doubtful = true
 	}
 }
 

@@ -26,7 +26,8 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 		r.exit(args)
 	case "return":
 		r.leave(r.call, true)
-		r.ended, r.doubtful = true, r.doubtful || r.call == nil
+		r.ended = true
+		r.doubtful = r.doubtful || r.call == nil
 	case "break", "continue":
 		r.leave(r.loop, true)
 		r.ended = r.loop != nil
@@ -104,7 +105,8 @@ func (r *runner) set(args []Word) {
 			r.args = args[1:]
 			return
 		case !args[0].Known:
-			r.args, r.errexit = []Word{{Many: true}}, false
+			r.args = []Word{{Many: true}}
+			r.errexit = false
 			return
 		case !strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "+"):
 			r.args = args
@@ -179,7 +181,8 @@ func (r *runner) outputOf(command []Word) Word {
 	if len(words) == 0 || !joined(words).Known {
 		return Word{}
 	}
-	name, last := path.Base(words[0].Text), words[len(words)-1]
+	name := path.Base(words[0].Text)
+	last := words[len(words)-1]
 	switch {
 	case name == "pwd" && len(words) == 1:
 		return r.dir

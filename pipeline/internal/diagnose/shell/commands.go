@@ -61,7 +61,8 @@ func (r *runner) dispatch(args []Word, at position) truth {
 // within follows a function's body or a sourced file.
 func (r *runner) within(at position, body func(position)) {
 	at.reach = r.reached(at)
-	outer, call := r.call, &frame{shadowed: map[string]variable{}}
+	outer := r.call
+	call := &frame{shadowed: map[string]variable{}}
 	r.call = call
 	body(at)
 	r.call = outer
@@ -93,7 +94,8 @@ func (r *runner) exec(args []Word, at position) {
 	// A script that starts itself again as another user comes back to what follows.
 	again := len(args) > 2 && at.reach < Certain && args[2].is(r.name.Text) && slices.Equal(args[3:], r.args)
 	if !again {
-		r.ended, r.doubtful = true, true
+		r.ended = true
+		r.doubtful = true
 	}
 }
 
@@ -159,7 +161,8 @@ func (r *runner) export(name string) {
 
 // declare follows export, local, readonly and declare.
 func (r *runner) declare(c *syntax.DeclClause) {
-	kind, options := c.Variant.Value, ""
+	kind := c.Variant.Value
+	options := ""
 	for _, a := range c.Args {
 		if a.Name == nil {
 			option := r.value(a.Value, Possible)

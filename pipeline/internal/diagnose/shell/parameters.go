@@ -104,7 +104,8 @@ func (r *runner) trim(value Word, expansion *syntax.Expansion) Word {
 	if !known || !value.Known || len(value.Text) > maxTrimBytes || !r.spend(len(value.Text)) {
 		return Word{}
 	}
-	text, op := value.Text, expansion.Op
+	text := value.Text
+	op := expansion.Op
 	for step := range len(text) + 1 {
 		length := step
 		if op == syntax.RemLargePrefix || op == syntax.RemLargeSuffix {

@@ -145,7 +145,7 @@ func (r *runner) statement(s *syntax.Stmt, at position) (status truth) {
 	return status
 }
 
-// redirect tells the host of files that are written, and reports whether standard output goes elsewhere.
+// redirect reports written files to the host, and says whether standard output goes elsewhere.
 func (r *runner) redirect(redirects []*syntax.Redirect) (diverted bool) {
 	for _, redirect := range redirects {
 		switch redirect.Op {

@@ -83,9 +83,9 @@ const (
 
 // Host is the image in which a script would run. Paths are absolute.
 type Host interface {
-	// Run is told of each command that is not built into the shell, in order.
+	// Run is called for each command that is not built into the shell, in order.
 	Run(Command)
-	// Write is told of each file that output is redirected to.
+	// Write is called for each file that output is redirected to.
 	Write(path Word)
 	// Read gives a file for the script to source.
 	Read(path string) (string, FileState)
@@ -112,7 +112,7 @@ func (b *Budget) Spend(steps int) bool {
 	return b.steps <= MaxSteps
 }
 
-// Follow tells the host of the script's commands. It reports whether it could
+// Follow reports the script's commands to the host. It says whether it could
 // follow the script to its end, which it cannot past an eval or a sourced file
 // of unknown text. The error is a limit that was passed, or bad syntax.
 func Follow(script Script, host Host, budget *Budget) (whole bool, err error) {

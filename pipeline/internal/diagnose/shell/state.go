@@ -118,7 +118,8 @@ func (s *state) join(other state) {
 	if s.dir != other.dir {
 		s.dir = Word{}
 	}
-	s.errexit, s.pipefail = s.errexit && other.errexit, s.pipefail && other.pipefail
+	s.errexit = s.errexit && other.errexit
+	s.pipefail = s.pipefail && other.pipefail
 	s.allexport = s.allexport || other.allexport
 }
 

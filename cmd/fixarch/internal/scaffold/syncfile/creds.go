@@ -12,8 +12,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file reads regsync's settings for each registry.
-
+// readCreds reads regsync's settings for each registry.
 func (r *reader) readCreds(entries []*document.Node) {
 	var mirrors []string
 	for _, entry := range entries {

@@ -9,8 +9,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file finds the mirror from regsync's targets, and each image's name under it.
-
+// place finds the mirror from regsync's targets, and each image's name under it.
 func (r *reader) place(steps []step) {
 	steps = r.forOneRegistry(steps)
 	if len(steps) == 0 {

@@ -25,13 +25,19 @@ func isSkopeo(root *document.Node) bool {
 }
 
 func (r *reader) readSkopeo(root *document.Node) {
-	r.out.Tool, r.out.Mirror, r.out.KeepHost = "skopeo", r.Mirror, r.KeepHost
+	r.out.Tool = "skopeo"
+	r.out.Mirror = r.Mirror
+	r.out.KeepHost = r.KeepHost
 	if r.Mirror == (config.Mirror{}) {
 		r.problems = append(r.problems, errors.New("a skopeo file does not say where its images go: "+
 			"give skopeo's destination as --mirror, and add --keep-host if skopeo ran with --scoped"))
 		return
 	}
 	for _, registry := range root.Pairs {
+		if strings.EqualFold(registry.Key.Value, "warning") && registry.Value.Kind == document.Scalar {
+			r.note(registry.Key, "this line is left out, because it names no registry")
+			continue
+		}
 		for _, settings := range r.mappings(registry.Value, registry.Key.Value) {
 			r.noteRest(settings, byList, byRegexp, bySemver, "tls-verify", "cert-dir")
 			r.readSkopeoTLS(registry.Key, settings)
@@ -121,7 +127,8 @@ func (r *reader) readSkopeoTLS(name, settings *document.Node) {
 		case suffix == ".crt" && registry.CA == "":
 			registry.CA = path
 		case suffix == ".cert" && registry.ClientCert == "":
-			registry.ClientCert, registry.ClientKey = path, strings.TrimSuffix(path, suffix)+".key"
+			registry.ClientCert = path
+			registry.ClientKey = strings.TrimSuffix(path, suffix) + ".key"
 		case suffix == ".crt" || suffix == ".cert":
 			r.note(folder, "%s is left out: a registry has one `ca` file, which may hold several certificates, "+
 				"and one `client-cert`", file)

@@ -39,19 +39,13 @@ type Translation struct {
 	// Certificates has, by file name, those that the sync file held itself and Registries now names.
 	Certificates map[string]string
 	// Notes list each setting that has no counterpart, or works differently.
-	Notes []Note
-}
-
-// Note is about one line of the sync file.
-type Note struct {
-	Line    int
-	Message string
+	Notes []document.Remark
 }
 
 // maxValues counts each alias as what it stands for. Most values become an image or a note.
 const maxValues = 250_000
 
-// Read tells the two formats apart by their keys.
+// Read translates a file of either format, which it knows by its keys.
 func Read(data []byte, options Options) (*Translation, error) {
 	root, err := document.New(data).Single(maxValues)
 	if err != nil {
@@ -70,7 +64,7 @@ func Read(data []byte, options Options) (*Translation, error) {
 	if len(r.problems) == 0 && len(r.out.Images) == 0 {
 		r.problems = append(r.problems, errors.New("it has no entry that fixarch can take over"))
 	}
-	slices.SortStableFunc(r.out.Notes, func(a, b Note) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(r.out.Notes, func(a, b document.Remark) int { return cmp.Compare(a.Line, b.Line) })
 	r.out.Notes = slices.Compact(r.out.Notes)
 	return r.out, errors.Join(r.problems...)
 }
@@ -89,7 +83,7 @@ func (r *reader) fail(at *document.Node, format string, args ...any) {
 }
 
 func (r *reader) note(at *document.Node, format string, args ...any) {
-	r.out.Notes = append(r.out.Notes, Note{at.Line(), fmt.Sprintf(format, args...)})
+	r.out.Notes = append(r.out.Notes, document.Remark{Line: at.Line(), Message: fmt.Sprintf(format, args...)})
 }
 
 // advice has what to do in place of a setting.

@@ -67,6 +67,7 @@ func TestTheMirrorAndTheNames(t *testing.T) {
 			"edge}}",
 			"", false, "m.io/a:edge", "does not read a registry's catalogue"},
 		{skopeo, "m.io/x", false, "m.io/x/a:1.10 m.io/x/busybox:latest", "attachments: false"},
+		{"Warning: v1 is old\n" + skopeo, "m.io/x", false, "m.io/x/a:1.10 m.io/x/busybox:latest", "names no registry"},
 		{skopeo, "m.io", true, "m.io/r.io/team/a:1.10 m.io/docker.io/library/busybox:latest", "keep-host: true"},
 	} {
 		output, names, err := translate(c.text, c.mirror, c.keepHost)
@@ -90,12 +91,8 @@ func TestFiltersChooseTheSameTags(t *testing.T) {
 		"r.io:\n  images:\n    a:\n  images-by-semver: {a: '>= 1.2.1'}": "" +
 			"edge edge-old old-stable 1.2.0 1.2.5 1.3.0-alpine 1.3.0-1 2.0.0",
 	} {
-		if _, names, err := translate(
-			text,
-			"m.io",
-			false,
-		); err != nil ||
-			strings.ReplaceAll(names, "m.io/a:", "") != want {
+		_, names, err := translate(text, "m.io", false)
+		if err != nil || strings.ReplaceAll(names, "m.io/a:", "") != want {
 			t.Errorf("%s\ngot %s, %v", text, names, err)
 		}
 	}

@@ -11,8 +11,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file translates tag filters. The three tools anchor patterns and compare versions in different ways.
-
 // allTags includes the tags that hold signatures, which fixarch carries as attachments.
 func (r *reader) allTags() config.Tags {
 	r.out.Attachments = true

@@ -8,8 +8,6 @@ import (
 	"github.com/fixarch/fixarch/internal/document"
 )
 
-// This file fills in the Go templates that regsync allows in some values. It is never given a credential.
-
 // templateData is what a template sees as its dot.
 type templateData struct {
 	Sync struct{ Source, Target, Type string }
@@ -29,6 +27,7 @@ func (r *reader) sourceAndTarget(entry *document.Node) (source, target string, o
 	return data.Sync.Source, target, len(r.problems) == before
 }
 
+// expand fills in the Go template that regsync allows in some values. It is never given a credential.
 func (r *reader) expand(n *document.Node, data templateData) string {
 	if !strings.Contains(n.Text(), "{{") {
 		return strings.TrimSpace(n.Text())
@@ -49,16 +48,22 @@ func (r *reader) expand(n *document.Node, data templateData) string {
 		"join": strings.Join, "split": strings.Split,
 		"lower": strings.ToLower, "upper": strings.ToUpper, "trimSpace": strings.TrimSpace,
 	}
-	var out strings.Builder
-	parsed, err := template.New("value").Funcs(functions).Parse(n.Value)
-	if err == nil {
-		err = parsed.Execute(&out, data)
-	}
+	filled, err := execute(n.Value, functions, data)
 	switch {
 	case err != nil:
 		r.fail(n, "this template cannot be filled in (%v): write its result in its place", err)
 	case len(unset) > 0:
 		r.fail(n, "the variable %s is not set: set it as it is for regsync", strings.Join(unset, ", "))
 	}
-	return strings.TrimSpace(out.String())
+	return strings.TrimSpace(filled)
+}
+
+func execute(source string, functions template.FuncMap, data templateData) (string, error) {
+	parsed, err := template.New("value").Funcs(functions).Parse(source)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = parsed.Execute(&out, data)
+	return out.String(), err
 }

@@ -91,7 +91,8 @@ func (c mirrored) fit(asked config.Reference) (rank int) {
 }
 
 func (m *Mirror) byTag(asked config.Reference, copies []mirrored, pin bool) (config.Reference, error) {
-	tag, failure := workload.WithDefaultTag(asked).Tag, errNotListed
+	tag := workload.WithDefaultTag(asked).Tag
+	failure := errNotListed
 	for _, c := range copies {
 		// A tag that `overwrite: false` holds at another digest is on the mirror, and not in the lock.
 		mayBeHeld := c.target.Image.Overwrite != nil && !*c.target.Image.Overwrite

@@ -16,7 +16,8 @@ func NoteLostPins(cfg *config.Config, report *pipeline.Report) {
 	}
 	targets, _ := cfg.Targets(nil) // a config whose names clash has no report
 	for _, target := range targets {
-		entry, pin := target.Image, target.Source.Digest
+		entry := target.Image
+		pin := target.Source.Digest
 		if pin == "" || entry.Verbatim() || keepsPin(cfg, entry) {
 			continue
 		}
@@ -37,14 +38,12 @@ func NoteLostPins(cfg *config.Config, report *pipeline.Report) {
 
 // keepsPin reports whether an entry's pinned digest is on the mirror whether or not it is repaired.
 func keepsPin(cfg *config.Config, entry *config.Image) bool {
-	source, repositories := entry.Source, cfg.Repositories(entry)
-	for _, repository := range repositories {
-		at := cfg.Mirror.At(repository)
-		if at.Host == source.Host && at.Layout == source.Layout && at.Repository == source.Repository {
-			return true // a repair in place keeps the original
-		}
-	}
+	source := entry.Source
+	repositories := cfg.Repositories(entry)
 	isOwn := func(repository string) bool { return slices.Contains(repositories, repository) }
+	if name, inside := cfg.Mirror.NameOf(source); inside && isOwn(name) {
+		return true // a repair in place keeps the original
+	}
 	return slices.ContainsFunc(cfg.Images, func(other config.Image) bool {
 		copiesPin := other.Verbatim() && other.Source.Digest == source.Digest
 		return copiesPin && slices.ContainsFunc(cfg.Repositories(&other), isOwn)

@@ -17,14 +17,8 @@ type Result struct {
 	// Changed counts the references that differ now.
 	Changed int
 	// Missing has the images that the mirror lacks, and Notes what else the user should know. Both stay as they were.
-	Missing, Notes []Remark
+	Missing, Notes []document.Remark
 	Skipped        []workload.Skipped
-}
-
-// Remark is something about one line.
-type Remark struct {
-	Line    int
-	Message string
 }
 
 // File rewrites YAML or JSON. With pin, every reference gets a digest.
@@ -41,9 +35,9 @@ func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 		to, err := lookup(use.Reference)
 		switch {
 		case errors.Is(err, errNotOurs) && (!pin || to.Digest != ""):
-			result.Notes = append(result.Notes, Remark{use.Line(), fmt.Sprintf("%s stays as it is: %v", to, err)})
+			result.Notes = append(result.Notes, remarkOn(use, "%s stays as it is: %v", to, err))
 		case err != nil:
-			result.Missing = append(result.Missing, Remark{use.Line(), fmt.Sprintf("%s: %v", to, err)})
+			result.Missing = append(result.Missing, remarkOn(use, "%s: %v", to, err))
 		case to != use.Reference:
 			result.Changed++
 		}
@@ -64,9 +58,14 @@ func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 	return result, check(result.Content, wanted)
 }
 
+func remarkOn(use workload.Use, format string, args ...any) document.Remark {
+	return document.Remark{Line: use.Line(), Message: fmt.Sprintf(format, args...)}
+}
+
 // remembering is Lookup for a whole cluster's pods, which name the same few images many times.
 func (m *Mirror) remembering(pin bool) func(config.Reference) (config.Reference, error) {
-	found, failed := map[config.Reference]config.Reference{}, map[config.Reference]error{}
+	found := map[config.Reference]config.Reference{}
+	failed := map[config.Reference]error{}
 	return func(asked config.Reference) (config.Reference, error) {
 		if _, known := found[asked]; !known {
 			found[asked], failed[asked] = m.Lookup(asked, pin)

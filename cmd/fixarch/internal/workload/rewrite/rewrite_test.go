@@ -54,12 +54,7 @@ func newMirror(t testing.TB, hasLock bool) *Mirror {
 		t.Fatal(err)
 	}
 	m, err := NewMirror(cfg, []pipeline.Image{
-		locked(
-			"app:1",
-			"app:1",
-			"<a>",
-			"<b>",
-		),
+		locked("app:1", "app:1", "<a>", "<b>"),
 		locked("app:pinned-sha256-"+strings.Repeat("a", 64), "app", "<a>", "<a>"),
 		locked("library/nginx:latest", "library/nginx:latest", "<c>", "<c>"),
 		locked("etcd:3", "etcd:3", "<c>", "<c>"),
@@ -175,11 +170,8 @@ func TestPinningAnImageInParts(t *testing.T) {
 	} {
 		before, after := sides(marked)
 		for _, text := range []string{before, after} {
-			if result, err := newMirror(
-				t,
-				true,
-			).File([]byte(text), true); err != nil ||
-				string(result.Content) != after {
+			result, err := newMirror(t, true).File([]byte(text), true)
+			if err != nil || string(result.Content) != after {
 				t.Errorf("%s became %s, %v", text, result.Content, err)
 			}
 		}
