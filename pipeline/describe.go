@@ -72,7 +72,8 @@ func describeNames(t *run.Task, o run.Outcome) (names []Name) {
 	for _, tag := range o.Written.Tags {
 		name := Name{Reference: t.Paths.Ref(tag.Ref).String(), State: TagState(tag.State)}
 		if tag.State == plan.Unchanged && tag.To != o.Summary.Digest { // it is rolled back, and its image is not
-			tag.State, name.State = plan.Held, Held
+			tag.State = plan.Held
+			name.State = Held
 		}
 		if tag.State == plan.Moved || tag.State == plan.Held {
 			name.Previous = tag.Current

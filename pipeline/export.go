@@ -1,16 +1,22 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
+	"github.com/fixarch/fixarch/pipeline/internal/airgap/parts"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
@@ -135,12 +141,49 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 func (r *command) collect(ctx context.Context, t *run.Task, export *airgap.Export) (run.Outcome, error) {
 	t.Names = t.Names[:len(t.Target.Names)] // replicas play no part
 	tags, sum, err := checkTags(ctx, r.Resolver(), t.Target, r.ReadOnlyMirrors()[0])
-	if err == nil {
-		err = fault.IfAny(sum.Findings)
-	}
-	if err != nil {
+	if err := cmp.Or(err, fault.IfAny(sum.Findings)); err != nil {
 		return run.Outcome{Summary: sum}, err
 	}
 	names, packed, err := export.Collect(ctx, t.Target.Source, tags, t)
 	return run.Outcome{Summary: stage.Join(sum, packed), Archived: names}, err
+}
+
+// baseOfUpdate is nil for a whole archive.
+func (r *command) baseOfUpdate(ctx context.Context, since string) (*pack.Base, error) {
+	if since == "" {
+		return nil, nil
+	}
+	earlier, err := airgap.OpenEarlier(since, r.Pool, resolve.Mirror{Address: r.Config.Mirror, Open: r.Pool.Reader})
+	if err != nil {
+		return nil, run.Usage("--since %s: %w", since, err)
+	}
+	base, notes, err := earlier.Base(ctx, r.Finder, r.Jobs)
+	r.Notes = append(r.Notes, notes...)
+	return &base, err
+}
+
+func (r *command) writeArchive(ctx context.Context, export *airgap.Export, base *pack.Base, how ExportOptions) error {
+	if base != nil {
+		layers, bytes := export.LeaveOut(*base)
+		r.Note("This update leaves out %s (%s) that %s had.",
+			text.Plural(layers, "layer"), text.Size(bytes), base.Name)
+	}
+	switch {
+	case how.Stream != nil:
+		return export.Stream(ctx, r.Spool, how.Stream)
+	case how.Split == 0:
+		r.Note("Wrote %s.", how.To)
+		return export.Write(ctx, r.Spool, how.To)
+	}
+	paths, err := export.WriteParts(ctx, r.Spool, how.To, how.Split)
+	if errors.Is(err, parts.ErrTooMany) {
+		return run.Usage("%w: give --split a larger size", err)
+	}
+	if err != nil {
+		return err
+	}
+	count := len(paths) - 1
+	r.Note("Wrote %s from %s on, and their list %s. Carry all of them.",
+		text.Plural(count, "part"), paths[0], paths[count])
+	return nil
 }

@@ -85,31 +85,20 @@ func (r *command) load(
 	copied, damaged := make([]*delivered, len(images)), make([]bool, len(images))
 	refused := r.AnyEnded()
 	sched.Jobs(r.Jobs, r.Tasks, nil, func(i int, t *run.Task) {
-		delivery, sum := to.Begin(t), checked[i]
-		copied[i] = &delivered{task: t, delivery: delivery, summary: sum, entry: images[i].Entry}
+		delivery := to.Begin(t)
+		copied[i] = &delivered{task: t, delivery: delivery, summary: checked[i], entry: images[i].Entry}
 		if refused {
 			return
 		}
-		source := resolve.Image{Target: t.Target, Entry: images[i].Entry}
-		var planned plan.Plan
-		var err error
-		if source.Tags, err = resolve.LookUpToWrite(ctx, r.Resolver().Tags(t.Target, to.Mirror())); err == nil {
-			// A rollback holds against the archive that it undid.
-			source.Tags, copied[i].rest.locked = plan.Following(source, false)
-			planned, err = r.planImport(ctx, source, images[i].From, sum.Digest)
-		}
-		if err == nil {
-			err = delivery.Copy(ctx, planned)
-		}
+		err := r.copyPacked(ctx, images[i], to.Mirror(), copied[i])
 		if errors.Is(err, store.ErrCorrupt) {
-			damaged[i], err = true, fault.Refusal{Reason: err}
+			damaged[i] = true
+			err = fault.Refusal{Reason: err}
 		}
 		if err != nil {
 			copied[i].fail(ctx, delivery.Written(), err)
 			return
 		}
-		copied[i].tags, copied[i].entry.Digest = planned.Tags, sum.Digest
-		copied[i].success.Summary = stage.Join(sum, stage.Of(plan.MovedBack(planned.Tags)...))
 		copied[i].rest.replicas = restorer.lookUpReplicas(ctx, t.Target)
 	})
 	copied = slices.DeleteFunc(copied, func(d *delivered) bool { return d.task.Ended() })
@@ -123,18 +112,30 @@ func (r *command) load(
 	sched.Jobs(r.Jobs, all, nil, func(_ int, batch []*delivered) { restorer.finish(ctx, batch) })
 }
 
-func (r *command) planImport(
-	ctx context.Context, source resolve.Image, from store.Reader, checked digest.Digest,
-) (none plan.Plan, err error) {
+// copyPacked puts one image on the first mirror by digest, and fills in what the delivery is to sign and tag.
+func (r *command) copyPacked(ctx context.Context, packed airgap.Packed, to resolve.Mirror, d *delivered) (err error) {
+	source := resolve.Image{Target: d.task.Target, Entry: packed.Entry}
+	if source.Tags, err = resolve.LookUpToWrite(ctx, r.Resolver().Tags(source.Target, to)); err != nil {
+		return err
+	}
+	// A rollback holds against the archive that it undid.
+	source.Tags, d.rest.locked = plan.Following(source, false)
 	request := plan.Request{Image: source}
 	if run.CanSign(r.Config.Signing) {
 		request.Signing = r.Config.Signing
 	}
-	if request.Root, err = image.LoadAll(ctx, from, checked.String()); err != nil {
-		return none, err
+	if request.Root, err = image.LoadAll(ctx, packed.From, d.summary.Digest.String()); err != nil {
+		return err
 	}
 	if request.Carried, err = r.Finder.FindAll(ctx, slices.Collect(request.Root.All())); err != nil {
-		return none, err
+		return err
 	}
-	return planWithHeldTags(ctx, request)
+	planned, err := planWithHeldTags(ctx, request)
+	if err != nil {
+		return err
+	}
+	d.tags = planned.Tags
+	d.entry.Digest = d.summary.Digest
+	d.success.Summary = stage.Join(d.summary, stage.Of(plan.MovedBack(planned.Tags)...))
+	return d.delivery.Copy(ctx, planned)
 }

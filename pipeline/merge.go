@@ -46,7 +46,8 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 				merged.Command, merged.Mirror, r.Command, r.Mirror)
 		}
 		merged.Command, merged.Config, merged.Mirror = r.Command, r.Config, r.Mirror
-		merged.Images, merged.Changed = append(merged.Images, r.Images...), merged.Changed || r.Changed
+		merged.Images = append(merged.Images, r.Images...)
+		merged.Changed = merged.Changed || r.Changed
 		merged.coverTimeOf(&r)
 		for _, note := range r.Notes {
 			if !slices.Contains(merged.Notes, note) {

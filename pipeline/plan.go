@@ -77,7 +77,8 @@ func (p planner) plan(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	for i, replica := range rest.replicas {
 		planned := plan.Publish(plan.Request{Image: resolve.Image{Tags: replica.like(served)}, Root: tree.Root})
 		more, err := p.foreseers[i+1].foresee(ctx, t, planned, tree.Leaves)
-		foreseen, rest.replicas[i].err = foreseen.Plus(more), cmp.Or(replica.err, err)
+		foreseen = foreseen.Plus(more)
+		rest.replicas[i].err = cmp.Or(replica.err, err)
 	}
 	return p.restorer.conclude(ctx, t, run.Published(source.Image, sum, foreseen), rest)
 }
@@ -114,7 +115,8 @@ func (f foreseer) foreseeWhole(ctx context.Context, t *run.Task, planned plan.Pl
 func (f foreseer) foresee(
 	ctx context.Context, t *run.Task, planned plan.Plan, leaves []*image.Node,
 ) (o apply.Outcome, err error) {
-	o.Tags, o.Content = planned.Tags, slices.ContainsFunc(planned.Tags, plan.Tag.Moves)
+	o.Tags = planned.Tags
+	o.Content = slices.ContainsFunc(planned.Tags, plan.Tag.Moves)
 	if planned.Root == nil {
 		o.Notes = []string{"The digest and the size of the rebuilt platforms are known only once they are built."}
 	}
@@ -125,7 +127,8 @@ func (f foreseer) foresee(
 			return o, err
 		}
 		for _, blob := range uploads {
-			o.Content, o.Bytes = true, o.Bytes+blob.Size
+			o.Content = true
+			o.Bytes = o.Bytes + blob.Size
 		}
 	}
 	if unchanged := plan.In(planned.Tags, plan.Unchanged); len(unchanged) > 0 {
@@ -134,7 +137,8 @@ func (f foreseer) foresee(
 			return o, err
 		}
 		if !whole {
-			o.Content, o.Notes = true, append(o.Notes, "Manifests or blobs that the mirror has lost would be restored.")
+			o.Content = true
+			o.Notes = append(o.Notes, "Manifests or blobs that the mirror has lost would be restored.")
 		}
 		f.signatures.Thorough = true
 		signed, err := f.signatures.CoverTree(ctx, t.Target.Source, unchanged, planned.Root)
@@ -142,7 +146,8 @@ func (f foreseer) foresee(
 			return o, err
 		}
 		if !signed {
-			o.Changed, o.Notes = true, append(o.Notes, "Signatures that are missing would be added.")
+			o.Changed = true
+			o.Notes = append(o.Notes, "Signatures that are missing would be added.")
 		}
 	}
 	o.Changed = o.Changed || o.Content

@@ -103,7 +103,8 @@ func (p publisher) deliver(ctx context.Context, t *run.Task, source resolve.Imag
 	// What is built or patched for this image leaves the temporary folder once it is on the mirror.
 	builder, removeResults := p.builder.ForImage()
 	defer removeResults()
-	p.builder, p.stages.repairs.TempDir = builder, builder.Dir
+	p.builder = builder
+	p.stages.repairs.TempDir = builder.Dir
 	var planned plan.Plan
 	if err == nil {
 		planned, sum, err = p.plan(ctx, t, source, sum, earlySinks(deliveries, source.Tags, rest.replicas))

@@ -100,16 +100,14 @@ func rollBack(ctx context.Context, t *run.Task, restorer restorer, entry lock.En
 	if err != nil {
 		return o, err
 	}
-	o.Summary = stage.Summary{
-		SourceDigest: entry.SourceDigest,
-		Digest:       entry.Digest,
-		RunNotes:     rollbackNotes(tags[0], entry),
-	}
+	o.Summary = stage.Summary{SourceDigest: entry.SourceDigest, Digest: entry.Digest}
+	o.Summary.RunNotes = rollbackNotes(tags[0], entry)
 	s := &serving{task: t, tag: tags[0], entry: entry}
 	restorer.serve(ctx, first, []*serving{s})
 	if errors.Is(s.err, errNoCopy) {
 		return run.Outcome{Written: s.written}, fault.Refuse("%w; choose another digest with --to", s.err)
-	} else if s.err != nil {
+	}
+	if s.err != nil {
 		return run.Outcome{Written: s.written}, s.err
 	}
 	o.Written, o.Entries = s.written, map[string]lock.Entry{tags[0].Name: s.entry}

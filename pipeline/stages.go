@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 
@@ -82,7 +83,8 @@ func (s stages) isCurrent(ctx context.Context, t *run.Task, source resolve.Image
 	if len(source.Tags) == 0 { // all are rolled back
 		return true, stage.Summary{}, nil
 	}
-	said, entry := stage.Summary{SourceDigest: source.Entry.SourceDigest}, source.Tags[0].Locked
+	said := stage.Summary{SourceDigest: source.Entry.SourceDigest}
+	entry := source.Tags[0].Locked
 	var same bool
 	var err error
 	same, said.RunNotes = plan.MatchesLock(source)
@@ -93,7 +95,7 @@ func (s stages) isCurrent(ctx context.Context, t *run.Task, source resolve.Image
 	if err != nil || !same || s.how.Recheck || toStart {
 		return false, said, err
 	}
-	// The top is signed after its children, so its signature stands for theirs.
+	// The root is signed after its children, so its signature stands for theirs.
 	signed, err := s.signatures.Cover(ctx, source.Source, source.Tags, entry.Digest)
 	return signed && err == nil, said, err
 }
@@ -149,9 +151,8 @@ func (s stages) diagnose(
 		},
 	)
 	if d.found.Refused() {
-		said.RunNotes = append(
-			said.RunNotes,
-			plan.NewerRules(source.Tags, source.Entry.SourceDigest, d.found.Findings())...)
+		newer := plan.NewerRules(source.Tags, source.Entry.SourceDigest, d.found.Findings())
+		said.RunNotes = append(said.RunNotes, newer...)
 	}
 	d.repairs = plan.Repairs(d.root, d.found.Decision, source.Tags)
 	d.repairer = repair.Repairer{Settings: s.repairs, Image: source, Mirrored: mirrored.Trees, Progress: t}
@@ -164,10 +165,7 @@ func checkSource(ctx context.Context, t *run.Task, sources check.Sources, source
 		t.Step("checking the source's signature")
 	}
 	findings, err := sources.Untrusted(ctx, source)
-	if err == nil {
-		err = fault.IfAny(findings)
-	}
-	return stage.Of(findings...), err
+	return stage.Of(findings...), cmp.Or(err, fault.IfAny(findings))
 }
 
 // assembled is the tree that should be on the mirror, and upstream's attachments that go with it.
@@ -200,6 +198,7 @@ func (s stages) assemble(
 		return a, said, err
 	}
 	carried, lost := plan.Carry(found, a.tree.Nodes())
-	a.carried, said.Notes = carried, append(said.Notes, lost...)
+	a.carried = carried
+	said.Notes = append(said.Notes, lost...)
 	return a, said, nil
 }

@@ -81,7 +81,8 @@ func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, err
 				}),
 			}
 		}
-		sum, failures = stage.Join(sum, found), append(failures, err)
+		sum = stage.Join(sum, found)
+		failures = append(failures, err)
 	}
 	return run.Outcome{Summary: sum}, cmp.Or(errors.Join(failures...), fault.IfAny(sum.Findings))
 }

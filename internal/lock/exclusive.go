@@ -9,7 +9,7 @@ import (
 )
 
 // exclusively keeps other processes from editing a lock meanwhile. The lock itself is replaced by a rename, so
-// they take turns on a guard file beside it, which is there only during an edit.
+// they lock a guard file beside it, which is there only during an edit.
 func exclusively(name string, edit func() error) error {
 	guard, err := takeGuard(filepath.Join(filepath.Dir(name), "."+filepath.Base(name)+".busy"))
 	if errors.Is(err, errors.ErrUnsupported) {

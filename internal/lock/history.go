@@ -7,8 +7,6 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// This file is about a name's life: the digests that it had, and rollbacks among them.
-
 // Bare is the entry without what the name held at other times.
 func (e Entry) Bare() Entry {
 	e.History, e.RolledBackFrom, e.Expired, e.Pruning = nil, nil, nil, nil

@@ -141,7 +141,7 @@ func encode[T *File | Entry](value T) []byte {
 func (e Entry) Equal(other Entry) bool { return bytes.Equal(encode(e), encode(other)) }
 
 // Update writes entries into the lock as it is on disk now, and leaves the file alone if they change nothing.
-// An entry with no digest removes its name. Processes that update one lock take turns.
+// An entry with no digest removes its name. Processes update one lock one after another.
 func Update(name string, entries map[string]Entry, sharded bool) error {
 	// A run that changes nothing must work in a folder that cannot be written.
 	if f, err := updated(name, entries, sharded); f == nil {
@@ -165,7 +165,9 @@ func updated(name string, entries map[string]Entry, sharded bool) (*File, error)
 	changed := !sharded && f.Updated != nil
 	for name, entry := range entries {
 		if !f.Names[name].Equal(entry) {
-			f.Names[name], f.Updated, changed = entry, append(f.Updated, name), true
+			f.Names[name] = entry
+			f.Updated = append(f.Updated, name)
+			changed = true
 		}
 		if entry.Digest == "" {
 			delete(f.Names, name)

@@ -12,8 +12,6 @@ import (
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
-// This file has the rows whose cost must stay in step with the job.
-
 const signing = "signing: {key: cosign.key}"
 
 func costRows(program string) []row {

@@ -17,8 +17,6 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-// This file has the workloads that cost memory.
-
 // manyFiles has images of 5 platforms, each with a layer of its own that is like a node_modules folder.
 func manyFiles(count, files int) func(Store) []image {
 	return func(upstream Store) []image {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -76,24 +75,18 @@ func (e *Export) Collect(
 ) (names []string, sum stage.Summary, err error) {
 	listener.Step("reading manifests")
 	for _, tag := range tags {
-		name, add := tag.Name, e.addWhole
+		p := packing{name: tag.Name, source: source, tag: tag, progress: listener}
 		if len(e.Platforms) > 0 {
-			name, add = e.nodeName(source, tag), e.addPlatforms
+			p.name = e.nodeName(source, tag)
 		}
-		names = append(names, name)
-		var added stage.Summary
-		root, err := image.Load(ctx, tag.Reader, tag.Current.String())
-		if err == nil {
-			added, err = add(ctx, packing{name, source, tag, root, listener})
-		}
+		names = append(names, p.name)
+		added, err := e.add(ctx, p)
 		if len(added.Platforms) > 0 {
 			sum.Platforms = nil
 		}
 		sum = stage.Join(sum, added)
 		if errors.Is(err, store.ErrNotFound) {
-			gone := finding.New(finding.MissingContent, "", "", err.Error())
-			gone.Next = "Run `fixarch publish --recheck`."
-			return names, stage.Join(sum, stage.Of(gone)), fault.ErrFaulty
+			return names, stage.Join(sum, stage.Of(check.Lost(err))), fault.ErrFaulty
 		}
 		if err != nil {
 			return names, sum, err
@@ -111,7 +104,13 @@ type packing struct {
 	progress stage.Progress
 }
 
-func (e *Export) addWhole(ctx context.Context, p packing) (s stage.Summary, err error) {
+func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error) {
+	if p.root, err = image.Load(ctx, p.tag.Reader, p.tag.Current.String()); err != nil {
+		return s, err
+	}
+	if len(e.Platforms) > 0 {
+		return e.addPlatforms(ctx, p)
+	}
 	if s.Platforms, err = inspect.Whole(ctx, e.Fetcher, p.root); err != nil {
 		return s, err
 	}
@@ -122,7 +121,8 @@ func (e *Export) addWhole(ctx context.Context, p packing) (s stage.Summary, err 
 	if err != nil {
 		return s, err
 	}
-	archive, referrers := e.archiveFor(p.name), map[string][]*image.Node{}
+	archive := e.archiveFor(p.name)
+	referrers := map[string][]*image.Node{}
 	repository, _ := config.SplitName(p.name)
 	archive.Add(p.name, p.root, p.progress.Downloaded)
 	for _, a := range slices.Concat(slices.Collect(maps.Values(found))...) {

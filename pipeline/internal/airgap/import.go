@@ -95,7 +95,8 @@ func Open(
 			p.Target = target
 		}
 		p.Target.Names = []string{name}
-		images, taken[name] = append(images, p), p
+		images = append(images, p)
+		taken[name] = p
 		delete(listed, name)
 	}
 	if len(listed) > 0 {
@@ -139,12 +140,9 @@ func readArchive(archive config.Reference, archives Archives) (*lock.File, *pack
 		return nil, nil, fmt.Errorf("%s holds only %s, for a node to load: export again without --platform",
 			archive, trailer.Platform)
 	}
-	var packed *lock.File
-	data, err := archives.File(archive, pack.LockFile)
-	if err == nil {
-		packed, err = lock.Parse(data)
-	}
-	if err != nil {
+	data, readErr := archives.File(archive, pack.LockFile)
+	packed, err := lock.Parse(data)
+	if err := cmp.Or(readErr, err); err != nil {
 		return nil, nil, fmt.Errorf("the lock in %s: %w", archive, err)
 	}
 	if !trailer.IsUpdate() {
@@ -171,15 +169,15 @@ type Checker struct {
 // Check fails for an image that is not whole, not as the archive's lock says, or not signed.
 func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err error) {
 	root, err := image.Load(ctx, p.From, p.tag())
-	if from, isUpdate := p.From.(*update); isUpdate && err == nil {
+	if err != nil {
+		return s, fault.Refusal{Reason: err}
+	}
+	if from, isUpdate := p.From.(*update); isUpdate {
 		if s, err := from.checkBase(ctx, c.Finder, root); err != nil {
 			return s, err
 		}
 	}
-	if err == nil {
-		s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root)
-	}
-	if err != nil {
+	if s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
 	s.SourceDigest, s.Digest = root.Digest, root.Digest

@@ -18,8 +18,6 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-// This file packs the archives that nodes load.
-
 // nodeName is the name by which a node asks for the image. A layout has no address of its own.
 func (e *Export) nodeName(source config.Reference, tag resolve.Tag) string {
 	if e.As.Host != "" {
@@ -64,17 +62,17 @@ func (e *Export) addPlatforms(ctx context.Context, p packing) (s stage.Summary, 
 	if len(s.Findings) > 0 {
 		return s, fault.ErrFaulty
 	}
-	top := leaves[0]
+	root := leaves[0]
 	if len(e.Platforms) > 1 {
 		for i, leaf := range leaves {
 			leaves[i] = leaf.WithPlatform(leaf.Platform())
 		}
-		if top, err = assemble.NewIndex(leaves); err != nil {
+		if root, err = assemble.NewIndex(leaves); err != nil {
 			return s, err
 		}
 	}
-	s.Digest = top.Digest
-	e.archiveFor(p.name).Add(p.name, top, p.progress.Downloaded)
+	s.Digest = root.Digest
+	e.archiveFor(p.name).Add(p.name, root, p.progress.Downloaded)
 	return s, nil
 }
 

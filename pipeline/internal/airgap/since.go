@@ -27,8 +27,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// This file finds out what the site behind the gap has, for an update to leave out.
-
 // Earlier is what the site was given last: an archive, or a lock.
 type Earlier struct {
 	name   string

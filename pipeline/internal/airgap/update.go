@@ -1,6 +1,7 @@
 package airgap
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,10 +39,7 @@ type update struct {
 func readBase(archive config.Reference, archives Archives) (*pack.Base, error) {
 	var base pack.Base
 	data, err := archives.File(archive, pack.BaseFile)
-	if err == nil {
-		err = json.Unmarshal(data, &base)
-	}
-	if err != nil {
+	if err := cmp.Or(err, json.Unmarshal(data, &base)); err != nil {
 		return nil, fmt.Errorf("%s in %s: %w", pack.BaseFile, archive, err)
 	}
 	for _, names := range base.Layers {
@@ -116,10 +114,7 @@ func (u *update) checkBase(ctx context.Context, finder *attach.Finder, root *ima
 
 // missingBase has a finding for each earlier image of which the nodes need a layer that the mirror lacks.
 func (u *update) missingBase(ctx context.Context, nodes []*image.Node) (findings []finding.Finding, err error) {
-	var blobs []ocispec.Descriptor
-	for _, n := range nodes {
-		blobs = append(blobs, n.Blobs()...)
-	}
+	blobs := image.BlobsOf(nodes)
 	holders, err := sched.Map(blobs, func(b ocispec.Descriptor) (store.Reader, error) { return u.holder(ctx, b) })
 	if err != nil {
 		return nil, err

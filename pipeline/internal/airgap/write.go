@@ -27,7 +27,8 @@ func fill(ctx context.Context, archive *pack.Archive, through *spool.Spool, out 
 
 // Stream writes the one archive, with the lock's entries for what it holds.
 func (e *Export) Stream(ctx context.Context, through *spool.Spool, out io.Writer) error {
-	archive, packed := e.archiveFor(""), lock.New()
+	archive := e.archiveFor("")
+	packed := lock.New()
 	maps.Copy(packed.Names, e.entries)
 	archive.Lock = packed.Bytes()
 	return fill(ctx, archive, through, out)

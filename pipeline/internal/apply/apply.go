@@ -10,7 +10,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
-	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -20,11 +19,7 @@ import (
 )
 
 // Signing says who signs on a destination, and how.
-type Signing struct {
-	Finder  *attach.Finder
-	Signers []attach.Signer
-	Formats attach.Formats
-}
+type Signing = sign.Settings
 
 // Destination is one mirror, with its own record of the blobs and signatures that it has.
 type Destination struct {
@@ -38,7 +33,7 @@ type Destination struct {
 func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing Signing) *Destination {
 	return &Destination{
 		address: address, pool: pool, record: transfer.NewRecord(fetcher),
-		attacher: &sign.Attacher{Settings: sign.Settings(signing)},
+		attacher: &sign.Attacher{Settings: signing},
 	}
 }
 
@@ -64,9 +59,9 @@ type Delivery struct {
 	progress stage.Progress
 	uploader transfer.Uploader
 
-	// plan has lost its tree, so that many deliveries can wait to be signed. top is what the tags get.
+	// plan has lost its tree, so that many deliveries can wait to be signed. root is what the tags get.
 	plan plan.Plan
-	top  store.Manifest
+	root store.Manifest
 
 	changed atomic.Bool
 	bytes   atomic.Int64
@@ -96,14 +91,14 @@ func (d *Delivery) Copy(ctx context.Context, p plan.Plan) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	root := p.Root
-	d.plan, d.top = p, root.Manifest
+	d.plan = p
+	d.root = p.Root.Manifest
 	d.plan.Root = nil
 	d.progress.Step("pushing")
 	if p.RootByDigest {
-		return d.uploader.Tree(ctx, root, d.to.writers(p.Copy))
+		return d.uploader.Tree(ctx, p.Root, d.to.writers(p.Copy))
 	}
-	return d.uploader.Contents(ctx, root, d.to.writers(p.Copy))
+	return d.uploader.Contents(ctx, p.Root, d.to.writers(p.Copy))
 }
 
 // Outcome is what a delivery wrote.

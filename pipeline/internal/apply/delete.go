@@ -21,7 +21,8 @@ type Deleted struct {
 
 // Delete does as much of a deletion as the registry allows. The result comes even with an error.
 func (d *Destination) Delete(ctx context.Context, deletion plan.Deletion) (Deleted, error) {
-	from, done := d.pool.Writer(deletion.Repository), Deleted{Gone: map[string]bool{}}
+	from := d.pool.Writer(deletion.Repository)
+	done := Deleted{Gone: map[string]bool{}}
 	leave := func(format string, args ...any) (Deleted, error) {
 		done.Notes = append(done.Notes, fmt.Sprintf(format, args...))
 		return done, nil
@@ -71,10 +72,10 @@ func untag(ctx context.Context, from store.Writer, tag plan.Untag) error {
 	if tag.Shared {
 		// Some registries drop a manifest with its last tag, unless it was also pushed by digest.
 		m, err := from.Manifest(ctx, tag.Digest.String())
-		if err == nil {
-			err = from.PutManifest(ctx, tag.Digest.String(), m)
-		}
 		if err != nil {
+			return err
+		}
+		if err := from.PutManifest(ctx, tag.Digest.String(), m); err != nil {
 			return err
 		}
 	}

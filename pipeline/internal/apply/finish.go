@@ -31,23 +31,31 @@ func (d *Delivery) Join(batch *Batch) { batch.Add(d.plan) }
 // Finish signs what Copy stored, and then moves the tags. The outcome comes even with an error.
 func (d *Delivery) Finish(ctx context.Context, batch *Batch) (Outcome, error) {
 	d.Join(batch)
-	var notes []string
-	var tags []plan.Tag
 	copied := d.changed.Load()
-	err := d.attach(ctx, batch)
-	if err == nil {
-		notes, err = d.keep(ctx)
-	}
-	if err == nil {
-		tags, err = d.moveTags(ctx)
-	}
+	tags, notes, err := d.signAndTag(ctx, batch)
 	outcome := d.Written()
-	outcome.Tags, outcome.Notes = tags, slices.Concat(d.plan.Notes, notes)
+	outcome.Tags = tags
+	outcome.Notes = slices.Concat(d.plan.Notes, notes)
 	outcome.Content = copied || slices.ContainsFunc(tags, plan.Tag.Moves)
 	return outcome, err
 }
 
-// attach does the children first, so that the top's signature stands for theirs. The top's is made meanwhile.
+func (d *Delivery) signAndTag(ctx context.Context, batch *Batch) (tags []plan.Tag, notes []string, err error) {
+	if err := d.attach(ctx, batch); err != nil {
+		return nil, nil, err
+	}
+	for _, keep := range d.plan.Keep {
+		kept, err := d.keep(ctx, keep)
+		notes = append(notes, kept...)
+		if err != nil {
+			return nil, notes, fmt.Errorf("keeping the original: %w", err)
+		}
+	}
+	tags, err = sched.Map(d.plan.Tags, func(tag plan.Tag) (plan.Tag, error) { return d.moveTag(ctx, tag) })
+	return tags, notes, err
+}
+
+// attach does the children first, so that the root's signature stands for theirs. The root's is made meanwhile.
 func (d *Delivery) attach(ctx context.Context, batch *Batch) error {
 	if err := context.Cause(ctx); err != nil || len(d.plan.Attach) == 0 {
 		return err
@@ -61,77 +69,65 @@ func (d *Delivery) attach(ctx context.Context, batch *Batch) error {
 			})
 		})
 	}
-	tops := filter.Where(d.plan.Attach, func(a plan.Attachment) bool { return a.Top })
+	roots := filter.Where(d.plan.Attach, func(a plan.Attachment) bool { return a.IsRoot })
 	children := sync.OnceValue(func() error {
-		err := attachAll(filter.Where(d.plan.Attach, func(a plan.Attachment) bool { return !a.Top }), nil)
+		err := attachAll(filter.Where(d.plan.Attach, func(a plan.Attachment) bool { return !a.IsRoot }), nil)
 		return cmp.Or(err, context.Cause(ctx))
 	})
-	// A top keeps its turn while it waits, so it may wait only for what is under it.
-	if slices.ContainsFunc(tops, func(a plan.Attachment) bool { return a.Subject.Digest != d.top.Digest }) {
+	// A root keeps its lock while it waits, so it may wait only for what is under it.
+	if slices.ContainsFunc(roots, func(a plan.Attachment) bool { return a.Subject.Digest != d.root.Digest }) {
 		_ = children() // reported below
 	}
-	if err := sched.All(children, func() error { return attachAll(tops, children) }); err != nil {
+	if err := sched.All(children, func() error { return attachAll(roots, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)
 }
 
-func (d *Delivery) keep(ctx context.Context) (notes []string, err error) {
-	for _, keep := range d.plan.Keep {
-		steps, err := d.makeWay(ctx, keep)
-		for _, step := range steps {
-			if err = d.retag(ctx, step); err != nil {
-				break
-			}
-			notes = append(notes, fmt.Sprintf("%s is kept as %s.", step.Digest, step.As.Tag))
+// keep gives a digest another tag. If the plan says so, it first sets aside what that tag holds.
+func (d *Delivery) keep(ctx context.Context, keep plan.Keep) (notes []string, err error) {
+	to := d.to.pool.Writer(keep.As)
+	steps := []plan.Keep{keep}
+	if keep.SetAside {
+		current, err := store.Lookup(ctx, to, keep.As.Tag)
+		if err != nil || current == keep.Digest {
+			return nil, err
 		}
+		if current != "" {
+			aside := plan.Keep{Digest: current, As: keep.As}
+			aside.As.Tag = plan.SetAsideTag(keep.As.Tag, current)
+			steps = []plan.Keep{aside, keep}
+		}
+	}
+	for _, step := range steps {
+		manifest, err := to.Manifest(ctx, step.Digest.String())
 		if err != nil {
-			return notes, fmt.Errorf("keeping the original: %w", err)
+			return notes, err
 		}
+		if err := d.uploader.Manifest(ctx, to, step.As.Tag, manifest); err != nil {
+			return notes, err
+		}
+		notes = append(notes, fmt.Sprintf("%s is kept as %s.", step.Digest, step.As.Tag))
 	}
 	return notes, nil
 }
 
-// makeWay lists the writes that a Keep takes, given what its tag holds now.
-func (d *Delivery) makeWay(ctx context.Context, keep plan.Keep) ([]plan.Keep, error) {
-	if !keep.SetAside {
-		return []plan.Keep{keep}, nil
-	}
-	current, err := store.Lookup(ctx, d.to.pool.Writer(keep.As), keep.As.Tag)
-	switch {
-	case err != nil || current == keep.Digest:
-		return nil, err
-	case current == "":
-		return []plan.Keep{keep}, nil
-	}
-	aside := plan.Keep{Digest: current, As: keep.As}
-	aside.As.Tag = plan.SetAsideTag(keep.As.Tag, current)
-	return []plan.Keep{aside, keep}, nil
-}
-
-func (d *Delivery) retag(ctx context.Context, keep plan.Keep) error {
-	to := d.to.pool.Writer(keep.As)
-	manifest, err := to.Manifest(ctx, keep.Digest.String())
-	if err != nil {
-		return err
-	}
-	return d.uploader.Manifest(ctx, to, keep.As.Tag, manifest)
-}
-
-func (d *Delivery) moveTags(ctx context.Context) ([]plan.Tag, error) {
-	return sched.Map(d.plan.Tags, func(tag plan.Tag) (_ plan.Tag, err error) {
-		to := d.to.pool.Writer(tag.Ref)
-		// Somebody may have made the tag since the run began.
-		if tag.State == plan.Created && !tag.Overwrite {
-			tag.Current, err = store.Lookup(ctx, to, tag.Ref.Tag)
-			tag.State = plan.StateOf(tag.Tag, d.top.Digest)
+// moveTag gives the tag as it turned out. One that failed has no state.
+func (d *Delivery) moveTag(ctx context.Context, tag plan.Tag) (_ plan.Tag, err error) {
+	to := d.to.pool.Writer(tag.Ref)
+	failed := plan.Tag{Tag: tag.Tag, To: tag.To}
+	// Somebody may have made the tag since the run began.
+	if tag.State == plan.Created && !tag.Overwrite {
+		if tag.Current, err = store.Lookup(ctx, to, tag.Ref.Tag); err != nil {
+			return failed, err
 		}
-		if err == nil && tag.Moves() {
-			err = d.uploader.Manifest(ctx, to, tag.Ref.Tag, d.top)
-		}
-		if err != nil {
-			tag.State = ""
-		}
-		return tag, err
-	})
+		tag.State = plan.StateOf(tag.Tag, d.root.Digest)
+	}
+	if !tag.Moves() {
+		return tag, nil
+	}
+	if err := d.uploader.Manifest(ctx, to, tag.Ref.Tag, d.root); err != nil {
+		return failed, err
+	}
+	return tag, nil
 }

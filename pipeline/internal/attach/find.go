@@ -1,15 +1,12 @@
 package attach
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -75,17 +72,6 @@ func (f *Finder) Survey(ctx context.Context, from store.Reader, subject digest.D
 	return err
 }
 
-// HasReferrersAPI asks each repository once.
-func (f *Finder) HasReferrersAPI(ctx context.Context, from store.Reader, subject digest.Digest) (bool, error) {
-	return f.hasAPI.Do(ctx, from.Name(), func() (bool, error) {
-		_, err := from.Referrers(ctx, subject)
-		if errors.Is(err, store.ErrNoReferrersAPI) {
-			return false, nil
-		}
-		return true, err
-	})
-}
-
 // Find lists a digest's attachments, and theirs.
 func (f *Finder) Find(ctx context.Context, from store.Reader, subject digest.Digest) ([]Attachment, error) {
 	return f.find(ctx, from, subject, 1)
@@ -131,35 +117,6 @@ func (f *Finder) find(
 	return found, nil
 }
 
-// referrers asks the API, or else reads the tag that stands in for it.
-func (f *Finder) referrers(
-	ctx context.Context, from store.Reader, subject digest.Digest, tagMayExist bool,
-) (entries []ocispec.Descriptor, err error) {
-	switch api, err := f.HasReferrersAPI(ctx, from, subject); {
-	case err != nil:
-		return nil, err
-	case api:
-		if entries, err = from.Referrers(ctx, subject); !errors.Is(err, store.ErrNoReferrersAPI) {
-			return entries, err
-		}
-	}
-	if !tagMayExist {
-		return nil, nil
-	}
-	index, err := Open(ctx, from, digesttag.Of(subject, ""))
-	return EntriesOf(index), err
-}
-
-// EntriesOf lists the entries of an index, which may be nil.
-func EntriesOf(index *image.Node) (entries []ocispec.Descriptor) {
-	if index != nil {
-		for _, child := range index.Children {
-			entries = append(entries, child.Entry)
-		}
-	}
-	return entries
-}
-
 // Open reads one manifest, and gives nil if it is not there.
 func Open(ctx context.Context, from store.Reader, ref string) (*image.Node, error) {
 	n, err := image.Load(ctx, from, ref)
@@ -178,45 +135,87 @@ func load(ctx context.Context, from store.Reader, ref string) (*image.Node, erro
 	return n, n.ReadAll(ctx)
 }
 
-// LoadEntries leaves out entries whose manifest was deleted, and sorts the rest.
-func LoadEntries(ctx context.Context, from store.Reader, entries []ocispec.Descriptor) ([]*image.Node, error) {
-	nodes := make([]*image.Node, len(entries))
-	err := sched.Each(entries, func(i int, entry ocispec.Descriptor) (err error) {
-		if entry.Digest.Validate() != nil {
-			return nil
-		}
-		if nodes[i], err = load(ctx, from, entry.Digest.String()); nodes[i] != nil {
-			nodes[i].Entry = referrerEntry(nodes[i])
-		}
-		return err
+// BySubject has attachments under the digest that they travel with.
+type BySubject map[digest.Digest][]Attachment
+
+// FindAll is Find for each node, in the repository that it came from.
+func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, error) {
+	lists, err := sched.Map(nodes, func(n *image.Node) ([]Attachment, error) {
+		return f.Find(ctx, n.From, n.KnownDigest())
 	})
-	nodes = slices.DeleteFunc(nodes, func(n *image.Node) bool { return n == nil })
-	slices.SortFunc(nodes, func(a, b *image.Node) int { return strings.Compare(a.Digest.String(), b.Digest.String()) })
-	return nodes, err
-}
-
-// referrerEntry describes a manifest as the referrers API would.
-func referrerEntry(n *image.Node) ocispec.Descriptor {
-	entry := n.Descriptor()
-	entry.ArtifactType, entry.Annotations = cmp.Or(n.ArtifactType, n.ConfigBlob.MediaType), n.Annotations
-	return entry
-}
-
-// IsBundle reports whether a manifest holds a Sigstore bundle.
-func IsBundle(n *image.Node) bool {
-	return len(n.Layers) == 1 && strings.HasPrefix(n.Layers[0].MediaType, anyBundleType)
-}
-
-// Bundles lists the Sigstore bundles on a digest.
-func (f *Finder) Bundles(ctx context.Context, from store.Reader, subject digest.Digest) ([]*image.Node, error) {
-	entries, err := f.referrers(ctx, from, subject, true)
-	if err != nil {
-		return nil, err
+	found := BySubject{}
+	for i, n := range nodes {
+		if len(lists[i]) > 0 {
+			found[n.KnownDigest()] = lists[i]
+		}
 	}
-	// Some clients list a bundle under its config's type.
-	nodes, err := LoadEntries(ctx, from, slices.DeleteFunc(entries, func(e ocispec.Descriptor) bool {
-		return e.ArtifactType != "" && e.ArtifactType != ocispec.MediaTypeEmptyJSON &&
-			!strings.HasPrefix(e.ArtifactType, anyBundleType)
-	}))
-	return slices.DeleteFunc(nodes, func(n *image.Node) bool { return !IsBundle(n) }), err
+	return found, err
+}
+
+type subjectIn struct {
+	repository config.Reference
+	subject    digest.Digest
+}
+
+// digestTags gives what a subject's tags hold, by suffix, and leaves out those that do not exist.
+//
+// It asks for them by name. A tag list would take fewer requests, but registry.k8s.io leaves signatures out of it,
+// and on Quay it can run to thousands of pages. A HEAD costs none of Docker Hub's pulls.
+func (f *Finder) digestTags(
+	ctx context.Context, from store.Reader, subject digest.Digest,
+) (map[string]digest.Digest, error) {
+	return f.tagged.Do(ctx, subjectIn{from.Name(), subject}, func() (bySuffix map[string]digest.Digest, err error) {
+		suffixes := []string{Signatures, Attestations, SBOMs, ""}
+		found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
+			if suffix == "" {
+				if api, err := f.HasReferrersAPI(ctx, from, subject); api || err != nil {
+					return "", err
+				}
+			}
+			return f.resolve(ctx, from, digesttag.Of(subject, suffix))
+		})
+		for i, d := range found {
+			if d == "" {
+				continue
+			}
+			if bySuffix == nil {
+				bySuffix = map[string]digest.Digest{} // most subjects have none, and a run keeps them all
+			}
+			bySuffix[suffixes[i]] = d
+		}
+		return bySuffix, err
+	})
+}
+
+// resolve gives "" for a tag that does not exist.
+func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (digest.Digest, error) {
+	// On disk the list is whole, and costs nothing.
+	if from.Name().Host == "" && f.listLacks(ctx, from, tag) {
+		return "", nil
+	}
+	found, err := from.Resolve(ctx, tag)
+	switch {
+	case err == nil:
+		return found, nil
+	case errors.Is(err, store.ErrNotFound):
+		return "", nil
+	case store.Refused(err) && (f.listLacks(ctx, from, tag) || store.Absent(ctx, from, tag, err)):
+		return "", nil // some registries refuse to talk about what is missing
+	}
+	return "", err
+}
+
+// listLacks reports whether a repository's tags can be listed, and a digest tag is not among them.
+func (f *Finder) listLacks(ctx context.Context, from store.Reader, tag string) bool {
+	listed, err := f.listings.Do(ctx, from.Name(), func() (map[string]bool, error) {
+		tags, err := from.Tags(ctx)
+		listed := map[string]bool{}
+		for _, tag := range tags {
+			if digesttag.Is(tag) {
+				listed[tag] = true
+			}
+		}
+		return listed, err
+	})
+	return err == nil && !listed[tag]
 }

@@ -3,15 +3,18 @@
 package blob
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"unique"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -162,4 +165,35 @@ func (f *Fetcher) Require(ctx context.Context, from store.Reader, blob ocispec.D
 		return fmt.Errorf("the blob %s in %s: %w", blob.Digest, from.Name(), store.ErrNotFound)
 	}
 	return err
+}
+
+// Memory is the run's budget.
+func (f *Fetcher) Memory() *sched.Budget { return f.memory }
+
+// WithFiles merges scanned layers once the budget has room. look must neither keep the file system nor wait.
+func (f *Fetcher) WithFiles(ctx context.Context, layers []*scan.Layer, look func(*scan.FileSystem)) (err error) {
+	stopped := f.memory.Merging(ctx, scan.MergedBytes(layers), func() {
+		files := scan.Merge(layers)
+		if err = files.Err(); err == nil {
+			look(files)
+		}
+	})
+	return cmp.Or(stopped, err)
+}
+
+// Tee offers each blob to several sinks at once, of which any may be nil. It is nil if all are.
+func Tee(sinks []Sink) Sink {
+	sinks = filter.Where(sinks, func(sink Sink) bool { return sink != nil })
+	if len(sinks) == 0 {
+		return nil
+	}
+	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, open store.Opener) error {
+		failures := make([]error, len(sinks))
+		var group sync.WaitGroup
+		for i, sink := range sinks {
+			group.Go(func() { failures[i] = sink(ctx, from, blob, open) })
+		}
+		group.Wait()
+		return errors.Join(failures...)
+	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
@@ -64,16 +65,10 @@ func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum stage.Summa
 }
 
 // sameDigest groups the tags that hold one digest in one repository.
-func sameDigest(tags []resolve.Tag) (groups [][]resolve.Tag) {
-	for _, repository := range resolve.ByRepository(tags) {
-		for i, tag := range repository {
-			holdsSame := func(other resolve.Tag) bool { return other.Current == tag.Current }
-			if tag.Current != "" && slices.IndexFunc(repository, holdsSame) == i {
-				groups = append(groups, filter.Where(repository, holdsSame))
-			}
-		}
-	}
-	return groups
+func sameDigest(tags []resolve.Tag) [][]resolve.Tag {
+	tags = slices.Concat(resolve.ByRepository(tags)...)
+	present := filter.Where(tags, func(t resolve.Tag) bool { return t.Current != "" })
+	return sched.GroupBy(present, func(t resolve.Tag) blob.Place { return blob.In(t.Reader, t.Current) })
 }
 
 func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s stage.Summary, err error) {
@@ -128,7 +123,8 @@ func (c Content) platforms(ctx context.Context, found inspect.Diagnosis) (s stag
 				return s, err
 			}
 			row.Run = lock.Trial(result.Outcome)
-			s.Findings, s.RunNotes = append(s.Findings, result.Findings...), append(s.RunNotes, result.Notes...)
+			s.Findings = append(s.Findings, result.Findings...)
+			s.RunNotes = append(s.RunNotes, result.Notes...)
 		}
 		s.Platforms = append(s.Platforms, row)
 	}
@@ -140,7 +136,8 @@ func (c Content) findings(found inspect.Diagnosis, tag resolve.Tag) (findings []
 	add := func(f finding.Finding, corrupt bool) {
 		switch {
 		case f.Code == finding.MissingContent:
-			f.Message, f.Next = "in "+tag.Reader.Name().String()+", "+f.Message, "Run `fixarch publish --recheck`."
+			f.Message = "in " + tag.Reader.Name().String() + ", " + f.Message
+			f.Next = "Run `fixarch publish --recheck`."
 			if corrupt && tag.Ref.Host != "" {
 				f.Next = "A registry keeps what it thinks it has: " +
 					"remove the blob from its storage, then run `fixarch publish --recheck`."
@@ -183,7 +180,8 @@ func (c Content) expectedPlatforms(
 		}
 		return expected, nil
 	}
-	wanted, ref := diagnose.PolicyOf(c.Target).Platforms, c.Target.Source
+	wanted := diagnose.PolicyOf(c.Target).Platforms
+	ref := c.Target.Source
 	if len(wanted.Required) > 0 || wanted.Others || ref == tag.Ref || !tag.Movable() || ref.Archive == "-" {
 		return nil, nil
 	}

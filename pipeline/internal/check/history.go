@@ -42,20 +42,31 @@ func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Dig
 		message := fmt.Sprintf("%s holds %s, and the lock says %s", tag.Ref, current, d)
 		return stage.Of(finding.New(finding.MovedTag, "", "", message)), nil
 	}
-	root, err := image.Load(ctx, tag.Reader, d.String())
-	if err == nil {
-		_, err = inspect.Whole(ctx, c.Fetcher, root)
-	}
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		gone := finding.New(finding.MissingContent, "", "", err.Error())
-		gone.Next = "Run `fixarch publish --recheck`."
-		s.Findings, err = []finding.Finding{gone}, nil
-	case err == nil:
-		s.Findings, err = c.Signatures.Missing(ctx, tag.Source, []resolve.Tag{tag}, root)
+	s.Findings, err = c.checkKept(ctx, tag, d)
+	if errors.Is(err, store.ErrNotFound) {
+		s.Findings, err = []finding.Finding{Lost(err)}, nil
 	}
 	for i, f := range s.Findings {
-		s.Findings[i].Platform, s.Findings[i].Message = "", fmt.Sprintf("under %s, %s", tag.Ref.Tag, f.Message)
+		s.Findings[i].Platform = ""
+		s.Findings[i].Message = fmt.Sprintf("under %s, %s", tag.Ref.Tag, f.Message)
 	}
 	return s, err
+}
+
+func (c Content) checkKept(ctx context.Context, tag resolve.Tag, d digest.Digest) ([]finding.Finding, error) {
+	root, err := image.Load(ctx, tag.Reader, d.String())
+	if err != nil {
+		return nil, err
+	}
+	if _, err := inspect.Whole(ctx, c.Fetcher, root); err != nil {
+		return nil, err
+	}
+	return c.Signatures.Missing(ctx, tag.Source, []resolve.Tag{tag}, root)
+}
+
+// Lost is the finding for content that a mirror no longer has.
+func Lost(notFound error) finding.Finding {
+	gone := finding.New(finding.MissingContent, "", "", notFound.Error())
+	gone.Next = "Run `fixarch publish --recheck`."
+	return gone
 }

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -62,10 +64,10 @@ const AtOnce = 32
 
 func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.Int64) error {
 	m, err := n.fetch(ctx, ref)
-	if err == nil {
-		err = n.Parse(m)
+	if err != nil {
+		return err
 	}
-	if err != nil || n.Kind != Index {
+	if err := n.Parse(m); err != nil || n.Kind != Index {
 		return err
 	}
 	if err := cmp.Or(
@@ -74,7 +76,7 @@ func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.
 	); err != nil {
 		return err
 	}
-	lists := slices.DeleteFunc(slices.Clone(n.Children), func(c *Node) bool { return !isIndex(c.Entry.MediaType) })
+	lists := filter.Where(n.Children, func(c *Node) bool { return isIndex(c.Entry.MediaType) })
 	return sched.EachUpTo(AtOnce, lists, func(_ int, list *Node) error {
 		err := list.load(ctx, list.Entry.Digest.String(), depth+1, entries)
 		if errors.Is(err, store.ErrNotFound) {
@@ -133,7 +135,8 @@ func (n *Node) Parse(m store.Manifest) error {
 	if err := json.Unmarshal(m.Raw, &body); err != nil {
 		return malformedPiece("manifest", m.Digest, "is not valid: %v", err)
 	}
-	list, named := isIndex(m.MediaType), append(slices.Clone(body.Layers), body.Config)
+	list := isIndex(m.MediaType)
+	named := append(slices.Clone(body.Layers), body.Config)
 	switch {
 	case len(body.Manifests) > 0 && (!list || len(body.Layers) > 0):
 		// Clients would disagree on which of the two it is.
@@ -198,4 +201,54 @@ func (n *Node) SetConfig(raw []byte) error {
 	}
 	n.RawConfig, n.Config = raw, parsed
 	return nil
+}
+
+// treeSize adds up the manifests and configs that have been read under one root. A nil treeSize counts nothing.
+type treeSize struct{ bytes atomic.Int64 }
+
+func (t *treeSize) add(bytes int64) error {
+	if t == nil {
+		return nil
+	}
+	return limits.Check("the size in bytes of an image's manifests and configs together",
+		t.bytes.Add(max(0, bytes)), limits.TreeBytes)
+}
+
+// CheckSize fails if reading the node's tree has passed its limit. Which entries were refused depends on
+// timing, so this is the error to report.
+func (n *Node) CheckSize() error { return n.size.add(0) }
+
+// largeDocument is far more than builders write.
+const largeDocument = 100 << 10
+
+// parsingLarge keeps the garbage of parsing to that of one large document.
+var parsingLarge sync.Mutex
+
+// beginParsing refuses JSON that would take many times its size in memory.
+func beginParsing(raw []byte) (end func(), err error) {
+	if len(raw) < largeDocument {
+		return func() {}, nil
+	}
+	err = limits.Check("the number of values in a manifest or config", countValues(raw), limits.DocumentValues)
+	if err != nil {
+		return nil, err
+	}
+	parsingLarge.Lock()
+	return parsingLarge.Unlock, nil
+}
+
+// countValues counts the commas outside strings.
+func countValues(raw []byte) (values int) {
+	inString := false
+	for i := 0; i < len(raw); i++ {
+		switch c := raw[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case !inString && c == ',':
+			values++
+		}
+	}
+	return values
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -119,10 +120,7 @@ func (n *Node) Platform() platforms.Platform {
 func (n *Node) WithPlatform(p platforms.Platform) *Node {
 	copied := *n
 	copied.Entry.Platform = &ocispec.Platform{
-		OS:           p.OS,
-		Architecture: p.Architecture,
-		Variant:      p.Variant,
-		OSVersion:    p.OSVersion,
+		OS: p.OS, Architecture: p.Architecture, Variant: p.Variant, OSVersion: p.OSVersion,
 	}
 	return &copied
 }
@@ -165,13 +163,25 @@ func IsDocker(mediaType string) bool { return strings.HasPrefix(mediaType, "appl
 
 // MixesFormats reports whether an image's manifest has both Docker and OCI types.
 func (n *Node) MixesFormats() bool {
-	return slices.ContainsFunc(
-		append([]ocispec.Descriptor{n.ConfigBlob}, n.Layers...),
-		func(blob ocispec.Descriptor) bool {
-			if IsDocker(n.MediaType) {
-				return strings.HasPrefix(blob.MediaType, "application/vnd.oci.")
-			}
-			return IsDocker(blob.MediaType)
-		},
-	)
+	blobs := append([]ocispec.Descriptor{n.ConfigBlob}, n.Layers...)
+	return slices.ContainsFunc(blobs, func(blob ocispec.Descriptor) bool {
+		if IsDocker(n.MediaType) {
+			return strings.HasPrefix(blob.MediaType, "application/vnd.oci.")
+		}
+		return IsDocker(blob.MediaType)
+	})
+}
+
+// IndexOf is an OCI index with some entries.
+func IndexOf(entries []ocispec.Descriptor) ocispec.Index {
+	version := specs.Versioned{SchemaVersion: 2}
+	return ocispec.Index{Versioned: version, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries}
+}
+
+// BlobsOf lists the Blobs of several nodes.
+func BlobsOf(nodes []*Node) (blobs []ocispec.Descriptor) {
+	for _, n := range nodes {
+		blobs = append(blobs, n.Blobs()...)
+	}
+	return blobs
 }

@@ -53,24 +53,17 @@ func SourceAttachments(ctx context.Context, finder *attach.Finder, source *image
 	if err != nil {
 		return nil, attachmentError(err)
 	}
-	return found, attachmentError(sched.Each(slices.Collect(maps.Values(found)), markLost(ctx)))
-}
-
-// markLost looks for the blobs of a subject's attachments, since registries keep signatures whose blobs are gone.
-func markLost(ctx context.Context) func(int, []attach.Attachment) error {
-	return func(_ int, attachments []attach.Attachment) error {
-		return sched.Each(attachments, func(i int, a attach.Attachment) error {
-			var blobs []ocispec.Descriptor
-			for _, leaf := range a.Node.Leaves() {
-				blobs = append(blobs, leaf.Blobs()...)
-			}
-			present, err := sched.Map(blobs, func(blob ocispec.Descriptor) (bool, error) {
+	// Registries keep signatures whose blobs are gone.
+	err = sched.Each(slices.Collect(maps.Values(found)), func(_ int, all []attach.Attachment) error {
+		return sched.Each(all, func(i int, a attach.Attachment) error {
+			present, err := sched.Map(image.BlobsOf(a.Node.Leaves()), func(blob ocispec.Descriptor) (bool, error) {
 				return a.Node.From.HasBlob(ctx, blob)
 			})
-			attachments[i].Lost = slices.Contains(present, false)
+			all[i].Lost = slices.Contains(present, false)
 			return err
 		})
-	}
+	})
+	return found, attachmentError(err)
 }
 
 func attachmentError(err error) error {

@@ -79,7 +79,8 @@ func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, erro
 			case in.mustRead(leaf, everything):
 				var facts Facts
 				facts, err = in.Leaf(ctx, leaf)
-				*child, found.Corrupt[i] = facts.Child, facts.Corrupt
+				*child = facts.Child
+				found.Corrupt[i] = facts.Corrupt
 			default:
 				*child = describe(leaf)
 				child.Unexamined = true

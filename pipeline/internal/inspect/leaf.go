@@ -26,7 +26,7 @@ type Facts struct {
 	diagnose.Child
 	// Readable is false for an artifact, and for an image with a Fault.
 	Readable bool
-	// Scanned has the layers of a Readable image, for fetch.Fetcher.WithFiles.
+	// Scanned has the layers of a Readable image, for blob.Fetcher.WithFiles.
 	Scanned []*scan.Layer
 	// Corrupt means that the Fault is content which does not match its digest.
 	Corrupt bool
@@ -35,24 +35,31 @@ type Facts struct {
 // Leaf gathers one image's facts. What is wrong with the image itself is their Fault, and not an error.
 func (in Inspector) Leaf(ctx context.Context, leaf *image.Node) (facts Facts, err error) {
 	defer fault.Recover(&err, "reading the files of "+leaf.KnownDigest().String())
-	var layers []*scan.Layer
-	if err = about("the manifest", leaf.Entry, in.readManifest(ctx, leaf)); err == nil {
-		layers, err = in.readBlobs(ctx, leaf)
-	}
-	facts.Child = describe(leaf)
-	if err == nil && leaf.Kind == image.Image {
-		program, partial := in.Policy.Checks.Program(), len(layers) < len(leaf.Layers)
-		err = in.Fetcher.WithFiles(ctx, layers, func(files *scan.FileSystem) {
-			facts.Evidence = diagnose.Gather(files, leaf.Config.Process, leaf.Platform().OS, program, partial)
-			facts.Readable, facts.Scanned, facts.Layers = true, layers, diagnose.Layers(leaf.Layers, layers)
-		})
-		err = about("the image", ocispec.Descriptor{Digest: facts.Digest}, err)
-	}
+	facts, err = in.gather(ctx, leaf)
 	if problem := in.problem(err); problem != nil {
 		facts.Fault, facts.Corrupt = problem, errors.Is(err, store.ErrCorrupt)
 		return facts, nil
 	}
 	return facts, err
+}
+
+func (in Inspector) gather(ctx context.Context, leaf *image.Node) (Facts, error) {
+	if err := in.readManifest(ctx, leaf); err != nil {
+		return Facts{Child: describe(leaf)}, about("the manifest", leaf.Entry, err)
+	}
+	layers, err := in.readBlobs(ctx, leaf)
+	facts := Facts{Child: describe(leaf)}
+	if err != nil || leaf.Kind != image.Image {
+		return facts, err
+	}
+	partial := len(layers) < len(leaf.Layers)
+	err = in.Fetcher.WithFiles(ctx, layers, func(files *scan.FileSystem) {
+		program := in.Policy.Checks.Program()
+		facts.Evidence = diagnose.Gather(files, leaf.Config.Process, leaf.Platform().OS, program, partial)
+		facts.Layers = diagnose.Layers(leaf.Layers, layers)
+		facts.Readable, facts.Scanned = true, layers
+	})
+	return facts, about("the image", ocispec.Descriptor{Digest: facts.Digest}, err)
 }
 
 // describe gives the facts that need no blob.
@@ -96,7 +103,7 @@ func (in Inspector) readBlobs(ctx context.Context, leaf *image.Node) ([]*scan.La
 	return slices.DeleteFunc(layers, func(l *scan.Layer) bool { return l == nil }), err
 }
 
-// awaitMemory makes images take turns whose manifests or configs are far larger than builders write.
+// awaitMemory holds back an image whose manifests or configs are far larger than builders write.
 func (in Inspector) awaitMemory(ctx context.Context, document ocispec.Descriptor) error {
 	const large, copies = 256 << 10, 3
 	if in.documents == nil || document.Size < large {

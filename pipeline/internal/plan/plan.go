@@ -23,7 +23,7 @@ type Plan struct {
 	Root *image.Node
 	// Copy has the repositories that get the tree.
 	Copy []config.Reference
-	// RootByDigest stores the top manifest before any tag. Otherwise a tag's own write brings it.
+	// RootByDigest stores the root manifest before any tag. Otherwise a tag's own write brings it.
 	RootByDigest bool
 	// Attach is in the order of writing: children before their index.
 	Attach []Attachment
@@ -37,8 +37,8 @@ type Attachment struct {
 	attach.Wanted
 	Repository config.Reference
 	Subject    ocispec.Descriptor
-	// Top is true for the manifest that a tag holds. Its signature stands for its children's.
-	Top bool
+	// IsRoot is true for the manifest that a tag holds. Its signature stands for its children's.
+	IsRoot bool
 }
 
 // Request is all that a plan is made from.
@@ -72,9 +72,8 @@ func Publish(r Request) Plan {
 	for _, tag := range In(p.Tags, Held) {
 		p.Notes = append(p.Notes, fmt.Sprintf("%s stays at %s, because overwrite is false.", tag.Name, tag.Current))
 		if tree := r.Pinned[tag.Name]; tree != nil {
-			p.Attach = append(
-				p.Attach,
-				r.attachments(tree, []resolve.Tag{tag.Serving(tag.Locked, r.Image.Source)}, nil, nil)...)
+			held := tag.Serving(tag.Locked, r.Image.Source)
+			p.Attach = append(p.Attach, r.attachments(tree, []resolve.Tag{held}, nil, nil)...)
 		}
 	}
 	p.RootByDigest = len(p.Attach) > 0 || len(In(p.Tags, Unchanged)) > 0
@@ -92,11 +91,12 @@ func (r Request) attachments(
 	root *image.Node, tags []resolve.Tag, carried attach.BySubject, repair json.RawMessage,
 ) (all []Attachment) {
 	for _, group := range resolve.ByRepository(tags) {
-		repository, identities := resolve.Repositories(group)[0], Identities(r.Signing, r.Image.Source, group)
+		repository := resolve.Repositories(group)[0]
+		identities := Identities(r.Signing, r.Image.Source, group)
 		for n := range root.All() {
-			a := Attachment{Repository: repository, Subject: n.Descriptor(), Top: n == root}
+			a := Attachment{Repository: repository, Subject: n.Descriptor(), IsRoot: n == root}
 			a.Identities, a.Carry = identities, carried[n.Digest]
-			if a.Top && repair != nil {
+			if a.IsRoot && repair != nil {
 				a.Repairs = []json.RawMessage{repair}
 			}
 			if len(a.Identities)+len(a.Carry) > 0 {

@@ -112,7 +112,8 @@ func subjectOf(tag string) string {
 // Prune deletes the unwanted tags, and whatever under them no other tag needs.
 func Prune(r PruneRequest) Deletion {
 	d := Deletion{Repository: r.Repository}
-	remaining, roots := maps.Clone(r.Contents.Tags), slices.Clone(r.Unfinished)
+	remaining := maps.Clone(r.Contents.Tags)
+	roots := slices.Clone(r.Unfinished)
 	needs := slices.Clone(r.Spared)
 	for _, unwanted := range r.Unwanted {
 		switch current, exists := remaining[unwanted.Tag]; {

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
@@ -26,7 +27,8 @@ type Repair struct {
 
 // Repairs has one for each verdict. source, which may be nil, is the tree that they are about.
 func Repairs(source *image.Node, decision diagnose.Decision, tags []resolve.Tag) []Repair {
-	leaves, repairs := image.Images(source), make([]Repair, len(decision.Verdicts))
+	leaves := image.Images(source)
+	repairs := make([]Repair, len(decision.Verdicts))
 	for i, verdict := range decision.Verdicts {
 		repairs[i] = Repair{
 			Verdict: verdict, Docker: source != nil && image.IsDocker(source.MediaType),
@@ -57,8 +59,9 @@ func LockedBuild(tags []resolve.Tag, platform platforms.Platform) lock.Platform 
 // EarlyUploads says which repositories get a leaf's blobs ahead of the verdict. It holds
 // back what a mirror that is right may lack: a run that changes nothing must write nothing.
 func EarlyUploads(leaf *image.Node, policy diagnose.Policy, tags []resolve.Tag) (layers, configs []config.Reference) {
-	movable := slices.DeleteFunc(slices.Clone(tags), func(t resolve.Tag) bool { return !t.Movable() })
-	repositories, platform := resolve.Repositories(movable), leaf.Platform().Respelled()
+	movable := filter.Where(tags, resolve.Tag.Movable)
+	repositories := resolve.Repositories(movable)
+	platform := leaf.Platform().Respelled()
 	switch listed := leaf.EntryPlatform() != nil; {
 	case listed && !policy.Wants(platform), policy.Strategy == config.Rebuild:
 		return nil, nil

@@ -4,6 +4,8 @@ package prune
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -37,10 +39,12 @@ type Job struct {
 func Jobs(
 	entries map[string]lock.Entry, stale []resolve.Stale, inUse []config.Reference, mirrors []resolve.Mirror,
 ) (jobs []Job) {
-	staying, byRepository := maps.Clone(entries), map[string][]resolve.Stale{}
+	staying := maps.Clone(entries)
+	byRepository := map[string][]resolve.Stale{}
 	for _, s := range stale {
 		repository, _ := config.SplitName(s.Name)
-		byRepository[repository], staying[s.Name] = append(byRepository[repository], s), s.Entry
+		byRepository[repository] = append(byRepository[repository], s)
+		staying[s.Name] = s.Entry
 		if unwanted, _ := plan.UnwantedTags(s, inUse); s.Dropped && len(unwanted) > 0 {
 			delete(staying, s.Name)
 		}
@@ -59,7 +63,8 @@ func Jobs(
 			job.request.Unfinished = append(job.request.Unfinished, s.Entry.Pruning...)
 		}
 		for i, mirror := range mirrors {
-			job.Mirror, job.request.Repository = i, mirror.Address.At(repository)
+			job.Mirror = i
+			job.request.Repository = mirror.Address.At(repository)
 			job.reader = mirror.Open(job.request.Repository)
 			jobs = append(jobs, job)
 		}
@@ -94,7 +99,8 @@ func (j Job) Plan(ctx context.Context) Job {
 	if j.Err != nil {
 		return j
 	}
-	j.Deletion, j.gone = plan.Prune(j.request), map[string]bool{}
+	j.Deletion = plan.Prune(j.request)
+	j.gone = map[string]bool{}
 	for _, tag := range j.Deletion.Tags {
 		j.gone[tag.Tag] = true
 	}
@@ -125,4 +131,64 @@ func Begun(stale []resolve.Stale, jobs []Job) map[string]lock.Entry {
 		entries[s.Name] = s.Entry
 	}
 	return entries
+}
+
+// Tag is a tag that was deleted or would be, or else is left.
+type Tag struct {
+	Ref     config.Reference
+	Digest  digest.Digest
+	Deleted bool
+}
+
+// Result is what became of one stale name, on all mirrors.
+type Result struct {
+	Tags    []Tag
+	Notes   []string
+	Changed bool
+	// Entry is what the lock should say from now on. It is zero if the name is done with.
+	Entry lock.Entry
+	Err   error
+}
+
+// ResultOf gathers a name's part of the jobs.
+func ResultOf(s resolve.Stale, jobs []Job) (r Result) {
+	// An entry stays in the lock while a mirror has one of its tags.
+	settled, left := map[digest.Digest]bool{}, map[digest.Digest]bool{}
+	for _, job := range jobs {
+		unwanted, found := job.unwanted[s.Name]
+		if !found {
+			continue
+		}
+		r.Err = errors.Join(r.Err, job.Err)
+		r.Notes = append(r.Notes, job.notes...)
+		if job.inUse[s.Name] {
+			r.Notes = append(r.Notes, "What the keep list names is spared.")
+		}
+		for _, u := range unwanted {
+			tag := Tag{Ref: job.request.Repository, Digest: u.Digest, Deleted: job.gone[u.Tag]}
+			tag.Ref.Tag = u.Tag
+			settled[u.Digest] = true
+			if slices.Contains(job.Deletion.Foreign, u.Tag) {
+				r.Notes = append(r.Notes,
+					fmt.Sprintf("%s is left, because somebody else has moved it or it is its own source.", tag.Ref))
+			} else if slices.ContainsFunc(job.Deletion.Tags, func(t plan.Untag) bool { return t.Tag == u.Tag }) {
+				r.Tags = append(r.Tags, tag)
+				r.Changed = r.Changed || tag.Deleted
+				left[u.Digest] = left[u.Digest] || !tag.Deleted
+			}
+		}
+	}
+	if s.Dropped && s.Entry.InPlace {
+		r.Notes = append(r.Notes, s.Name+" is left, because it is its own source.")
+	}
+	r.Entry = s.Entry
+	r.Entry.Pruning = nil
+	r.Entry.Expired = slices.DeleteFunc(slices.Clone(s.Entry.Expired), func(d digest.Digest) bool {
+		return settled[d] && !left[d]
+	})
+	isOpen := func(step lock.Entry) bool { return !settled[step.Digest] || left[step.Digest] }
+	if s.Dropped && len(r.Entry.Expired) == 0 && !slices.ContainsFunc(s.Entry.Timeline(), isOpen) {
+		r.Entry = lock.Entry{}
+	}
+	return r
 }

@@ -19,9 +19,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// This file is about repair in place, where a source is one of its own names.
-
-// OriginalSuffix ends the tag that keeps what a repair in place was made from.
+// OriginalSuffix ends the tag that keeps what a repair in place was made from. That is the repair of a source
+// which is one of its own names.
 const OriginalSuffix = "-original"
 
 var originalTag = regexp.MustCompile(OriginalSuffix + `(-[0-9a-f]{12})?$`)
@@ -50,7 +49,8 @@ func isRepairOf(ctx context.Context, policy diagnose.Policy, p Part, current, ke
 	images, err := loadConfigs(ctx, p.From, current)
 	if isBroken(err) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	originals, err := loadConfigs(ctx, p.From, kept)
@@ -58,7 +58,8 @@ func isRepairOf(ctx context.Context, policy diagnose.Policy, p Part, current, ke
 		// An original with missing content cannot be compared, so only our own marks tell.
 		isOurs := func(n *image.Node) bool { return n.IsRebuilt() || assemble.PatchedFrom(n) != "" }
 		return slices.ContainsFunc(images, isOurs), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	derived := filter.Where(images, func(n *image.Node) bool { return derivesFrom(n, originals, policy) })
@@ -76,7 +77,8 @@ func loadConfigs(ctx context.Context, from store.Reader, d digest.Digest) ([]*im
 }
 
 func derivesFrom(n *image.Node, originals []*image.Node, policy diagnose.Policy) bool {
-	variables, patchedFrom := policy.EnvFor(n.Platform(), nil), assemble.PatchedFrom(n)
+	variables := policy.EnvFor(n.Platform(), nil)
+	patchedFrom := assemble.PatchedFrom(n)
 	return n.IsRebuilt() || slices.ContainsFunc(originals, func(original *image.Node) bool {
 		bothImages := n.Kind == image.Image && original.Kind == image.Image
 		return n.Digest == original.Digest || patchedFrom == original.Digest ||

@@ -18,7 +18,7 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-// LoadSource reads the source's top manifest, or makes an index of its platform-tags.
+// LoadSource reads the source's root manifest, or makes an index of its platform-tags.
 // It gives nil if there is no source to read.
 func (i Image) LoadSource(ctx context.Context) (root *image.Node, notes []string, err error) {
 	parts := i.Present()
@@ -105,7 +105,7 @@ type Mirrored struct {
 	Served []platforms.Platform
 }
 
-// LoadMirrored reads the tags' top manifests.
+// LoadMirrored reads the tags' root manifests.
 func (i Image) LoadMirrored(ctx context.Context) (mirrored Mirrored, err error) {
 	seen := map[digest.Digest]bool{"": true, i.Entry.SourceDigest: true}
 	for _, tag := range i.Tags {

@@ -83,7 +83,8 @@ func (r Resolver) Image(ctx context.Context, target config.Target, tags []Tag) (
 				// Registries refuse to say whether a repository exists, and a rebuild needs none.
 				denied := errors.Is(err, store.ErrDenied) && target.Image.Strategy == config.Rebuild
 				if denied || errors.Is(err, store.ErrNotFound) {
-					absent[i], err = err, nil
+					absent[i] = err
+					err = nil
 				}
 				return err
 			})
@@ -120,7 +121,8 @@ func (r Resolver) listParts(target config.Target, tags []Tag) ([]Part, error) {
 		}
 		return ""
 	}
-	policy, wanted := diagnose.PolicyOf(target), target.Image.Platforms
+	policy := diagnose.PolicyOf(target)
+	wanted := target.Image.Platforms
 	allRebuilt := len(wanted.Required) > 0 && !wanted.Others &&
 		len(filter.Where(wanted.Required, policy.Replaces)) == len(wanted.Required)
 	if allRebuilt && nameOf(target.Source) == "" {
@@ -143,7 +145,8 @@ func (r Resolver) listParts(target config.Target, tags []Tag) ([]Part, error) {
 		p := &parts[i]
 		tagged := p.Ref
 		tagged.Digest = ""
-		p.InPlace, p.From = nameOf(tagged), r.Readers.Source(p.Ref)
+		p.InPlace = nameOf(tagged)
+		p.From = r.Readers.Source(p.Ref)
 		if p.InPlace != "" {
 			p.From = r.Readers.Reader(p.Ref)
 		}

@@ -9,8 +9,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file keeps a selector's choice in the lock, for commands that do not ask upstream.
-
 // selectedNames lists the entries that came from an image's repository. The lock
 // leaves hosts out, so only their names tell two sources with one path apart.
 func (r Resolver) selectedNames(entries map[string]lock.Entry, image *config.Image) (names []string) {
@@ -29,7 +27,7 @@ func (r Resolver) selectedNames(entries map[string]lock.Entry, image *config.Ima
 	return names
 }
 
-// LockedTags lists the tags that a lock knows for a selector, published or not.
+// LockedTags lists the tags that a lock knows for a selector, published or not. They spare a look upstream.
 func (r Resolver) LockedTags(in *lock.File, image *config.Image) (tags []string) {
 	for _, name := range r.selectedNames(in.Names, image) {
 		_, tag := config.SplitName(in.Names[name].Latest().Source)
@@ -95,7 +93,8 @@ func (r Resolver) WithUnpublished(fresh map[string]lock.Entry, attempts []Attemp
 		// The first entry has them all.
 		for _, name := range names {
 			entry := all[name]
-			entry.Unpublished, tags = slices.Compact(slices.Sorted(slices.Values(tags))), nil
+			entry.Unpublished = slices.Compact(slices.Sorted(slices.Values(tags)))
+			tags = nil
 			updated[name] = entry
 		}
 	}

@@ -22,9 +22,7 @@ type Stale struct {
 // Stale compares a lock's entries with images.yaml. selected has what each selector
 // chose from upstream: one that is not in it keeps all that is in its repositories.
 func (r Resolver) Stale(
-	entries map[string]lock.Entry,
-	selected map[*config.Image][]string,
-	s Selection,
+	entries map[string]lock.Entry, selected map[*config.Image][]string, s Selection,
 ) ([]Stale, error) {
 	wanted, unsure, err := r.wantedNames(entries, selected)
 	if err != nil {

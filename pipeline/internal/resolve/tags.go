@@ -3,6 +3,7 @@ package resolve
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -86,23 +87,42 @@ func Assumptions(tags []Tag) (notes []string) {
 }
 
 // ByRepository groups one mirror's tags, in order.
-func ByRepository(tags []Tag) (groups [][]Tag) {
-	for _, t := range tags {
-		at := slices.IndexFunc(groups, func(group []Tag) bool { return group[0].Ref.Repository == t.Ref.Repository })
-		if at < 0 {
-			at, groups = len(groups), append(groups, nil)
-		}
-		groups[at] = append(groups[at], t)
-	}
-	return groups
+func ByRepository(tags []Tag) [][]Tag {
+	return sched.GroupBy(tags, func(t Tag) string { return t.Ref.Repository })
 }
 
 // Repositories has one reference for each repository that the tags are in.
 func Repositories(tags []Tag) (repositories []config.Reference) {
 	for _, group := range ByRepository(tags) {
-		repository := group[0].Ref
-		repository.Tag = ""
-		repositories = append(repositories, repository)
+		repositories = append(repositories, store.Repository(group[0].Ref))
 	}
 	return repositories
+}
+
+// HistoryTag names the tag that holds one of a tag's earlier digests. It starts
+// with a word, so that nothing which picks the highest version takes it for one.
+func HistoryTag(tag string, d digest.Digest) string {
+	const room = 128 - len("history--") - 12
+	return "history-" + tag[:min(len(tag), room)] + "-" + d.Encoded()[:12]
+}
+
+var historyTag = regexp.MustCompile(`^history-.+-[0-9a-f]{12}$`)
+
+// Serving is the tag as it is signed while it holds an entry's digest, which may come from an earlier source.
+func (t Tag) Serving(entry lock.Entry, source config.Reference) Tag {
+	if source.Host != "" && source.Host != t.Mirror.Host {
+		source.Repository, _ = config.SplitName(entry.Source)
+	}
+	_, source.Tag = config.SplitName(entry.Source)
+	t.Source = source
+	return t
+}
+
+// History is the tag that holds one of the name's earlier digests. It keeps
+// the Name, since that is what pods ask for and what is signed.
+func (t Tag) History(earlier lock.Entry, source config.Reference) Tag {
+	t = t.Serving(earlier, source)
+	t.Ref.Tag = HistoryTag(t.Ref.Tag, earlier.Digest)
+	t.Current, t.Locked, t.Overwrite = "", lock.Entry{}, true
+	return t
 }

@@ -80,7 +80,8 @@ func (l *Limiter) change(edit func()) {
 	edit()
 	for len(l.waiting) > 0 && l.inFlight < l.limit {
 		close(l.waiting[0])
-		l.waiting, l.inFlight = l.waiting[1:], l.inFlight+1
+		l.waiting = l.waiting[1:]
+		l.inFlight = l.inFlight + 1
 	}
 }
 

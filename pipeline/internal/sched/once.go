@@ -2,6 +2,8 @@ package sched
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 )
 
@@ -87,4 +89,79 @@ func (m *Once[K, V]) Forget(key K) {
 	defer m.mu.Unlock()
 	delete(m.calls, key)
 	delete(m.known, key)
+}
+
+// Recent is Once with a bound: it forgets its oldest values when all weigh more than recentBytes. Its zero value
+// is ready.
+type Recent[K comparable, V any] struct {
+	Once[K, V]
+
+	mu    sync.Mutex
+	kept  []weighed[K]
+	bytes int
+}
+
+const recentBytes = 16 << 20
+
+type weighed[K any] struct {
+	key   K
+	bytes int
+}
+
+// Do is Once.Do for a compute that also says roughly how much memory its value takes.
+func (r *Recent[K, V]) Do(ctx context.Context, key K, compute func() (value V, bytes int, err error)) (V, error) {
+	const entryBytes = 512
+	var added int
+	value, err := r.Once.Do(ctx, key, func() (V, error) {
+		value, bytes, err := compute()
+		added = bytes + entryBytes
+		return value, err
+	})
+	if err == nil && added > 0 {
+		r.keep(weighed[K]{key, added})
+	}
+	return value, err
+}
+
+func (r *Recent[K, V]) keep(newest weighed[K]) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.kept, r.bytes = append(r.kept, newest), r.bytes+newest.bytes
+	for r.bytes > recentBytes {
+		r.Forget(r.kept[0].key)
+		r.kept, r.bytes = r.kept[1:], r.bytes-r.kept[0].bytes
+	}
+}
+
+// Table has one value for each name, made when it is first asked for. Its zero value is ready.
+type Table[V any] struct {
+	mu     sync.Mutex
+	values map[string]V
+}
+
+// Get gives a name's value. create must not wait.
+func (t *Table[V]) Get(name string, create func() V) V {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.values == nil {
+		t.values = map[string]V{}
+	}
+	if _, found := t.values[name]; !found {
+		t.values[name] = create()
+	}
+	return t.values[name]
+}
+
+// Peek gives the zero value for a name that nobody has asked for.
+func (t *Table[V]) Peek(name string) V {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.values[name]
+}
+
+// Values lists all that have been made.
+func (t *Table[V]) Values() []V {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.values))
 }

@@ -57,10 +57,10 @@ the layers that the other side has already.`,
 			if isTerminal(a.stdout) {
 				return usage("--to - would write an archive to the terminal: pipe it, or name a file")
 			}
-			how.Stream, j.to = a.stdout, a.stderr
+			how.Stream = a.stdout
+			j.to = a.stderr
 		}
-		return j.runWithConfig(
-			cmd.Context(),
+		return j.runWithConfig(cmd.Context(),
 			func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
 				return pipeline.Export(ctx, cfg, options, how)
 			},

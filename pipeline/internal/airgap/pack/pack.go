@@ -5,6 +5,7 @@ package pack
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -14,7 +15,6 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
@@ -73,7 +73,8 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 		}
 		manifest := n.Descriptor()
 		manifest.Data = n.Raw
-		a.blobs[n.Digest], a.needed[n.Digest] = blob{Descriptor: manifest}, true
+		a.blobs[n.Digest] = blob{Descriptor: manifest}
+		a.needed[n.Digest] = true
 	}
 	entry := root.Descriptor()
 	entry.Annotations = map[string]string{ocispec.AnnotationRefName: name}
@@ -91,9 +92,7 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 // save describes the image in manifest.json too, for Docker and podman.
 func (a *Archive) save(name string, n *image.Node) {
 	saved := layout.SavedImage{
-		Config: layout.BlobPath(
-			n.ConfigBlob.Digest,
-		),
+		Config:   layout.BlobPath(n.ConfigBlob.Digest),
 		RepoTags: append(a.saved[n.Digest].RepoTags, name),
 		Layers:   []string{},
 	}
@@ -117,10 +116,7 @@ func sortedValues[K ~string, V any](m map[K]V) []V {
 func (a *Archive) Write(ctx context.Context, out io.Writer, through *spool.Spool) error {
 	digester := digest.SHA256.Digester()
 	members := tar.NewWriter(io.MultiWriter(out, digester.Hash()))
-	files, err := a.topFiles()
-	if err != nil {
-		return err
-	}
+	files := a.indexFiles()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := writeMember(members, name, int64(len(files[name])), bytes.NewReader(files[name])); err != nil {
 			return err
@@ -133,27 +129,31 @@ func (a *Archive) Write(ctx context.Context, out io.Writer, through *spool.Spool
 	if a.base != nil {
 		trailer.Version = updateVersion
 	}
-	_, err = out.Write(trailer.tail())
+	_, err := out.Write(trailer.tail())
 	return err
 }
 
-func (a *Archive) topFiles() (files map[string][]byte, err error) {
-	files = map[string][]byte{ocispec.ImageLayoutFile: []byte(layout.Marker)}
+// indexFiles are the members that come before the blobs.
+func (a *Archive) indexFiles() map[string][]byte {
+	files := map[string][]byte{
+		ocispec.ImageLayoutFile: []byte(layout.Marker),
+		ocispec.ImageIndexFile:  encode(image.IndexOf(sortedValues(a.entries))),
+	}
 	if a.Platform == "" {
 		files[LockFile] = a.Lock
 	}
-	files[ocispec.ImageIndexFile], err = json.Marshal(ocispec.Index{
-		Versioned: specs.Versioned{SchemaVersion: 2},
-		MediaType: ocispec.MediaTypeImageIndex,
-		Manifests: sortedValues(a.entries),
-	})
-	if err == nil && len(a.saved) > 0 {
-		files["manifest.json"], err = json.Marshal(sortedValues(a.saved))
+	if len(a.saved) > 0 {
+		files["manifest.json"] = encode(sortedValues(a.saved))
 	}
-	if err == nil && a.base != nil {
-		files[BaseFile], err = json.Marshal(a.base)
+	if a.base != nil {
+		files[BaseFile] = encode(a.base)
 	}
-	return files, err
+	return files
+}
+
+func encode[T ocispec.Index | []layout.SavedImage | *Base | Trailer](value T) []byte {
+	data, _ := json.Marshal(value) //nolint:errchkjson // these types always encode
+	return data
 }
 
 func writeMember(members *tar.Writer, name string, size int64, content io.Reader) error {
@@ -189,18 +189,20 @@ func writeBlobs(ctx context.Context, members *tar.Writer, blobs []blob, through 
 				o.content, o.err = lease.Open(ctx)
 				o.release = lease.Release
 			}
-			if queue <- o; o.err != nil {
+			queue <- o
+			if o.err != nil {
 				return
 			}
 		}
 	}()
 	for o := range queue {
+		// After a failure the rest are only released.
+		err = cmp.Or(err, o.err)
 		if err == nil {
-			if err = o.err; err == nil {
-				err = writeMember(members, layout.BlobPath(o.Digest), o.Size, o.content)
-			}
+			err = writeMember(members, layout.BlobPath(o.Digest), o.Size, o.content)
 		}
-		if o.release(); err != nil {
+		o.release()
+		if err != nil {
 			cancel()
 		}
 	}

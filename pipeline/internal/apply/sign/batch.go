@@ -14,13 +14,19 @@ import (
 // Batch is all that some images want attached. The first of them to reach a digest attaches it all, and the others
 // only look for their own signatures in what that one left. Its zero value is ready.
 type Batch struct {
-	mu      sync.Mutex
-	demands map[turn]*demand
-	added   map[addition]bool
+	mu     sync.Mutex
+	wanted map[subjectIn]*wantedSignatures
+	added  map[addition]bool
 }
 
-// demand is what a batch wants on one digest in one repository.
-type demand struct {
+// subjectIn is a digest in a repository.
+type subjectIn struct {
+	repository config.Reference
+	subject    digest.Digest
+}
+
+// wantedSignatures is what a batch wants on one digest in one repository.
+type wantedSignatures struct {
 	attach.Wanted
 	// nested are the digests of attachments that have attachments of their own.
 	nested []digest.Digest
@@ -31,11 +37,11 @@ type demand struct {
 	workedOn   bool
 }
 
-func (d demand) attachments() int { return len(d.Repairs) + len(d.Carry) }
+func (d wantedSignatures) attachments() int { return len(d.Repairs) + len(d.Carry) }
 
-// addition is one thing that is wanted. Only one field follows the turn.
+// addition is one thing that is wanted. Only one field follows the digest.
 type addition struct {
-	turn
+	subjectIn
 	identity, repair, attachment string
 	nested                       digest.Digest
 }
@@ -44,58 +50,58 @@ type addition struct {
 func (b *Batch) Add(repository config.Reference, subject digest.Digest, wanted attach.Wanted) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.demands == nil {
-		b.demands, b.added = map[turn]*demand{}, map[addition]bool{}
+	if b.wanted == nil {
+		b.wanted, b.added = map[subjectIn]*wantedSignatures{}, map[addition]bool{}
 	}
 	isNew := func(a addition) bool {
 		defer func() { b.added[a] = true }()
 		return !b.added[a]
 	}
-	own := turn{repository, subject}
-	d := b.demandOn(own)
+	own := subjectIn{repository, subject}
+	d := b.wantedOn(own)
 	for _, identity := range wanted.Identities {
-		if isNew(addition{turn: own, identity: identity}) {
+		if isNew(addition{subjectIn: own, identity: identity}) {
 			d.Identities = append(d.Identities, identity)
 		}
 	}
 	for _, repair := range wanted.Repairs {
-		if isNew(addition{turn: own, repair: string(repair)}) {
+		if isNew(addition{subjectIn: own, repair: string(repair)}) {
 			d.Repairs = append(d.Repairs, repair)
 		}
 	}
 	for _, a := range wanted.Carry {
-		about := turn{repository, a.Subject}
-		if about != own && isNew(addition{turn: own, nested: a.Subject}) {
+		about := subjectIn{repository, a.Subject}
+		if about != own && isNew(addition{subjectIn: own, nested: a.Subject}) {
 			d.nested = append(d.nested, a.Subject)
 		}
-		if isNew(addition{turn: about, attachment: a.Node.Digest.String() + a.Suffix}) {
-			b.demandOn(about).Carry = append(b.demandOn(about).Carry, a)
+		if isNew(addition{subjectIn: about, attachment: a.Node.Digest.String() + a.Suffix}) {
+			b.wantedOn(about).Carry = append(b.wantedOn(about).Carry, a)
 		}
 	}
 }
 
-func (b *Batch) demandOn(t turn) *demand {
-	if b.demands[t] == nil {
-		b.demands[t] = &demand{}
+func (b *Batch) wantedOn(t subjectIn) *wantedSignatures {
+	if b.wanted[t] == nil {
+		b.wanted[t] = &wantedSignatures{}
 	}
-	return b.demands[t]
+	return b.wanted[t]
 }
 
 // current is a copy that later additions do not change.
-func (b *Batch) current(t turn) demand {
+func (b *Batch) current(t subjectIn) wantedSignatures {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return *b.demandOn(t)
+	return *b.wantedOn(t)
 }
 
-// record notes that a demand, as it was when the work began, is on the mirror.
-func (b *Batch) record(t turn, done demand, signatures []ocispec.Descriptor) {
+// record notes that what was wanted when the work began is on the mirror.
+func (b *Batch) record(t subjectIn, done wantedSignatures, signatures []ocispec.Descriptor) {
 	signatures = slices.Clone(signatures)
 	for i := range signatures {
 		signatures[i].Data = nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	d := b.demands[t]
+	d := b.wanted[t]
 	d.signatures, d.met, d.workedOn = signatures, done.attachments(), true
 }

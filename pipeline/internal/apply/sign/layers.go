@@ -22,16 +22,17 @@ const maxRounds = 8
 
 // rewrite changes a tag that others may be changing too. Registries have no
 // conditional write, so it looks again just before writing, and afterwards.
-// next gives nil when the tag needs nothing more.
+// next gives nil when the tag needs nothing more, and ready is waited for before it is written.
 func (s *subjectWork) rewrite(
-	ctx context.Context, tag string, next func(current *image.Node) (*store.Manifest, error),
+	ctx context.Context, suffix string, ready func() error, next func(current *image.Node) (*store.Manifest, error),
 ) error {
+	tag := digesttag.Of(s.Subject.Digest, suffix)
 	for round := range maxRounds {
 		var current *image.Node
 		var err error
 		// The look before writing shows if a new digest has the tag after all.
 		if round > 0 || !s.isNew {
-			current, err = attach.Open(ctx, s.to, tag)
+			current, err = attach.Open(ctx, s.To, tag)
 		}
 		if err != nil {
 			return err
@@ -44,24 +45,27 @@ func (s *subjectWork) rewrite(
 		if err != nil || wanted == nil || wanted.Digest == seen {
 			return err
 		}
+		if err := ready(); err != nil {
+			return err
+		}
 		if done, err := s.replace(ctx, tag, seen, *wanted); done || err != nil {
 			return err
 		}
 	}
 	return fmt.Errorf("the tag %s of %s does not keep what is written to it: "+
-		"check for another publisher, and run again", tag, s.to.Name())
+		"check for another publisher, and run again", tag, s.To.Name())
 }
 
 // replace writes a tag if it still holds what was seen. It is not done if somebody else has written it meanwhile.
 func (s *subjectWork) replace(
 	ctx context.Context, tag string, seen digest.Digest, wanted store.Manifest,
 ) (done bool, err error) {
-	latest, err := store.Lookup(ctx, s.to, tag)
+	latest, err := store.Lookup(ctx, s.To, tag)
 	if err != nil || latest != seen {
 		return false, err
 	}
-	err = s.uploader.Manifest(ctx, s.to, tag, wanted)
-	now, lookErr := store.Lookup(ctx, s.to, tag)
+	err = s.Uploader.Manifest(ctx, s.To, tag, wanted)
+	now, lookErr := store.Lookup(ctx, s.To, tag)
 	// An immutable tag refuses the second of two publishers, whose signature may be there all the same.
 	if err != nil && (now == seen || now == "") {
 		return false, err
@@ -69,13 +73,13 @@ func (s *subjectWork) replace(
 	return now == wanted.Digest, lookErr
 }
 
-// addLayers brings a .sig or .att tag up to date. ready is waited for before the tag is written.
+// addLayers brings a .sig or .att tag up to date.
 func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []signedLayer, ready func() error) error {
 	upstream := s.carried(suffix)
 	if len(required)+len(upstream) == 0 {
 		return nil
 	}
-	return s.rewrite(ctx, digesttag.Of(s.subject.Digest, suffix), func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, suffix, ready, func(current *image.Node) (*store.Manifest, error) {
 		layers, whole, err := s.currentLayers(ctx, current)
 		if err != nil {
 			return nil, err
@@ -85,10 +89,10 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 			return nil, err
 		}
 		missing, err := findMissing(ctx, required, layers)
-		if err == nil {
-			missing, err = s.withinLimit(suffix, len(layers), missing)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if missing, err = s.withinLimit(suffix, len(layers), missing); err != nil {
 			return nil, err
 		}
 		made, err := signAll(ctx, missing)
@@ -99,16 +103,10 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 		if err != nil || whole && len(layers) == kept {
 			return nil, err
 		}
-		var set *store.Manifest
 		if kept+len(made) == 0 && len(upstream) == 1 {
-			set, err = &upstream[0].Manifest, s.uploader.Contents(ctx, upstream[0], []store.Writer{s.to})
-		} else {
-			set, err = s.uploadSet(ctx, layers)
+			return &upstream[0].Manifest, s.Uploader.Contents(ctx, upstream[0], []store.Writer{s.To})
 		}
-		if err == nil {
-			err = ready()
-		}
-		return set, err
+		return s.uploadSet(ctx, layers)
 	})
 }
 
@@ -121,10 +119,10 @@ func (s *subjectWork) currentLayers(
 	}
 	present, err := sched.Map(append(slices.Clone(set.Layers), set.ConfigBlob),
 		func(blob ocispec.Descriptor) (bool, error) {
-			if has, err := s.uploader.Has(ctx, s.to, blob); has || err != nil {
+			if has, err := s.Uploader.Has(ctx, s.To, blob); has || err != nil {
 				return has, err
 			}
-			gone, err := store.BlobIsGone(ctx, s.to, blob)
+			gone, err := store.BlobIsGone(ctx, s.To, blob)
 			return !gone, err
 		})
 	if err != nil {
@@ -148,7 +146,7 @@ func (s *subjectWork) carryLayers(
 			})
 		})
 		if err := sched.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
-			return s.uploader.Blob(ctx, set.From, layer, nil, []store.Writer{s.to})
+			return s.Uploader.Blob(ctx, set.From, layer, nil, []store.Writer{s.To})
 		}); err != nil {
 			return nil, err
 		}
@@ -182,11 +180,12 @@ func (s *subjectWork) upload(ctx context.Context, m ocispec.Manifest) (*store.Ma
 			return nil
 		}
 		if s.isNew {
-			return s.uploader.NewBlob(ctx, blob, data, s.to)
+			return s.Uploader.NewBlob(ctx, blob, data, s.To)
 		}
-		return s.uploader.Blob(ctx, nil, blob, data, []store.Writer{s.to})
+		return s.Uploader.Blob(ctx, nil, blob, data, []store.Writer{s.To})
 	})
-	m.Versioned, m.MediaType = specs.Versioned{SchemaVersion: 2}, ocispec.MediaTypeImageManifest
+	m.Versioned = specs.Versioned{SchemaVersion: 2}
+	m.MediaType = ocispec.MediaTypeImageManifest
 	m.Config, m.Layers = blobs[0], blobs[1:]
 	manifest := store.NewManifest(attach.Encode(m), "")
 	return &manifest, err

@@ -6,7 +6,6 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -20,11 +19,11 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if err != nil || len(added)+len(upstream) == 0 {
 		return err
 	}
-	if err := s.ready(); err != nil {
+	if err := s.Ready(); err != nil {
 		return err
 	}
 	err = sched.Each(upstream, func(_ int, n *image.Node) error {
-		return s.uploader.Tree(ctx, n, []store.Writer{s.to})
+		return s.Uploader.Tree(ctx, n, []store.Writer{s.To})
 	})
 	if err != nil {
 		return err
@@ -32,11 +31,10 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	for _, n := range upstream {
 		added = append(added, n.Entry)
 	}
-	if api, err := s.settings.Finder.HasReferrersAPI(ctx, s.to, s.subject.Digest); api || err != nil {
+	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	tag := digesttag.Of(s.subject.Digest, "")
-	return s.rewrite(ctx, tag, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, "", s.Ready, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := slices.DeleteFunc(slices.Clone(added), func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
@@ -45,7 +43,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 			return nil, nil
 		}
 		// A registry refuses an index that names a deleted manifest.
-		alive, err := attach.LoadEntries(ctx, s.to, entries)
+		alive, err := attach.LoadEntries(ctx, s.To, entries)
 		for _, n := range alive {
 			missing = append(missing, n.Entry)
 		}
@@ -56,20 +54,20 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 
 // addBundles signs in the bundle format if that is asked for, or if any bundle is or will be on the digest.
 func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.Descriptor, error) {
-	if len(s.signers) == 0 {
+	if len(s.Signers) == 0 {
 		return nil, nil
 	}
-	current, err := s.settings.Finder.Bundles(ctx, s.to, s.subject.Digest)
-	if err != nil || !s.settings.Formats.Bundle && !arriving && len(current) == 0 {
+	current, err := s.Finder.Bundles(ctx, s.To, s.Subject.Digest)
+	if err != nil || !s.Formats.Bundle && !arriving && len(current) == 0 {
 		return nil, err
 	}
 	if len(current) > 0 {
 		empty := ocispec.DescriptorEmptyJSON
-		if err := s.uploader.Blob(ctx, nil, empty, empty.Data, []store.Writer{s.to}); err != nil {
+		if err := s.Uploader.Blob(ctx, nil, empty, empty.Data, []store.Writer{s.To}); err != nil {
 			return nil, err
 		}
 	}
-	required := s.statements(attach.BundleType, append(s.repairs(), attach.SignStatement(s.subject.Digest)))
+	required := s.statements(attach.BundleType, append(s.repairs(), attach.SignStatement(s.Subject.Digest)))
 	missing, err := findMissing(ctx, required, attach.BundleLayers(current))
 	if err != nil {
 		return nil, err
@@ -87,16 +85,16 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		layer.Annotations = nil
 		m, err := s.upload(ctx, ocispec.Manifest{
 			ArtifactType: attach.BundleType, Config: ocispec.DescriptorEmptyJSON, Layers: []ocispec.Descriptor{layer},
-			Subject: &s.subject, Annotations: annotations,
+			Subject: &s.Subject, Annotations: annotations,
 		})
-		if err == nil {
-			err = s.ready()
-		}
 		if err != nil {
+			return err
+		}
+		if err := s.Ready(); err != nil {
 			return err
 		}
 		entries[i] = m.Descriptor()
 		entries[i].ArtifactType, entries[i].Annotations = attach.BundleType, annotations
-		return s.uploader.Manifest(ctx, s.to, m.Digest.String(), *m)
+		return s.Uploader.Manifest(ctx, s.To, m.Digest.String(), *m)
 	})
 }

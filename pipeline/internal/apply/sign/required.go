@@ -7,8 +7,10 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
@@ -21,19 +23,19 @@ type signedLayer struct {
 }
 
 func (s *subjectWork) signatures() (required []signedLayer) {
-	if !s.settings.Formats.Sig {
+	if !s.Formats.Sig {
 		return nil
 	}
 	// The batch's order stays, so that at the limit the first images are signed whole.
 	for _, identity := range s.wanted.Identities {
-		for _, signer := range s.signers {
+		for _, signer := range s.Signers {
 			required = append(required, signedLayer{
-				forAnother: !slices.Contains(s.own, identity),
+				forAnother: !slices.Contains(s.Own, identity),
 				isIn: func(ctx context.Context, layers []ocispec.Descriptor) (bool, error) {
-					return attach.HoldsName(ctx, layers, signer, s.subject.Digest, identity), nil
+					return attach.HoldsName(ctx, layers, signer, s.Subject.Digest, identity), nil
 				},
 				make: func(ctx context.Context) (ocispec.Descriptor, error) {
-					return sign(ctx, signer, attach.SimpleSigningType, attach.SignedName(identity, s.subject.Digest))
+					return sign(ctx, signer, attach.SimpleSigningType, attach.SignedName(identity, s.Subject.Digest))
 				},
 			})
 		}
@@ -42,7 +44,7 @@ func (s *subjectWork) signatures() (required []signedLayer) {
 }
 
 func (s *subjectWork) attestations() []signedLayer {
-	if !s.settings.Formats.Sig {
+	if !s.Formats.Sig {
 		return nil
 	}
 	return s.statements(attach.EnvelopeType, s.repairs())
@@ -50,7 +52,7 @@ func (s *subjectWork) attestations() []signedLayer {
 
 func (s *subjectWork) repairs() (statements []attach.Statement) {
 	for _, predicate := range s.wanted.Repairs {
-		repair := attach.RepairStatement(s.to.Name().Repository, s.subject.Digest, predicate)
+		repair := attach.RepairStatement(s.To.Name().Repository, s.Subject.Digest, predicate)
 		if !slices.ContainsFunc(statements, repair.SameSources) {
 			statements = append(statements, repair)
 		}
@@ -59,18 +61,19 @@ func (s *subjectWork) repairs() (statements []attach.Statement) {
 }
 
 func (s *subjectWork) statements(mediaType string, statements []attach.Statement) (required []signedLayer) {
-	for _, signer := range s.signers {
+	for _, signer := range s.Signers {
 		for _, said := range statements {
 			required = append(required, signedLayer{
 				isIn: func(ctx context.Context, layers []ocispec.Descriptor) (bool, error) {
-					return attach.HoldsStatement(ctx, s.to, layers, signer, s.subject.Digest, said)
+					return attach.HoldsStatement(ctx, s.To, layers, signer, s.Subject.Digest, said)
 				},
 				make: func(ctx context.Context) (ocispec.Descriptor, error) {
 					layer, err := sign(ctx, signer, mediaType, attach.Encode(said))
-					if err == nil {
-						layer.Annotations[attach.PredicateKey] = said.PredicateType
+					if err != nil {
+						return layer, err
 					}
-					return layer, err
+					layer.Annotations[attach.PredicateKey] = said.PredicateType
+					return layer, nil
 				},
 			})
 		}
@@ -111,4 +114,24 @@ func findMissing(ctx context.Context, required []signedLayer, current []ocispec.
 
 func signAll(ctx context.Context, layers []signedLayer) ([]ocispec.Descriptor, error) {
 	return sched.Map(layers, func(layer signedLayer) (ocispec.Descriptor, error) { return layer.make(ctx) })
+}
+
+// withinLimit cuts what a .sig or .att manifest lacks to the room that it has. One layer too many would make cosign
+// reject all the others. It refuses the image if a layer of its own is cut.
+func (s *subjectWork) withinLimit(suffix string, present int, missing []signedLayer) ([]signedLayer, error) {
+	room := attach.MaxLayers - present
+	tag := digesttag.Of(s.Subject.Digest, suffix)
+	switch {
+	case room < 0:
+		return nil, fault.Refuse("the tag %s of %s has %d signatures with upstream's, and cosign rejects them all "+
+			"past %d: delete that tag and publish fewer tags of this digest, or set `attachments: false`",
+			tag, s.To.Name(), present, attach.MaxLayers)
+	case len(missing) <= room:
+		return missing, nil
+	case slices.ContainsFunc(missing[room:], func(layer signedLayer) bool { return !layer.forAnother }):
+		return nil, fault.Refuse("%s@%s would have more than %d signatures, and cosign would then reject them all: "+
+			"give some of the tags that share this digest another repository with `names`, "+
+			"or set `signing.formats: [bundle]`", s.To.Name(), s.Subject.Digest, attach.MaxLayers)
+	}
+	return missing[:room], nil
 }

@@ -7,11 +7,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
-	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -30,14 +28,9 @@ type Settings struct {
 // Attacher writes one mirror's attachments. Only one image at a time works on a digest.
 type Attacher struct {
 	Settings Settings
-	turns    sched.Locks[turn]
-	// begun has a fetch.Place for each digest that the run has worked on.
+	locks    sched.Locks[subjectIn]
+	// begun has a blob.Place for each digest that the run has worked on.
 	begun sync.Map
-}
-
-type turn struct {
-	repository config.Reference
-	subject    digest.Digest
 }
 
 // Job is one image's work on one digest in one repository.
@@ -53,14 +46,9 @@ type Job struct {
 
 // subjectWork is a job at work.
 type subjectWork struct {
-	settings Settings
-	uploader transfer.Uploader
-	to       store.Writer
-	subject  ocispec.Descriptor
-	signers  []attach.Signer
-	wanted   attach.Wanted
-	own      []string
-	ready    func() error
+	Job
+	Settings
+	wanted attach.Wanted
 	// isNew means that the digest has only just come to the repository, and most likely has nothing attached.
 	isNew bool
 	// signed are the layers of the .sig, once the work is done.
@@ -70,45 +58,44 @@ type subjectWork struct {
 // Attach adds what a batch wants on the job's digest. It writes the .sig tag last, so that it stands for the rest.
 func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 	// An attachment's own attachments are copied, and not signed.
-	for _, nested := range batch.current(turn{job.To.Name(), job.Subject.Digest}).nested {
+	for _, nested := range batch.current(subjectIn{job.To.Name(), job.Subject.Digest}).nested {
 		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
-		if err := a.inTurn(ctx, batch, copying, nil); err != nil {
+		if err := a.attachLocked(ctx, batch, copying, nil); err != nil {
 			return err
 		}
 	}
-	return a.inTurn(ctx, batch, job, a.Settings.Signers)
+	return a.attachLocked(ctx, batch, job, a.Settings.Signers)
 }
 
-func (a *Attacher) inTurn(ctx context.Context, batch *Batch, job Job, signers []attach.Signer) error {
-	key := turn{job.To.Name(), job.Subject.Digest}
-	work := &subjectWork{
-		settings: a.Settings, uploader: job.Uploader, to: job.To, subject: job.Subject, signers: signers,
-		own: job.Own, ready: job.Ready,
+func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, signers []attach.Signer) error {
+	key := subjectIn{job.To.Name(), job.Subject.Digest}
+	work := &subjectWork{Job: job, Settings: a.Settings}
+	work.Signers = signers
+	if work.Ready == nil {
+		work.Ready = func() error { return nil }
 	}
-	if work.ready == nil {
-		work.ready = func() error { return nil }
-	}
-	return a.turns.With(ctx, key, func() error {
-		demand := batch.current(key)
-		if demand.workedOn && demand.met == demand.attachments() && work.isSignedIn(ctx, demand.signatures) {
+	return a.locks.With(ctx, key, func() error {
+		wanted := batch.current(key)
+		if wanted.workedOn && wanted.met == wanted.attachments() && work.isSignedIn(ctx, wanted.signatures) {
 			return nil
 		}
 		_, begun := a.begun.LoadOrStore(blob.In(job.To, key.subject), true)
-		work.wanted, work.isNew = demand.Wanted, !begun && job.Uploader.Brought(job.To, key.subject)
+		work.wanted = wanted.Wanted
+		work.isNew = !begun && job.Uploader.Brought(job.To, key.subject)
 		defer a.Settings.Finder.ForgetSignatures(job.To, key.subject)
-		err := work.run(ctx)
-		if err == nil {
-			batch.record(key, demand, work.signed)
+		if err := work.run(ctx); err != nil {
+			return err
 		}
-		return err
+		batch.record(key, wanted, work.signed)
+		return nil
 	})
 }
 
 // isSignedIn reports whether the layers of a .sig have all of the image's own signatures.
 func (s *subjectWork) isSignedIn(ctx context.Context, layers []ocispec.Descriptor) bool {
-	for _, identity := range s.own {
-		for _, signer := range s.signers {
-			if s.settings.Formats.Sig && !attach.HoldsName(ctx, layers, signer, s.subject.Digest, identity) {
+	for _, identity := range s.Own {
+		for _, signer := range s.Signers {
+			if s.Formats.Sig && !attach.HoldsName(ctx, layers, signer, s.Subject.Digest, identity) {
 				return false
 			}
 		}
@@ -122,10 +109,10 @@ func (s *subjectWork) run(ctx context.Context) error {
 		done <- sched.All(
 			func() error { return s.addReferrers(ctx) },
 			func() error { return s.copySBOM(ctx) },
-			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.ready) },
+			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.Ready) },
 		)
 	}()
-	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.ready()) })
+	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.Ready()) })
 	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
 }
 
@@ -140,17 +127,22 @@ func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
 
 // copySBOM leaves alone an SBOM that the mirror has already.
 func (s *subjectWork) copySBOM(ctx context.Context) error {
+	tag := digesttag.Of(s.Subject.Digest, attach.SBOMs)
 	for _, sbom := range s.carried(attach.SBOMs) {
-		tag := digesttag.Of(s.subject.Digest, attach.SBOMs)
-		current, err := store.Lookup(ctx, s.to, tag)
-		if err == nil && (current == "" || current == sbom.Digest) {
-			err = s.uploader.Contents(ctx, sbom, []store.Writer{s.to})
-		}
-		if err == nil && current == "" {
-			err = s.uploader.Manifest(ctx, s.to, tag, sbom.Manifest)
-		}
+		current, err := store.Lookup(ctx, s.To, tag)
 		if err != nil {
 			return err
+		}
+		if current != "" && current != sbom.Digest {
+			continue
+		}
+		if err := s.Uploader.Contents(ctx, sbom, []store.Writer{s.To}); err != nil {
+			return err
+		}
+		if current == "" {
+			if err := s.Uploader.Manifest(ctx, s.To, tag, sbom.Manifest); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

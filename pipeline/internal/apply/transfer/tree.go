@@ -58,9 +58,9 @@ func (u Uploader) isNewTo(n *image.Node, w store.Writer) bool {
 
 // Manifest writes one manifest under a tag or digest.
 func (u Uploader) Manifest(ctx context.Context, to store.Writer, ref string, manifest store.Manifest) error {
-	err := to.PutManifest(ctx, ref, manifest)
-	if err == nil {
-		u.Wrote(0)
+	if err := to.PutManifest(ctx, ref, manifest); err != nil {
+		return err
 	}
-	return err
+	u.Wrote(0)
+	return nil
 }

@@ -38,7 +38,8 @@ const looksUntilSilent, minProgress = 4, 256
 
 func (l *Lease) start(ctx context.Context) *download {
 	d := &download{from: l.from.Name(), begun: make(chan struct{}), ended: make(chan struct{})}
-	d.grown.L, d.begin = &d.mu, sync.OnceFunc(func() { close(d.begun) })
+	d.grown.L = &d.mu
+	d.begin = sync.OnceFunc(func() { close(d.begun) })
 	own, cancel := context.WithCancel(ctx)
 	d.cancel = cancel
 	go l.hold(own, d)
@@ -80,7 +81,7 @@ func (l *Lease) fill(ctx context.Context, d *download) error {
 		return fmt.Errorf("making a temporary file: %w; point --cache-dir at a folder that can be written", err)
 	}
 	d.mu.Lock()
-	d.looksInVain = 0 // it has only waited for its turn
+	d.looksInVain = 0 // it has only waited for a slot
 	d.mu.Unlock()
 	d.begin()
 	buffer := buffers.Get().(*[128 << 10]byte)
@@ -132,7 +133,8 @@ func (d *download) advance(n int, end error) bool {
 	if d.err != nil {
 		return false
 	}
-	d.written, d.err = d.written+int64(n), end
+	d.written = d.written + int64(n)
+	d.err = end
 	if d.written-d.progressAt >= minProgress {
 		d.progressAt, d.looksInVain = d.written, 0
 	}
@@ -156,7 +158,7 @@ func (d *download) failure() error {
 	return nil
 }
 
-// readable is closed when a new reader may start. Once one has given way, the next waits for the whole blob.
+// readable is closed when a new reader may start. Once one has yielded, the next waits for the whole blob.
 func (d *download) readable() <-chan struct{} {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -85,7 +85,7 @@ func (s *Spool) Lease(from store.Reader, blob ocispec.Descriptor, progress Progr
 	return l
 }
 
-// Release empties the blob's place when it was the last lease.
+// Release empties the blob's slot when it was the last lease.
 func (l *Lease) Release() {
 	l.spool.mu.Lock()
 	defer l.spool.mu.Unlock()
@@ -108,7 +108,7 @@ type SourceError struct {
 func (e *SourceError) Error() string { return e.Err.Error() }
 func (e *SourceError) Unwrap() error { return e.Err }
 
-// Open returns once the download has begun, and so has its turn with the host. The body is a store.Follower.
+// Open returns once the download has begun, and so has its slot with the host. The body is a store.Follower.
 func (l *Lease) Open(ctx context.Context) (io.ReadCloser, error) {
 	for {
 		d := l.join(ctx)
@@ -141,18 +141,18 @@ func (l *Lease) join(ctx context.Context) *download {
 func (s *Spool) changeSource(ctx context.Context, blob key, silent *download) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	place := s.slots[blob]
-	if place == nil || place.download != silent {
+	slot := s.slots[blob]
+	if slot == nil || slot.download != silent {
 		return
 	}
-	at := slices.IndexFunc(place.leases, func(l *Lease) bool {
+	at := slices.IndexFunc(slot.leases, func(l *Lease) bool {
 		host := l.from.Name().Host
-		return host != silent.from.Host && !slices.Contains(place.silentHosts, host)
+		return host != silent.from.Host && !slices.Contains(slot.silentHosts, host)
 	})
 	if at >= 0 && silent.fail(store.ErrYielded) {
 		silent.cancel()
-		place.silentHosts = append(place.silentHosts, silent.from.Host)
-		place.download = place.leases[at].start(ctx)
+		slot.silentHosts = append(slot.silentHosts, silent.from.Host)
+		slot.download = slot.leases[at].start(ctx)
 	}
 }
 

@@ -39,10 +39,15 @@ func Config(n *image.Node, change Change) (*image.Node, error) {
 			return nil, err
 		}
 	}
+	return withConfig(n, config)
+}
+
+// withConfig points the manifest at a new config.
+func withConfig(n *image.Node, config object) (*image.Node, error) {
 	raw := config.bytes()
 	edited, err := editManifest(n, n.MediaType, func(manifest *object) error {
 		return manifest.edit("config", func(descriptor *object) error {
-			pointAt(descriptor, digest.FromBytes(raw), len(raw))
+			pointAt(descriptor, digest.FromBytes(raw), int64(len(raw)))
 			return nil
 		})
 	})
@@ -59,9 +64,9 @@ func setPlatform(o *object, p platforms.Platform) {
 	o.setText("os.version", p.OSVersion)
 }
 
-func pointAt(descriptor *object, d digest.Digest, size int) {
+func pointAt(descriptor *object, d digest.Digest, size int64) {
 	descriptor.setText("digest", d.String())
-	descriptor.set("size", json.RawMessage(strconv.Itoa(size)))
+	descriptor.set("size", json.RawMessage(strconv.FormatInt(size, 10)))
 	// Both would still give the old content.
 	descriptor.remove("data")
 	descriptor.remove("urls")
@@ -97,7 +102,8 @@ func setVariable(env []json.RawMessage, name, value string) []json.RawMessage {
 	for i, raw := range env {
 		var variable string
 		if json.Unmarshal(raw, &variable) == nil && strings.HasPrefix(variable, name+"=") {
-			env[i], found = quote(name+"="+value), true
+			env[i] = quote(name + "=" + value)
+			found = true
 		}
 	}
 	if !found {
@@ -108,72 +114,14 @@ func setVariable(env []json.RawMessage, name, value string) []json.RawMessage {
 
 func editManifest(n *image.Node, mediaType string, change func(*object) error) (*image.Node, error) {
 	manifest, err := parseObject(n.Raw)
-	if err == nil {
-		err = change(&manifest)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := change(&manifest); err != nil {
 		return nil, err
 	}
 	edited := *n
 	return &edited, edited.Parse(store.NewManifest(manifest.bytes(), mediaType))
-}
-
-// dockerTypes pairs each OCI type with Docker's, where Docker has one.
-var dockerTypes = map[string]string{
-	ocispec.MediaTypeImageManifest:                                 store.DockerManifest,
-	ocispec.MediaTypeImageConfig:                                   store.DockerConfig,
-	ocispec.MediaTypeImageLayerGzip:                                store.DockerLayer,
-	"application/vnd.oci.image.layer.nondistributable.v1.tar+gzip": store.DockerForeignLayer,
-}
-
-func ociType(mediaType string) string {
-	for oci, docker := range dockerTypes {
-		if docker == mediaType {
-			return oci
-		}
-	}
-	switch mediaType {
-	case "application/vnd.docker.image.rootfs.diff.tar":
-		return ocispec.MediaTypeImageLayer
-	case "application/vnd.docker.image.rootfs.diff.tar.zstd":
-		return ocispec.MediaTypeImageLayerZstd
-	}
-	return mediaType
-}
-
-// Format puts all of an image's media types in one format, with the same blobs.
-// Docker's has no zstd or plain layers, so an image with those becomes OCI.
-func Format(n *image.Node, docker bool) (*image.Node, error) {
-	docker = docker &&
-		!slices.ContainsFunc(n.Layers,
-			func(l ocispec.Descriptor) bool { return dockerTypes[ociType(l.MediaType)] == "" })
-	if docker == image.IsDocker(n.MediaType) && !n.MixesFormats() {
-		return n, nil
-	}
-	convert := func(mediaType string) string {
-		if docker {
-			return dockerTypes[ociType(mediaType)]
-		}
-		return ociType(mediaType)
-	}
-	return editManifest(n, convert(n.MediaType), func(manifest *object) error {
-		manifest.setText("mediaType", convert(n.MediaType))
-		layers, err := manifest.list("layers")
-		for i := 0; err == nil && i < min(len(layers), len(n.Layers)); i++ {
-			var layer object
-			layer, err = parseObject(layers[i])
-			layer.setText("mediaType", convert(n.Layers[i].MediaType))
-			layers[i] = layer.bytes()
-		}
-		if err != nil {
-			return err
-		}
-		manifest.set("layers", array(layers))
-		return manifest.edit("config", func(config *object) error {
-			config.setText("mediaType", convert(n.ConfigBlob.MediaType))
-			return nil
-		})
-	})
 }
 
 // SameButForRelabel reports whether two images differ at most in their platform,

@@ -17,7 +17,7 @@ import (
 // and one that maps to nil is left out.
 type Edits struct {
 	Replace map[*image.Node]*image.Node
-	// Add goes at the end of the top list.
+	// Add goes at the end of the root index.
 	Add []*image.Node
 }
 
@@ -38,7 +38,8 @@ func Tree(root *image.Node, edits Edits) (result *image.Node, dropped []*image.N
 	edits.Replace = maps.Clone(edits.Replace)
 	for _, leaf := range root.Leaves() {
 		if gone[leaf.Attests()] && !kept[leaf.Attests()] {
-			edits.Replace[leaf], dropped = nil, append(dropped, leaf)
+			edits.Replace[leaf] = nil
+			dropped = append(dropped, leaf)
 		}
 	}
 	result, err = editIndex(root, edits)
@@ -85,9 +86,11 @@ func editIndex(list *image.Node, edits Edits) (*image.Node, error) {
 	}
 	var entries []json.RawMessage
 	var children []*image.Node
-	mediaType, changed := list.MediaType, false
+	mediaType := list.MediaType
+	changed := false
 	for i, child := range slices.Concat(list.Children, edits.Add) {
-		now, entry := edits.of(child), json.RawMessage(nil)
+		now := edits.of(child)
+		entry := json.RawMessage(nil)
 		if child.Kind == image.Index {
 			if now, err = editIndex(child, Edits{Replace: edits.Replace}); err != nil {
 				return nil, err
@@ -145,7 +148,7 @@ func editEntry(raw json.RawMessage, was, now *image.Node) (json.RawMessage, erro
 		entry.setText("mediaType", now.MediaType)
 	}
 	if raw == nil || was.Entry.Digest != now.Digest || was.Entry.Size != int64(len(now.Raw)) {
-		pointAt(&entry, now.Digest, len(now.Raw))
+		pointAt(&entry, now.Digest, int64(len(now.Raw)))
 	}
 	if raw == nil && now.IsAttestation() && len(now.Entry.Annotations) > 0 {
 		var annotations object
@@ -154,10 +157,10 @@ func editEntry(raw json.RawMessage, was, now *image.Node) (json.RawMessage, erro
 		}
 		entry.set("annotations", annotations.bytes())
 	}
-	if label := now.EntryPlatform(); label != nil &&
-		(raw == nil || was.EntryPlatform() == nil || *was.EntryPlatform() != *label) {
+	if stated := now.EntryPlatform(); stated != nil &&
+		(raw == nil || was.EntryPlatform() == nil || *was.EntryPlatform() != *stated) {
 		err = entry.edit("platform", func(platform *object) error {
-			setPlatform(platform, *label)
+			setPlatform(platform, *stated)
 			return nil
 		})
 	}

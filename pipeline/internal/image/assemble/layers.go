@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -130,10 +129,7 @@ func SwapBase(n, from, to *image.Node) (*image.Node, error) {
 		return edited, err
 	}
 	return editManifest(edited, n.MediaType, func(manifest *object) error {
-		return manifest.edit("annotations", func(annotations *object) error {
-			annotations.setText(ocispec.AnnotationBaseImageDigest, to.Digest.String())
-			return nil
-		})
+		return manifest.setTextIn("annotations", ocispec.AnnotationBaseImageDigest, to.Digest.String())
 	})
 }
 
@@ -146,8 +142,7 @@ func AddLayer(n *image.Node, layer ocispec.Descriptor, diffID digest.Digest, cre
 	s.history = append(s.history, historyEntry(createdBy, false))
 	var descriptor object
 	descriptor.setText("mediaType", layer.MediaType)
-	descriptor.setText("digest", layer.Digest.String())
-	descriptor.set("size", json.RawMessage(strconv.FormatInt(layer.Size, 10)))
+	pointAt(&descriptor, layer.Digest, layer.Size)
 	s.layers, s.diffIDs = append(s.layers, descriptor.bytes()), append(s.diffIDs, quote(diffID.String()))
 	return withStack(n, s)
 }
@@ -165,16 +160,12 @@ func withStack(n *image.Node, s stack) (*image.Node, error) {
 		return nil, err
 	}
 	config.set("history", array(s.history))
-	raw := config.bytes()
-	edited, err := editManifest(n, n.MediaType, func(manifest *object) error {
-		manifest.set("layers", array(s.layers))
-		return manifest.edit("config", func(descriptor *object) error {
-			pointAt(descriptor, digest.FromBytes(raw), len(raw))
-			return nil
-		})
-	})
+	edited, err := withConfig(n, config)
 	if err != nil {
 		return nil, err
 	}
-	return edited, edited.SetConfig(raw)
+	return editManifest(edited, n.MediaType, func(manifest *object) error {
+		manifest.set("layers", array(s.layers))
+		return nil
+	})
 }

@@ -89,11 +89,20 @@ func (o *object) remove(name string) { *o = slices.DeleteFunc(*o, named(name)) }
 // edit changes the object under a key.
 func (o *object) edit(name string, change func(*object) error) error {
 	inner, err := parseObject(o.get(name))
-	if err == nil {
-		err = change(&inner)
+	if err != nil {
+		return err
 	}
+	err = change(&inner)
 	o.set(name, inner.bytes())
 	return err
+}
+
+// setTextIn is setText for the object under a key.
+func (o *object) setTextIn(outer, name, text string) error {
+	return o.edit(outer, func(inner *object) error {
+		inner.setText(name, text)
+		return nil
+	})
 }
 
 // list gives the array under a key.

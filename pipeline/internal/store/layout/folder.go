@@ -109,9 +109,10 @@ func (l *folder) create(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err == nil {
-		err = l.use(ctx, false, nil)
+	if err != nil {
+		return err
 	}
+	err = l.use(ctx, false, nil)
 	l.created.Store(err == nil)
 	return err
 }

@@ -72,7 +72,8 @@ func (l *folder) tag(ctx context.Context, name string, entry ocispec.Descriptor)
 // write before it has ended.
 func (l *folder) editIndex(ctx context.Context, name string, entry *indexEntry) error {
 	l.mu.Lock()
-	edits, first := l.pending, l.pending == nil
+	edits := l.pending
+	first := l.pending == nil
 	if first {
 		edits = &indexEdits{entries: map[string]*indexEntry{}, done: make(chan struct{})}
 		l.pending = edits
@@ -180,7 +181,8 @@ func (f *indexFile) with(changes map[string]*indexEntry) *indexFile {
 		}
 		changed.entries = slices.Delete(changed.entries, from, to)
 		if entry != nil {
-			changed.entries, size = slices.Insert(changed.entries, from, entry), size+len(entry.raw)+1
+			changed.entries = slices.Insert(changed.entries, from, entry)
+			size = size + len(entry.raw) + 1
 		}
 	}
 	changed.raw = changed.encode(make([]byte, 0, size+1))
@@ -192,7 +194,8 @@ func (f *indexFile) encode(text []byte) []byte {
 	before := byte('{')
 	for _, key := range slices.Sorted(maps.Keys(f.keys)) {
 		quoted, _ := json.Marshal(key) //nolint:errchkjson // text always encodes
-		text, before = append(append(append(text, before), quoted...), ':'), ','
+		text = append(append(append(text, before), quoted...), ':')
+		before = ','
 		if key != "manifests" {
 			text = append(text, f.keys[key]...)
 			continue

@@ -163,7 +163,8 @@ func (d *Disk) Images(place config.Reference) ([]config.Reference, error) {
 	var images []config.Reference
 	listed := map[config.Reference]bool{}
 	for _, entry := range index.entries {
-		ref, name := place, entryName(entry)
+		ref := place
+		name := entryName(entry)
 		ref.Repository, ref.Tag = config.SplitName(name)
 		switch {
 		case name == "" || strings.Contains(name, "@"):
@@ -172,7 +173,8 @@ func (d *Disk) Images(place config.Reference) ([]config.Reference, error) {
 			ref.Repository, ref.Tag = "", name
 		}
 		if !isAttachment(entry) && !listed[ref] {
-			images, listed[ref] = append(images, ref), true
+			images = append(images, ref)
+			listed[ref] = true
 		}
 	}
 	if len(images) == 0 {

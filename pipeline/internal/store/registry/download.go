@@ -65,7 +65,8 @@ func (d *download) explain(err error) error {
 // open asks for what is left. If the registry has no more than was read, the body is empty.
 func (d *download) open() error {
 	get := d.repository.blobRequest(http.MethodGet, d.blob)
-	get.slots, get.streak = nil, d.streak
+	get.slots = nil
+	get.streak = d.streak
 	if d.offset > 0 {
 		get.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-", d.offset)}}
 		get.accept = append(get.accept, http.StatusRequestedRangeNotSatisfiable)
@@ -118,7 +119,8 @@ func (d *download) Read(p []byte) (int, error) {
 			if d.offset >= d.blob.Size || d.offset == d.endedAt {
 				return 0, io.EOF
 			}
-			d.endedAt, err = d.offset, &store.Error{Message: "the answer was cut short", Transient: true}
+			d.endedAt = d.offset
+			err = &store.Error{Message: "the answer was cut short", Transient: true}
 		}
 		if err := d.resume(err); err != nil {
 			return 0, d.explain(err)

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"maps"
@@ -127,13 +128,7 @@ func (h *host) sendAuthorized(
 		return nil, "", permanent{err}
 	}
 	store.YieldIf(body, h.isCrowded)
-	release, err := sched.AcquireAll(ctx, r.slots)
-	if err == nil {
-		err = r.streak.givenUp()
-	}
-	if err == nil && sameOrigin(r.url, base) {
-		authorization, err = h.auth.header(ctx, r)
-	}
+	release, authorization, err := h.admit(ctx, r, base)
 	if err != nil {
 		release()
 		_ = body.Close()
@@ -147,6 +142,16 @@ func (h *host) sendAuthorized(
 	}
 	response.Body = &closeHook{response.Body, release}
 	return response, authorization, nil
+}
+
+// admit waits for a request's slots and its token. release is due even after an error.
+func (h *host) admit(ctx context.Context, r *request, base *url.URL) (release func(), authorization string, err error) {
+	release, err = sched.AcquireAll(ctx, r.slots)
+	if err := cmp.Or(err, r.streak.givenUp()); err != nil || !sameOrigin(r.url, base) {
+		return release, "", err
+	}
+	authorization, err = h.auth.header(ctx, r)
+	return release, authorization, err
 }
 
 // exchange is one HTTP request, with its redirects, under a watchdog.

@@ -62,7 +62,8 @@ func (h *host) backOff(ctx context.Context, err error, tries *streak) error {
 		return err
 	}
 	allFail := tries.failed()
-	n, attempts := tries.failures, maxAttempts
+	n := tries.failures
+	attempts := maxAttempts
 	throttled := e.Status == http.StatusTooManyRequests || e.RetryAfter > 0
 	switch {
 	case e.RetryAfter > maxWait:

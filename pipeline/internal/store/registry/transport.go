@@ -2,13 +2,17 @@ package registry
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -121,4 +125,74 @@ func sameOrigin(a, b *url.URL) bool {
 		return u.Port()
 	}
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
+
+// tunnelError is a proxy's refusal to connect. Go's own error for it is the bare text of the status.
+type tunnelError struct {
+	proxy  string
+	status int
+}
+
+func (e *tunnelError) Error() string {
+	return fmt.Sprintf("the proxy %s answered %d %s; check HTTPS_PROXY and NO_PROXY, and that it allows the host",
+		e.proxy, e.status, http.StatusText(e.status))
+}
+
+func checkTunnel(_ context.Context, proxy *url.URL, _ *http.Request, response *http.Response) error {
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	return &tunnelError{proxy.Host, response.StatusCode}
+}
+
+// connections bounds the sockets of a run, to whichever host and with whichever TLS settings.
+type connections struct {
+	open      chan struct{}
+	closeIdle func()
+	waiters   atomic.Int64
+}
+
+func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if err := c.acquire(ctx); err != nil {
+		return nil, err
+	}
+	release := sync.OnceFunc(func() { <-c.open })
+	dialer := net.Dialer{Timeout: 15 * time.Second, KeepAlive: 30 * time.Second}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return &countedConn{conn, release}, nil
+}
+
+// acquire closes idle connections while it waits, since they may be another host's.
+func (c *connections) acquire(ctx context.Context) error {
+	select {
+	case c.open <- struct{}{}:
+		return nil
+	default:
+	}
+	c.waiters.Add(1)
+	defer c.waiters.Add(-1)
+	for {
+		select {
+		case c.open <- struct{}{}:
+			return nil
+		case <-time.After(20 * time.Millisecond):
+			c.closeIdle()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+type countedConn struct {
+	net.Conn
+	release func()
+}
+
+func (c *countedConn) Close() error {
+	defer c.release()
+	return c.Conn.Close()
 }

@@ -1,3 +1,5 @@
+// Package stage has what all stages tell of an image: their progress while they work, and a summary when they end.
+// The report, the lock and the repair attestation are made from the sum of those summaries.
 package stage
 
 import (
@@ -71,3 +73,20 @@ func (s Summary) ToLock(entry lock.Entry) lock.Entry {
 	}
 	return entry
 }
+
+// Progress hears of one image's progress, from many goroutines.
+type Progress interface {
+	// Step says what is being done now.
+	Step(text string)
+	// Downloaded adds to the bytes that will be downloaded, and to those that were.
+	Downloaded(expected, received int64)
+}
+
+// NoProgress is a Progress that does nothing.
+type NoProgress struct{}
+
+// Step does nothing.
+func (NoProgress) Step(string) {}
+
+// Downloaded does nothing.
+func (NoProgress) Downloaded(_, _ int64) {}

@@ -40,9 +40,10 @@ func (w *writer) PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling s
 			sibling = "" // a refused mount is no reason not to upload
 			session, err = w.startUpload(ctx, tries, blob.Digest, "")
 		}
-		if err == nil && session != nil {
-			cut, err = w.finishUpload(ctx, tries, session, blob, open)
+		if err != nil || session == nil {
+			return err
 		}
+		cut, err = w.finishUpload(ctx, tries, session, blob, open)
 		return err
 	}
 	err := w.host.retry(ctx, tries, func() error { return store.RetryYielded(attempt) })
@@ -61,7 +62,10 @@ func (w *writer) finishUpload(
 	}
 	session.RawQuery += "digest=" + url.QueryEscape(blob.Digest.String())
 	put := w.request(http.MethodPut, "", http.StatusCreated, http.StatusNoContent, http.StatusOK)
-	put.url, put.body, put.size, put.streak = session, open, blob.Size, tries
+	put.url = session
+	put.body = open
+	put.size = blob.Size
+	put.streak = tries
 	put.header = http.Header{"Content-Type": {"application/octet-stream"}}
 	put.slots = []*sched.Limiter{w.host.uploads, w.host.limiter}
 	err = w.host.callOnce(ctx, put, nil)
@@ -126,7 +130,9 @@ func (w *writer) startUpload(
 func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) error {
 	put := w.request(http.MethodPut, "manifests/"+ref,
 		http.StatusCreated, http.StatusOK, http.StatusAccepted, http.StatusNoContent)
-	put.body, put.size, put.header = store.FromBytes(m.Raw), int64(len(m.Raw)), http.Header{"Content-Type": {m.MediaType}}
+	put.body = store.FromBytes(m.Raw)
+	put.size = int64(len(m.Raw))
+	put.header = http.Header{"Content-Type": {m.MediaType}}
 	err := w.host.call(ctx, put, func(response *http.Response) error {
 		stored, err := digest.Parse(response.Header.Get("Docker-Content-Digest"))
 		if err == nil && stored != stored.Algorithm().FromBytes(m.Raw) {
@@ -145,4 +151,26 @@ func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) 
 		}
 	}
 	return w.explain(err, "pushing", ref, true)
+}
+
+// Delete removes a tag, or a manifest with all of its tags. What is gone already is no error.
+func (w *writer) Delete(ctx context.Context, ref string) error {
+	remove := w.request(http.MethodDelete, "manifests/"+ref, http.StatusAccepted, http.StatusOK, http.StatusNoContent)
+	// Deleting is a right of its own, which no other request asks for.
+	remove.scopes = []string{scope(w.name.Repository, "pull,push,delete")}
+	err := w.host.call(ctx, remove, nil)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		// Some registries say the same of a way of deleting that they lack.
+		if current, err := store.Lookup(ctx, w, ref); err != nil || current == "" {
+			return err
+		}
+		return fmt.Errorf("%w: %s", store.ErrNoDelete, err.Error())
+	case store.HasStatus(err, http.StatusBadRequest), store.HasStatus(err, http.StatusMethodNotAllowed),
+		store.HasStatus(err, http.StatusNotImplemented):
+		return fmt.Errorf("%w: %w", store.ErrNoDelete, err)
+	case errors.Is(err, store.ErrDenied):
+		return fmt.Errorf("deleting %s from %s: %w; sign in with an account that may delete there", ref, w.name, err)
+	}
+	return w.explain(err, "deleting", ref, false)
 }
