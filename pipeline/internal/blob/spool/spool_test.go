@@ -108,11 +108,8 @@ func TestAFailureNamesItsSourceAndAnotherSourceMayServe(t *testing.T) {
 		if failed, ok := errors.AsType[*SourceError](err); !ok || failed.From != broken.Name() || !errors.Is(err, cut) {
 			t.Errorf("got %v", err)
 		}
-		if got, err := readAll(
-			t.Context(),
-			second,
-		); got != "content" || !second.FromOwnSource() ||
-			first.FromOwnSource() {
+		got, err := readAll(t.Context(), second)
+		if got != "content" || !second.FromOwnSource() || first.FromOwnSource() {
 			t.Errorf("from the second source: got %q and %v", got, err)
 		}
 	})

@@ -103,7 +103,7 @@ func (h hostTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if _, err := r.URL.Parse(response.Header.Get("Location")); err != nil {
 		_ = response.Body.Close()
-		return nil, fmt.Errorf("%w from %s: its address is not a valid URL", errRedirect, r.URL.Host)
+		return nil, fmt.Errorf("%w whose Location header is not a valid URL", errRedirect)
 	}
 	return response, nil
 }
