@@ -79,7 +79,9 @@ func (c *copier) expect(t *run.Task, tag resolve.Tag, d digest.Digest) {
 }
 
 // put takes a digest from the first mirror that has it whole.
-func (c *copier) put(ctx context.Context, t *run.Task, tag resolve.Tag, d digest.Digest) (sum apply.Outcome, err error) {
+func (c *copier) put(
+	ctx context.Context, t *run.Task, tag resolve.Tag, d digest.Digest,
+) (sum apply.Outcome, err error) {
 	missing := errNoCopy
 	for i, from := range c.sources {
 		found, err := c.read(ctx, from, tag, d)

@@ -73,7 +73,8 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 			t.End(ctx, run.Outcome{Summary: sum}, err)
 		}
 	})
-	r.load(ctx, images, checked, destinations[0], r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), false)))
+	restorer := r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), false))
+	r.load(ctx, images, checked, destinations[0], restorer)
 	report, err := r.report(ctx, "import")
 	return report, errors.Join(err, r.SaveLock(r.Entries()))
 }

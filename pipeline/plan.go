@@ -107,8 +107,8 @@ type foreseer struct {
 	signatures check.Signatures
 }
 
-func (f foreseer) foreseeWhole(ctx context.Context, t *run.Task, planned plan.Plan, _ *apply.Batch) (apply.Outcome, error) {
-	return f.foresee(ctx, t, planned, planned.Root.Leaves())
+func (f foreseer) foreseeWhole(ctx context.Context, t *run.Task, p plan.Plan, _ *apply.Batch) (apply.Outcome, error) {
+	return f.foresee(ctx, t, p, p.Root.Leaves())
 }
 
 // foresee takes the leaves that are known, since a plan that has something to build has no tree.
@@ -128,7 +128,7 @@ func (f foreseer) foresee(
 		}
 		for _, blob := range uploads {
 			o.Content = true
-			o.Bytes = o.Bytes + blob.Size
+			o.Bytes += blob.Size
 		}
 	}
 	if unchanged := plan.In(planned.Tags, plan.Unchanged); len(unchanged) > 0 {

@@ -29,13 +29,14 @@ type mirror struct {
 }
 
 func applying(to *apply.Destination) mirror {
-	return mirror{to.Mirror(), func(ctx context.Context, t *run.Task, p plan.Plan, b *apply.Batch) (apply.Outcome, error) {
+	carryOut := func(ctx context.Context, t *run.Task, p plan.Plan, b *apply.Batch) (apply.Outcome, error) {
 		delivery := to.Begin(t)
 		if err := delivery.Copy(ctx, p); err != nil {
 			return delivery.Written(), err
 		}
 		return delivery.Finish(ctx, b)
-	}}
+	}
+	return mirror{to.Mirror(), carryOut}
 }
 
 type restorer struct {

@@ -2,10 +2,13 @@
 package test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
@@ -101,6 +104,27 @@ func TestPackagesImportOnlyFromBelow(t *testing.T) {
 					t.Errorf("%s imports %s, which only %s may", pkg, imported, owner)
 				}
 			}
+		}
+	}
+}
+
+func TestTheTreeCanBeTakenIn(t *testing.T) {
+	const maxFolders = 20
+	if folders := fixture.Must(os.ReadDir(filepath.Join(rig.Root(), internal))); len(folders) > maxFolders {
+		t.Errorf("%s has %d folders side by side: put one under its user", internal, len(folders))
+	}
+	architecture := string(fixture.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "architecture.md"))))
+	for line := range strings.Lines(fixture.Must(rig.Go(rig.Root(), nil, "list", "-f", "{{.ImportPath}} {{.Doc}}", "./..."))) {
+		path, doc, _ := strings.Cut(strings.TrimSpace(line), " ")
+		pkg := strings.TrimPrefix(path, module)
+		if layerOf(pkg) == "" {
+			continue
+		}
+		if doc == "" {
+			t.Errorf("%s has no package comment", pkg)
+		}
+		if !strings.Contains(architecture, filepath.Base(pkg)+"/") {
+			t.Errorf("%s is not in the tree of docs/architecture.md", pkg)
 		}
 	}
 }

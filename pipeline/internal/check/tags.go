@@ -33,8 +33,8 @@ func Tags(tags []resolve.Tag, wanted lock.Entry, hasLock bool) (s stage.Summary)
 		case entry.RolledBack():
 			s.RunNotes = append(s.RunNotes, fmt.Sprintf("%s is rolled back from %s.", tag.Name, entry.Latest().Digest))
 		case !tag.Overwrite && path.Base(entry.Source) != path.Base(wanted.Source):
-			s.RunNotes = append(s.RunNotes,
-				fmt.Sprintf("%s stays as it was published from %s, because overwrite is false.", tag.Name, entry.Source))
+			s.RunNotes = append(s.RunNotes, fmt.Sprintf(
+				"%s stays as it was published from %s, because overwrite is false.", tag.Name, entry.Source))
 		case path.Base(entry.Source) != path.Base(wanted.Source): // a path's prefix may differ across an air gap
 			found(finding.MovedTag, "Run `fixarch publish`.",
 				"%s was published from %s, and the config now names %s", tag.Ref, entry.Source, wanted.Source)

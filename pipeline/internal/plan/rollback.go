@@ -19,7 +19,8 @@ func Rollback(entry lock.Entry, to string, undo bool) (lock.Entry, error) {
 	case undo:
 		return entry.MoveTo(0), nil
 	case to == "" && len(entry.History) == 0:
-		return entry, errors.New("the lock has no earlier digest of it; `history` in images.yaml says how many are kept")
+		return entry, errors.New("the lock has no earlier digest of it; " +
+			"`history` in images.yaml says how many are kept")
 	case to == "":
 		return entry.MoveTo(len(entry.RolledBackFrom) + 1), nil
 	}

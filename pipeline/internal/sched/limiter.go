@@ -81,7 +81,7 @@ func (l *Limiter) change(edit func()) {
 	for len(l.waiting) > 0 && l.inFlight < l.limit {
 		close(l.waiting[0])
 		l.waiting = l.waiting[1:]
-		l.inFlight = l.inFlight + 1
+		l.inFlight++
 	}
 }
 

@@ -95,7 +95,7 @@ func (a *Archive) LeaveOut(earlier Base) (layers int, bytes int64) {
 	for d, b := range a.blobs {
 		if names := earlier.Layers[d]; names != nil && !a.needed[d] {
 			a.base.Layers[d] = names
-			bytes = bytes + b.Size
+			bytes += b.Size
 			delete(a.blobs, d)
 		}
 	}

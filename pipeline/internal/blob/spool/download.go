@@ -133,7 +133,7 @@ func (d *download) advance(n int, end error) bool {
 	if d.err != nil {
 		return false
 	}
-	d.written = d.written + int64(n)
+	d.written += int64(n)
 	d.err = end
 	if d.written-d.progressAt >= minProgress {
 		d.progressAt, d.looksInVain = d.written, 0

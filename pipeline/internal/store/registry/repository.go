@@ -29,7 +29,8 @@ type repository struct {
 }
 
 var acceptManifests = http.Header{"Accept": {strings.Join([]string{
-	ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest, store.DockerList, store.DockerManifest, store.DockerSchema1, "*/*",
+	ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest,
+	store.DockerList, store.DockerManifest, store.DockerSchema1, "*/*",
 }, ", ")}}
 
 func (r *repository) Name() config.Reference { return r.name }

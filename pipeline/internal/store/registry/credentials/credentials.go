@@ -46,7 +46,8 @@ func (Files) Resolve(target authn.Resource) (authn.Authenticator, error) {
 		}
 		file, valid := parse(name, data)
 		if !valid {
-			return nil, fmt.Errorf("the credential file %s is not valid: repair it, or remove it and sign in again", name)
+			return nil, fmt.Errorf("the credential file %s is not valid: repair it, or remove it and sign in again",
+				name)
 		}
 		if login, err := lookUp(file, target); err != nil || login != authn.Anonymous {
 			return login, err
