@@ -88,7 +88,7 @@ func triedSigner(ctx context.Context, private signature.Signer) (*Signer, error)
 
 func isKMS(ref string) bool { return strings.Contains(ref, "://") && !strings.HasPrefix(ref, "env://") }
 
-// shown keeps a key that was pasted in place of its name out of messages.
+// shown is a key's name for messages. It hides a key that was pasted in place of its name.
 func shown(ref string) string {
 	if strings.Contains(ref, "-----BEGIN") {
 		return "(a key's text; put it in a variable and write env://NAME)"

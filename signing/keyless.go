@@ -95,7 +95,7 @@ type certifier struct {
 	renewAt time.Time
 }
 
-// current renews at half of a certificate's life: the log must see each signature before the end.
+// current gives a certificate, and renews it at half of its life: the log must see each signature before the end.
 func (c *certifier) current(ctx context.Context) (credential, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -129,7 +129,7 @@ func (c *certifier) current(ctx context.Context) (credential, error) {
 	return c.latest, nil
 }
 
-// withContext lets Ctrl-C stop a client that does not pass its context on.
+// withContext is a transport that lets Ctrl-C stop a client that does not pass its context on.
 type withContext struct {
 	ctx  context.Context //nolint:containedctx // that is its purpose
 	next http.RoundTripper

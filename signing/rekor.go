@@ -12,7 +12,7 @@ import (
 	"github.com/sigstore/rekor/pkg/generated/client/tlog"
 )
 
-// openLog asks for the log's state, so that a wrong address shows before anything is pushed.
+// openLog connects to Rekor. It asks for the log's state, so that a wrong address shows before anything is pushed.
 func openLog(ctx context.Context, address string, client *http.Client) (*rekor.Rekor, error) {
 	u, err := url.Parse(address)
 	if err != nil {

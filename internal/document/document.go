@@ -36,7 +36,7 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
-// New takes UTF-8, or UTF-16 with a byte order mark.
+// New makes a File of UTF-8, or of UTF-16 with a byte order mark.
 func New(data []byte) *File { return &File{data: data, content: string(text.Decode(data))} }
 
 // Plain is the content without what editors, terminals and web pages add, for a file that is neither YAML nor JSON.

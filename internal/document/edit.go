@@ -49,7 +49,7 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 	return text.EncodeLike(f.data, []byte(out.String())), nil
 }
 
-// spelling adds quotes where a bare value would be read as something else, as the tag 1.10 would.
+// spelling is the new text, with quotes where a bare value would be read as something else, as the tag 1.10 would.
 func (e Edit) spelling() string {
 	if !e.Node.IsBare() || e.Excerpt != e.Node.Whole() {
 		return e.New

@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// parseJSON does not use the YAML parser, which refuses several values in a row, and some of JSON's escapes.
+// parseJSON reads a stream of JSON values. The YAML parser refuses several values in a row, and some of JSON's escapes.
 func (s *source) parseJSON() ([]*Node, error) {
 	if err := s.checkJSON(); err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func (s *source) parseJSON() ([]*Node, error) {
 	return roots, nil
 }
 
-// checkJSON comes first, since tokens have no limit on their depth, and vaguer errors.
+// checkJSON finds any syntax error. It comes first, since tokens have no limit on their depth, and vaguer errors.
 func (s *source) checkJSON() error {
 	decoder := json.NewDecoder(strings.NewReader(s.text))
 	var err error

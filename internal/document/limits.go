@@ -2,7 +2,7 @@ package document
 
 import "fmt"
 
-// ErrTooManyValues is for a file past its MaxValues.
+// ErrTooManyValues is the error of a file past its MaxValues.
 var ErrTooManyValues = &Error{Message: "its aliases and merge keys take it over the limit of 2000000 values, " +
 	"or of two for each of its bytes: write them out, or split it"}
 

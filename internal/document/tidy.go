@@ -62,6 +62,10 @@ func tidy(content string, kind debris) (string, shifts) {
 // isLine reports whether a whole line is debris.
 func (d debris) isLine(line string) bool {
 	line = strings.TrimPrefix(line, "\ufeff")
+	// The patterns are spared the indented lines that make up most of a large file.
+	if rest := strings.TrimLeft(line, " \t"); rest != line && rest != "" && rest[0] != '[' && rest[0] != '#' {
+		return false
+	}
 	return pastedLine.MatchString(line) || d == captured && logLine.MatchString(line) && !entryLine.MatchString(line)
 }
 

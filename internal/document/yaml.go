@@ -31,7 +31,8 @@ func (s *source) parseYAML() ([]*Node, error) {
 	}
 }
 
-// convert lets go of each of the parser's nodes once it has its own, so that a large file is not held twice.
+// convert makes a Node of one of the parser's. It lets go of each of those once it has its own, so that a large file is
+// not held twice.
 func (s *source) convert(from *yaml.Node, anchors map[*yaml.Node]*Node) *Node {
 	s.values.spend(1)
 	n := &Node{source: s, line: from.Line, column: from.Column, style: from.Style, Anchored: from.Anchor != ""}

@@ -28,8 +28,9 @@ func ReadAll(r io.Reader) ([]byte, error) {
 	}
 }
 
-// isBinary knows a tar or a disk by its runs of zeros, and what is compressed or compiled by its control characters.
-// Text may have zeros between its characters or at its end, and a terminal's colours.
+// isBinary reports whether a chunk is not text. It knows a tar or a disk by its runs of zeros, and what is compressed
+// or compiled by its control characters. Text may have zeros between its characters or at its end, and a terminal's
+// colours.
 func isBinary(chunk []byte) bool {
 	content := bytes.TrimRight(chunk, "\x00")
 	if len(chunk)-len(content) == chunkBytes || bytes.Contains(content, make([]byte, 8)) {

@@ -6,7 +6,7 @@ import (
 	"github.com/mattn/go-runewidth"
 )
 
-// widths ignores the locale, so that text is laid out in the same way everywhere.
+// widths measures characters without regard to the locale, so that text is laid out in the same way everywhere.
 var widths = &runewidth.Condition{}
 
 // Width is the number of a terminal's columns that a line takes.

@@ -82,7 +82,7 @@ func (p *Patch) For(tag string, platform platforms.Platform) *Patch {
 	return filled
 }
 
-// patchFiles sorts the files, so that their order in images.yaml changes nothing.
+// patchFiles reads a patch's files and sorts them, so that their order in images.yaml changes nothing.
 func (d *decoder) patchFiles(n *document.Node, key string) (files []PatchFile) {
 	for _, p := range d.pairs(n, key) {
 		target, _ := d.text(p.Key, key)

@@ -91,8 +91,8 @@ func parseRemote(text string) (Reference, error) {
 	return ref, nil
 }
 
-// parseName leaves hosts, tags and Docker Hub's short names to go-containerregistry. The digest is split off first,
-// because that library drops a tag beside one, and knows only SHA-256.
+// parseName reads a registry reference. It leaves hosts, tags and Docker Hub's short names to go-containerregistry. The
+// digest is split off first, because that library drops a tag beside one, and knows only SHA-256.
 func parseName(text string) (ref Reference, err error) {
 	if imageIDPattern.MatchString(text) {
 		return ref, errors.New("it is an image ID, which only the machine that has the image knows")

@@ -53,7 +53,8 @@ func (t Tags) Select(tags []string) []string {
 	return names
 }
 
-// compileAll leaves each pattern as it was typed. Anchors around one could become part of it, as after \Q.
+// compileAll compiles patterns for matchesWhole, as they were typed. Anchors around one could become part of it, as
+// after \Q.
 func compileAll(patterns []string) (compiled []*regexp.Regexp) {
 	for _, pattern := range patterns {
 		expression := regexp.MustCompile(pattern)

@@ -33,7 +33,8 @@ func (v view) shown(options Options) (images []imageView) {
 	return images
 }
 
-// asBefore leaves out what the run that published the image has reported, and keeps what is true of its tags today.
+// asBefore is an unchanged image without what the run that published it has reported. It keeps what is true of its tags
+// today.
 func (iv imageView) asBefore() imageView {
 	image := *iv.Image
 	image.Names = slices.DeleteFunc(slices.Clone(image.Names),

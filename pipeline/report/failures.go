@@ -94,7 +94,8 @@ func failureLines(v view) string {
 	return out.String()
 }
 
-// firstToActOn passes over a finding with no next step: that was to be repaired, and what stopped it is the cause.
+// firstToActOn is the finding that failed an image. It passes over one with no next step: that was to be repaired, and
+// what stopped it is the cause.
 func firstToActOn(image *pipeline.Image) (f finding.Finding, found bool) {
 	at := slices.IndexFunc(image.Findings, func(f finding.Finding) bool { return f.Counts() && f.Next != "" })
 	if at < 0 {

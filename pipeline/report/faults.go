@@ -53,7 +53,7 @@ func executables(field string) string {
 	return "some " + strings.ReplaceAll(field, several, ", some ")
 }
 
-// threePlaces is "" where the index, the config and the executables have no disagreement to show.
+// threePlaces words what the index, the config and the executables say, or gives "" where they agree.
 func threePlaces(f finding.Finding) string {
 	index := cmp.Or(f.List, f.Config)
 	if column(index) == column(f.Config) && column(f.Config) == column(f.Executables) {

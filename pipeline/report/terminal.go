@@ -98,7 +98,7 @@ func (t *terminal) words(line string, width int) (all []string) {
 
 var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]{52}`)
 
-// withShortDigest is for a word that a screen would break.
+// withShortDigest shortens the digest in a word that a screen would break.
 func (t *terminal) withShortDigest(word string, width int) string {
 	if !t.cuts || widthOf(word) <= width {
 		return word

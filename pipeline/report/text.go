@@ -44,7 +44,7 @@ func (t *terminal) mirror(v view) {
 	}
 }
 
-// sharedFailure names its images only if the table has others that failed.
+// sharedFailure writes a failure of several images. It names them only if the table has others that failed.
 func (t *terminal) sharedFailure(v view, f failure) {
 	t.gapBefore()
 	t.WriteString(t.paint(span{f.Title() + ". The first error:", f.Verdict.span().colour}) + "\n")
@@ -57,7 +57,8 @@ func (t *terminal) sharedFailure(v view, f failure) {
 	}
 }
 
-// details leaves out what has been repaired: the table says that, and nobody need act.
+// details writes an image's error, findings and notes. It leaves out what has been repaired: the table says that, and
+// nobody need act.
 func (t *terminal) details(image imageView) {
 	findings := slices.DeleteFunc(slices.Clone(image.Findings),
 		func(f finding.Finding) bool { return f.Mended && !image.planned })

@@ -171,7 +171,7 @@ func (v view) State(n pipeline.Name) string {
 	return string(n.State)
 }
 
-// UnderMirror leaves out the address, which a report gives once.
+// UnderMirror is a reference without the mirror's address, which a report gives once.
 func (v view) UnderMirror(reference string) string {
 	name, found := strings.CutPrefix(reference, v.Mirror)
 	if !found || v.Mirror == "" || len(name) < 2 || name[0] != '/' && name[0] != ':' {

@@ -76,7 +76,7 @@ func (p Policy) Replaces(platform platforms.Platform) bool {
 	return p.Strategy == config.Rebuild && platform.Respelled().OS == "linux"
 }
 
-// serves ignores os.version, which moves with every Windows update.
+// serves reports whether the mirror has a platform. It ignores os.version, which moves with every Windows update.
 func (p Policy) serves(platform platforms.Platform) bool {
 	platform.OSVersion = ""
 	return slices.ContainsFunc(p.Served, func(served platforms.Platform) bool { return served.Is(platform) })

@@ -71,7 +71,7 @@ func isRoot(user string) bool {
 	return name == "root" || strings.Trim(name, "0") == ""
 }
 
-// groupOf is "" for root's own group.
+// groupOf is a user's group, or "" for root's own group.
 func groupOf(user string) string {
 	if _, group, _ := strings.Cut(user, ":"); !isRoot(group) {
 		return group
@@ -79,13 +79,12 @@ func groupOf(user string) string {
 	return ""
 }
 
-// builderPath is what BuildKit gives an image that has no PATH, and what runtimes assume.
-const builderPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// changedVariables gives only names, since a value may be a secret. What images.yaml or the recipe sets is meant.
+// changedVariables lists the variables that differ. It gives only names, since a value may be a secret. What
+// images.yaml or the recipe sets is meant.
 func (p Policy) changedVariables(platform platforms.Platform, now image.Process, original Original) (names []string) {
 	variables := func(process image.Process) map[string]string {
-		values := map[string]string{"PATH": builderPath}
+		values := map[string]string{"PATH": defaultPath} // BuildKit writes it out
 		for _, variable := range process.Env {
 			name, value, _ := strings.Cut(variable, "=")
 			values[name] = value

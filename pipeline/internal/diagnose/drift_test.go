@@ -20,7 +20,7 @@ func TestConfigDrift(t *testing.T) {
 		severity finding.Severity
 		says     string
 	}{
-		{process{}, process{User: "0:root", WorkingDir: "/", Env: []string{"PATH=" + builderPath}}, "", ""},
+		{process{}, process{User: "0:root", WorkingDir: "/", Env: []string{"PATH=" + defaultPath}}, "", ""},
 		{process{Env: []string{"A=1", "B=2"}}, process{Env: []string{"B=2", "A=0", "A=1"}}, "", ""},
 		{process{Env: []string{"ETCD_UNSUPPORTED_ARCH=arm"}}, process{}, "", ""},
 		{process{User: "1000"}, process{}, finding.Error, "runs as root"},

@@ -100,7 +100,7 @@ func describeFault(start string, fault ldso.Fault) Problem {
 	return p
 }
 
-// listed keeps a message short, whatever an image puts in its search path.
+// listed joins the first few items and counts the rest, so that an image cannot make a message long.
 func listed(items []string) string {
 	const maxItems = 16
 	if len(items) > maxItems {

@@ -85,7 +85,7 @@ func (g *gatherer) checkExecutePermission(l launch, name string, file scan.Entry
 	}
 }
 
-// checkReadPermission is for scripts. Their interpreter opens them, and has no capabilities left by then.
+// checkReadPermission checks that a script may be read. Its interpreter opens it, and has no capabilities left by then.
 func (g *gatherer) checkReadPermission(l launch, name string, file scan.Entry) {
 	if why := g.refusal(l, file, readable); why != "" && !l.guessed && l.Certainty > shell.Possible {
 		g.cannotExecute(l, name, nil, fmt.Sprintf("may not be read by the user %s: %s", l.user.name, why))

@@ -135,7 +135,7 @@ func (j *judgement) checkPlatforms(needsEntry bool) {
 			"the manifest has both Docker and OCI media types, which podman and some registries refuse")
 }
 
-// windowsBuild leaves out the revision, which runtimes ignore.
+// windowsBuild is a Windows version without the revision, which runtimes ignore.
 func windowsBuild(version string) string {
 	parts := strings.Split(version, ".")
 	return strings.Join(parts[:min(len(parts), 3)], ".")

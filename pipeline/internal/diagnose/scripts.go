@@ -13,7 +13,7 @@ import (
 
 func isShell(name string) bool { return slices.Contains([]string{"sh", "ash", "dash", "bash"}, name) }
 
-// shellOption leaves out the options that read profiles or standard input, or that run nothing.
+// shellOption matches a shell's options, except those that read profiles or standard input, or that run nothing.
 var shellOption = regexp.MustCompile(`^[-+][acefhmuvxBCEPT]*o?$`)
 
 // followShell follows the script that a shell is given, as a file or after -c.

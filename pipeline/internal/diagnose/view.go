@@ -180,9 +180,7 @@ func (v *view) find(command string) (name string, entry scan.Entry, found bool) 
 		case v.windows, file.Runnable && v.user.may(file, executable):
 			return candidate, file, true
 		case !found, file.Runnable && !entry.Runnable:
-			name = candidate
-			entry = file
-			found = true
+			name, entry, found = candidate, file, true
 		}
 	}
 	return name, entry, found

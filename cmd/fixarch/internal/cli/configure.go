@@ -67,7 +67,7 @@ ask for and images.yaml lacks. CLIENT is one of:
 	return cmd
 }
 
-// absolutePath is "" for standard input, and for no file.
+// absolutePath is a file's absolute path, or "" for standard input, and for no file.
 func absolutePath(name string) string {
 	absolute, err := filepath.Abs(name)
 	if name == "" || name == "-" || err != nil {

@@ -54,7 +54,7 @@ func annotateConfig(log io.Writer, bad *config.Error) error {
 	return report.Write(log, r, report.Annotations, report.Options{})
 }
 
-// digestsOf has only what is known to be right: by name on the mirror, or for an audit by source.
+// digestsOf gives the digests that are known to be right: by name on the mirror, or for an audit by source.
 func digestsOf(r *pipeline.Report) map[string]digest.Digest {
 	digests := map[string]digest.Digest{}
 	for _, image := range r.Images {

@@ -11,7 +11,7 @@ import (
 	"github.com/fixarch/fixarch/internal/text"
 )
 
-// showHelp takes the place of cobra's help, whose long lines a terminal breaks inside words.
+// showHelp prints a command's help in place of cobra's, whose long lines a terminal breaks inside words.
 func showHelp(cmd *cobra.Command, _ []string) {
 	const defaultWidth, minWidth = 80, 60
 	out := cmd.OutOrStdout()

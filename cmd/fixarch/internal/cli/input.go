@@ -19,7 +19,7 @@ import (
 
 const defaultConfig = "images.yaml"
 
-// takeStdin keeps two readers from sharing it, which would leave the second with nothing.
+// takeStdin claims standard input. A reader that shared it would get nothing.
 func (a *app) takeStdin(forWhat string) error {
 	if a.stdinTaken != "" {
 		return usage("%s and %s cannot both read standard input: put one of them in a file", a.stdinTaken, forWhat)

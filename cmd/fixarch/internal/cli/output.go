@@ -56,7 +56,7 @@ func formatOf(file string) report.Format {
 	}[filepath.Ext(file)]
 }
 
-// check comes before the work, so that no run ends without the report that was asked for.
+// check tests the report's flags before the work, so that no run ends without the report that was asked for.
 func (o *output) check() error {
 	for _, file := range o.files {
 		if info, err := os.Stat(file); formatOf(file) == "" || err == nil && info.IsDir() {

@@ -46,7 +46,8 @@ them from the mirror and its replicas, but never what another tag needs.`,
 
 var anyDigest = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
 
-// readKeepLists also takes every digest that a list mentions: only a pod's status says which one it runs.
+// readKeepLists gives the lists' images, and every digest that they mention: only a pod's status says which one it
+// runs.
 func (a *app) readKeepLists(names []string) (all []config.Reference, err error) {
 	for _, name := range names {
 		refs, data, err := a.readList("--keep-list", name)

@@ -27,7 +27,7 @@ signature is there. A run with nothing to do writes nothing.`,
 	return cmd
 }
 
-// newPublishJob has the flags that publish and plan share.
+// newPublishJob makes a job with the flags that publish and plan share.
 func (a *app) newPublishJob(cmd *cobra.Command) (*job, *pipeline.PublishOptions) {
 	j := a.newJob(cmd, defaultConfig)
 	how := &pipeline.PublishOptions{}

@@ -37,7 +37,7 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// width is 0 where it is not known.
+// width is a terminal's columns, or 0 where that is not known.
 func width(w io.Writer) int {
 	columns, _ := strconv.Atoi(os.Getenv("COLUMNS"))
 	if file, ok := w.(*os.File); ok && columns <= 0 {

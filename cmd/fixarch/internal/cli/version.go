@@ -12,7 +12,7 @@ import (
 // linkedVersion is set with -ldflags -X by builds that cannot see the git history.
 var linkedVersion string
 
-// version is otherwise the one that Go records: a tag, or the commit's time and hash.
+// version is linkedVersion, or else the one that Go records: a tag, or the commit's time and hash.
 func version() string {
 	var recorded string
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {

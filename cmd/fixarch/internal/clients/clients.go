@@ -47,7 +47,7 @@ var writers = map[string]func(*site) error{
 // Names lists the clients.
 func Names() []string { return slices.Sorted(maps.Keys(writers)) }
 
-// Configure contacts no registry: it takes the mirror to hold what the config lists.
+// Configure gives a client's settings. It contacts no registry, and takes the mirror to hold what the config lists.
 func Configure(client string, r Request) (Settings, error) {
 	write := writers[client]
 	switch {

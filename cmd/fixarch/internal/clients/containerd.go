@@ -71,7 +71,8 @@ func (s *site) containerdPassword(line string) string {
 	return heading + s.containerdAuth(version2) + "# In a file of version 3 or later, the plugin is " + version3 + ".\n"
 }
 
-// containerdAuth is a comment. containerd looks credentials up by the host that it calls, which is the mirror's.
+// containerdAuth is the mirror's password, as a comment to fill in. containerd looks credentials up by the host that it
+// calls, which is the mirror's.
 func (s *site) containerdAuth(plugin string) string {
 	return fmt.Sprintf("#   [plugins.%q.registry.configs.%q.auth]\n"+
 		"#     username = \"NAME\"\n#     password = \"PASSWORD\"\n", plugin, s.Config.Mirror.Host)
@@ -97,7 +98,7 @@ func (s *site) needsOwnHostFile() bool {
 	return s.plainHTTP() || s.registry().CA+s.registry().ClientCert != ""
 }
 
-// hostFiles makes the mirror the server too: containerd would otherwise fall back to upstream.
+// hostFiles writes each hosts.toml. The mirror is the server too: containerd would otherwise fall back to upstream.
 func (s *site) hostFiles(folder string, upstreams []string) {
 	origin := s.origin()
 	keys := "capabilities = [\"pull\", \"resolve\"]\n"

@@ -78,7 +78,7 @@ type remap struct {
 	SignedPrefix string `json:"signedPrefix"`
 }
 
-// whyNoPolicy is "" if CRI-O can check the mirror's signatures.
+// whyNoPolicy says why CRI-O cannot check the mirror's signatures, or gives "".
 func whyNoPolicy(signing *config.Signing) string {
 	switch {
 	case signing == nil:
@@ -93,7 +93,8 @@ func whyNoPolicy(signing *config.Signing) string {
 	return ""
 }
 
-// signaturePolicy remaps names: the policy sees the name that was asked for, and the signature holds the mirror's.
+// signaturePolicy writes CRI-O's policy, which remaps names: the policy sees the name that was asked for, and the
+// signature holds the mirror's.
 func (s *site) signaturePolicy(routes map[string]string) error {
 	if why := whyNoPolicy(s.Config.Signing); why != "" {
 		s.warn("there is no signature policy, because %s", why)

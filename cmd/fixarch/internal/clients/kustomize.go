@@ -8,8 +8,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// kustomize lists single tags and digests before whole repositories. kustomize applies its entries in order, and an
-// image that has its new name matches no later one.
+// kustomize writes `images`, with single tags and digests before whole repositories. kustomize applies its entries in
+// order, and an image that has its new name matches no later one.
 func (s *site) kustomize() error {
 	mirror, err := s.Published()
 	if err != nil {

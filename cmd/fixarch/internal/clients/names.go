@@ -54,7 +54,7 @@ func (s *site) mainRepository(image *config.Image) string {
 	return repositories[0]
 }
 
-// has also counts a tag that a selector would choose.
+// has reports whether the mirror has a name, counting a tag that a selector would choose.
 func (s *site) has(name string) bool {
 	_, tag := config.SplitName(name)
 	selected := map[*config.Image][]string{}

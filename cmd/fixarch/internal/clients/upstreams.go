@@ -23,7 +23,7 @@ func (s *site) sources(yield func(*config.Image) bool) {
 	}
 }
 
-// servesKubernetes also knows a host that stands in for Kubernetes' own.
+// servesKubernetes reports whether a host is Kubernetes' own, or stands in for it.
 func (s *site) servesKubernetes(host string) bool {
 	for image := range s.sources {
 		name := path.Base(image.Source.Repository)

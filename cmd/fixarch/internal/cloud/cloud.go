@@ -39,7 +39,7 @@ func (k Keychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	return k.ResolveContext(context.Background(), target)
 }
 
-// ResolveContext fails for a cloud's host if the workload has no identity in that cloud.
+// ResolveContext gives the login for a cloud's host. It fails if the workload has no identity in that cloud.
 func (k Keychain) ResolveContext(ctx context.Context, target authn.Resource) (authn.Authenticator, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

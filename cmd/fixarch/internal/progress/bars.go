@@ -38,7 +38,7 @@ type bars struct {
 	closed bool
 }
 
-// newBar has a fixed scale, since the work to do grows as a run goes on.
+// newBar makes a bar with a fixed scale, since the work to do grows as a run goes on.
 func (b *bars) newBar(caption func() string) *mpb.Bar {
 	style := mpb.BarStyle().Lbound("").Filler("━").Tip("━").Padding("─").Rbound("")
 	bar := b.screen.New(0, style, mpb.BarWidth(barWidth), mpb.AppendDecorators(

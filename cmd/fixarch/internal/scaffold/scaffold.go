@@ -152,7 +152,7 @@ func scalar(text string) string {
 	return quoted(text)
 }
 
-// quoted prefers single quotes, in which a regular expression stays readable.
+// quoted puts text in quotes. It prefers single ones, in which a regular expression stays readable.
 func quoted(text string) string {
 	text = strings.ReplaceAll(text, "${", "$${")
 	if printable.MatchString(text) {

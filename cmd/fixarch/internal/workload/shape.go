@@ -71,7 +71,7 @@ func namesImage(name string) bool { return mayMention(name) && imageName.MatchSt
 
 func isImageList(name string) bool { return mayMention(name) && imageList.MatchString(name) }
 
-// mayMention spares the patterns nearly every key of a large file.
+// mayMention is a quick test, which spares the patterns nearly every key of a large file.
 func mayMention(name string) bool {
 	name = strings.ToLower(name)
 	return strings.Contains(name, "image") || strings.Contains(name, "img")

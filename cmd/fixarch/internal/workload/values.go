@@ -28,7 +28,7 @@ func trimmed(n *document.Node) document.Excerpt {
 	return n.Whole().Slice(from, from+len(text))
 }
 
-// split counts each word as a value, and gives none past the limit.
+// split gives the words that a pattern finds. It counts each as a value, and gives none past the limit.
 func (f *finder) split(e document.Excerpt, pattern *regexp.Regexp) (words []document.Excerpt) {
 	places := pattern.FindAllStringIndex(e.Text(), max(0, f.valuesLeft+1))
 	if !f.count(len(places)) {

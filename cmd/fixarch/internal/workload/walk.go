@@ -88,7 +88,7 @@ func find(file *document.File) (List, error) {
 	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, joinProblems(f.problems)
 }
 
-// skipped leaves out a doubt about an anchored value that an alias has settled.
+// skipped lists the doubts, except one about an anchored value that an alias has settled.
 func (f *finder) skipped() (all []Skipped) {
 	listed := map[document.Excerpt]bool{}
 	for _, d := range f.doubts {
@@ -101,7 +101,7 @@ func (f *finder) skipped() (all []Skipped) {
 	return all
 }
 
-// readRoot also takes a document that is only a list of references, or has one under `images` as kubeadm's does.
+// readRoot reads a document, which may be only a list of references, or have one under `images` as kubeadm's does.
 func (f *finder) readRoot(root *document.Node) {
 	for _, item := range cmp.Or(root.Get("images"), root).Items {
 		if item.Kind == document.Scalar && f.mayRead(item) {

@@ -78,7 +78,7 @@ func distinct(refs []config.Reference) (kept []config.Reference) {
 	return kept
 }
 
-// readLines takes several images on a line too, as kubectl's jsonpath gives them.
+// readLines reads a plain list. A line may have several images, as kubectl's jsonpath gives them.
 func readLines(text string) (refs []config.Reference, err error) {
 	var problems []error
 	separators := strings.NewReplacer(",", " ", `"`, " ", "'", " ")

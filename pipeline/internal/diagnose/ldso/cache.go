@@ -37,7 +37,7 @@ func parseCache(text string) cache {
 	return readEntries(text[end-count*oldEntryBytes:end], oldEntryBytes, text[end:], order)
 }
 
-// entryCount also gives the byte order, which is the one in which the entries fit the file.
+// entryCount gives the number of entries, and the byte order in which they fit the file.
 func entryCount(text string, at, headerBytes, entryBytes int) (int, binary.ByteOrder) {
 	if len(text) < headerBytes {
 		return 0, binary.LittleEndian

@@ -147,7 +147,7 @@ func replaceVariable(text, name, value string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, "${"+name+"}", value), "$"+name, value)
 }
 
-// folderOf keeps "..", which must not be cleaned away after a link.
+// folderOf gives a path's folder. It keeps "..", which must not be cleaned away after a link.
 func folderOf(name string) string { return name[:max(strings.LastIndex(name, "/"), 1)] }
 
 func (q *search) absolute(name string) string {

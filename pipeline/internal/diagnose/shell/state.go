@@ -75,7 +75,7 @@ func (s *state) environment() map[string]Word {
 	return env
 }
 
-// absolute does not clean ".." away, which would be wrong after a link.
+// absolute resolves a path from the working folder. It does not clean ".." away, which would be wrong after a link.
 func (s *state) absolute(name Word) Word {
 	switch {
 	case !name.Known || path.IsAbs(name.Text):

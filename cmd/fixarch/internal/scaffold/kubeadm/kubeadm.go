@@ -33,7 +33,8 @@ func Complete(ctx context.Context, release kubernetes.Release) (completed kubern
 		release.Version, previous.Version)
 }
 
-// ask trusts only a kubeadm of the release itself, since the tags are constants in the program.
+// ask gets the tags from kubeadm. It trusts only that of the release itself, since the tags are constants in the
+// program.
 func ask(ctx context.Context, program string, release kubernetes.Release) (_ kubernetes.Release, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

@@ -96,7 +96,7 @@ func (r *reader) certificate(n *document.Node, fileName string) string {
 	return fileName
 }
 
-// pullFrom ends with the host itself, which regsync asks when its mirrors fail.
+// pullFrom lists a registry's mirrors, and then the host itself, which regsync asks when its mirrors fail.
 func (r *reader) pullFrom(entry *document.Node, host string, entries []*document.Node) (endpoints []config.Mirror) {
 	for _, n := range r.texts(entry.Get("mirrors")) {
 		address := n.Value

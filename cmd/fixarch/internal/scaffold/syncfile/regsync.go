@@ -138,7 +138,8 @@ func (r *reader) repositorySteps(entry *document.Node, source, target string) (s
 	return steps
 }
 
-// registrySteps can follow only a list of plain names, since fixarch does not read a registry's catalogue.
+// registrySteps translates `type: registry`. It can follow only a list of plain names, since fixarch does not read a
+// registry's catalogue.
 func (r *reader) registrySteps(entry *document.Node, source, target string) (steps []step) {
 	allowed := r.texts(entry.Get("repos").Get("allow"))
 	notDenied := config.Tags{Exclude: r.regsyncPatterns(entry.Get("repos").Get("deny"))}

@@ -42,7 +42,7 @@ type Translation struct {
 	Notes []document.Remark
 }
 
-// maxValues counts each alias as what it stands for. Most values become an image or a note.
+// maxValues bounds a sync file, with each alias counted as what it stands for. Most values become an image or a note.
 const maxValues = 250_000
 
 // Read translates a file of either format, which it knows by its keys.

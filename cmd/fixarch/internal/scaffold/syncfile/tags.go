@@ -11,7 +11,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// allTags includes the tags that hold signatures, which fixarch carries as attachments.
+// allTags selects every tag. That includes those which hold signatures, which fixarch carries as attachments.
 func (r *reader) allTags() config.Tags {
 	r.out.Attachments = true
 	return config.Tags{Match: []string{".*"}}
@@ -34,7 +34,7 @@ func (r *reader) regsyncTags(set *document.Node) config.Tags {
 	}
 }
 
-// regsyncPatterns follows regsync, which puts ^ and $ around a pattern without brackets: a|b means ^a or b$.
+// regsyncPatterns translates allow or deny. regsync puts ^ and $ around a pattern without brackets: a|b means ^a or b$.
 func (r *reader) regsyncPatterns(list *document.Node) (patterns []string) {
 	for _, n := range r.texts(list) {
 		if pattern, ok := r.pattern(n); ok {
@@ -88,7 +88,7 @@ func padded(pattern string) string {
 	return pattern + ".*"
 }
 
-// cutEndAnchor spares a dollar sign that is escaped.
+// cutEndAnchor drops a last dollar sign, unless it is escaped.
 func cutEndAnchor(pattern string) string {
 	bare := strings.TrimSuffix(pattern, "$")
 	if backslashes := len(bare) - len(strings.TrimRight(bare, `\`)); backslashes%2 == 1 {
