@@ -72,7 +72,8 @@ func annotations(r *pipeline.Report) string {
 		level := map[tone]string{bad: "error", caution: "warning"}[standing(a.Finding).Tone]
 		properties := "title=" + escapeProperty.Replace(text.OneLine(string(a.Code)))
 		if r.Config != "" && a.image.Line > 0 {
-			properties += fmt.Sprintf(",file=%s,line=%d", escapeProperty.Replace(text.OneLine(configPath(r))), a.image.Line)
+			file := escapeProperty.Replace(text.OneLine(configPath(r)))
+			properties += fmt.Sprintf(",file=%s,line=%d", file, a.image.Line)
 		}
 		fmt.Fprintf(&out, "::%s %s::%s\n", cmp.Or(level, "notice"), properties, escapeData.Replace(a.text()))
 	}

@@ -60,7 +60,9 @@ func metrics(r *pipeline.Report) (string, error) {
 }
 
 func gauge(name, help string, samples ...*dto.Metric) *dto.MetricFamily {
-	return &dto.MetricFamily{Name: new("fixarch_" + name), Help: &help, Type: new(dto.MetricType_GAUGE), Metric: samples}
+	return &dto.MetricFamily{
+		Name: new("fixarch_" + name), Help: &help, Type: new(dto.MetricType_GAUGE), Metric: samples,
+	}
 }
 
 func reading(value float64, labels []*dto.LabelPair) *dto.Metric {

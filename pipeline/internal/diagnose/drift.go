@@ -79,7 +79,6 @@ func groupOf(user string) string {
 	return ""
 }
 
-
 // changedVariables lists the variables that differ. It gives only names, since a value may be a secret. What
 // images.yaml or the recipe sets is meant.
 func (p Policy) changedVariables(platform platforms.Platform, now image.Process, original Original) (names []string) {

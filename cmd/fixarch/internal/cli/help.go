@@ -62,7 +62,7 @@ func examples(text string, width int) (list string) {
 			if at <= len(indent) {
 				break
 			}
-			list = list + line[:at] + continued
+			list += line[:at] + continued
 			line = indent + line[at+1:]
 		}
 		list += line + "\n"

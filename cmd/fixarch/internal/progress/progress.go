@@ -66,14 +66,14 @@ func (t *tally) add(e pipeline.Event) (now activity, active bool) {
 		delete(t.active, e.Job)
 		delete(t.unfinished, e.Job)
 	case pipeline.Step, pipeline.Downloaded:
-		t.expected = t.expected + e.Expected
-		t.received = t.received + e.Received
+		t.expected += e.Expected
+		t.received += e.Received
 		now = t.active[e.Job]
 		active = !t.finished[e.Job]
 		if active {
 			now.image = e.Image
-			now.expected = now.expected + e.Expected
-			now.received = now.received + e.Received
+			now.expected += e.Expected
+			now.received += e.Received
 			if e.Kind == pipeline.Step {
 				now.step = e.Text
 			}

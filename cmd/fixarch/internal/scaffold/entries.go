@@ -184,7 +184,7 @@ func (e *entries) write(source config.Reference, settings []string) {
 		e.heading = ""
 	}
 	e.lines = append(e.lines, "- source: "+scalar(source.String()))
-	e.added = e.added + 1
+	e.added++
 	for _, line := range settings {
 		e.lines = append(e.lines, "  "+line)
 	}

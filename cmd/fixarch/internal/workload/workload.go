@@ -87,7 +87,8 @@ func readLines(text string) (refs []config.Reference, err error) {
 		words := strings.Fields(separators.Replace(line))
 		// A sentence's words, or a table's columns, would each be an image on Docker Hub.
 		if len(words) > 1 && slices.ContainsFunc(words, isBare) {
-			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own", strings.TrimSpace(line))
+			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own",
+				strings.TrimSpace(line))
 			problems = append(problems, &document.Error{Line: i + 1, Message: message})
 			continue
 		}
