@@ -47,6 +47,7 @@ tools: ## install what the end-to-end tests and the benchmark use; needs root
 test-programs: ## build the Go programs that the tests would otherwise build as they need them
 	cd test/tools && $(GO_BUILD_TOOL) ./registry tool
 	cd test/tools/regsync && $(GO_BUILD_TOOL) tool
+	cd test/tools/apidiff && $(GO_BUILD_TOOL) tool
 
 fuzz: ## fuzz each reader of what images hold, for FUZZTIME
 	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms

@@ -1,168 +1,155 @@
 package test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
 	"flag"
 	"fmt"
-	"go/importer"
-	"go/token"
-	"go/types"
 	"io"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/fixarch/fixarch/internal/testkit/fixture"
+	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
+	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-const releasedAPI = "testdata/api-871a32d.txt"
+var recordAPI = flag.String("record-api", "", "record this checkout under testdata/api, as the `release` of that name")
 
-var recordAPI = flag.String("record-api", "", "write "+releasedAPI+" from the checkout in this `folder`")
+// breaks has, for each release, all that apidiff may find incompatible.
+var breaks = map[string][]string{
+	"871a32d": {"./pipeline.ExportOptions: old is comparable, new is not"},
+	"f3dc01f": nil,
+}
 
-// The list has one line for each thing that a caller can rely on, so an addition leaves every line standing.
+// aliases are the exported types that an internal package declares. apidiff takes such a move for a change, and
+// does not look inside the type, so TestTheReleasedFieldsAreKept does.
+var aliases = map[reflect.Type]string{
+	reflect.TypeFor[pipeline.Action]():      "Action",
+	reflect.TypeFor[pipeline.Build]():       "Build",
+	reflect.TypeFor[pipeline.PatchRecord](): "PatchRecord",
+	reflect.TypeFor[pipeline.PatchedBase](): "PatchedBase",
+	reflect.TypeFor[pipeline.PatchedFile](): "PatchedFile",
+	reflect.TypeFor[pipeline.Platform]():    "Platform",
+	reflect.TypeFor[pipeline.Signer]():      "Signer",
+	reflect.TypeFor[pipeline.UsageError]():  "UsageError",
+	reflect.TypeFor[pipeline.Verifier]():    "Verifier",
+	reflect.TypeFor[pipeline.Trial]():       "Trial",
+}
+
+var qualifiedName = regexp.MustCompile(`[\w./-]+\.\w+`)
+
+// asExported spells the types of package pipeline by their exported names alone.
+func asExported(text string) string {
+	return qualifiedName.ReplaceAllStringFunc(text, func(name string) string {
+		for declared, alias := range aliases {
+			if name == declared.String() || name == declared.PkgPath()+"."+declared.Name() {
+				return alias
+			}
+		}
+		return strings.TrimPrefix(name, module+"pipeline.")
+	})
+}
+
 func TestTheReleasedGoAPIIsKept(t *testing.T) {
+	now := exportAPI(t)
 	if *recordAPI != "" {
-		fixture.Check(os.WriteFile(releasedAPI, []byte(strings.Join(exportedAPI(*recordAPI), "\n")+"\n"), 0o644))
+		WriteFiles("testdata/api", Data(*recordAPI+".gz", Gzip(Must(os.ReadFile(now)))))
 	}
-	now := exportedAPI(rig.Root())
-	for line := range strings.Lines(string(fixture.Must(os.ReadFile(releasedAPI)))) {
-		if line = strings.TrimSpace(line); !slices.Contains(now, line) {
+	for release, want := range breaks {
+		packed := bytes.NewReader(Must(os.ReadFile("testdata/api/" + release + ".gz")))
+		released := filepath.Join(t.TempDir(), release)
+		Check(os.WriteFile(released, Must(io.ReadAll(Must(gzip.NewReader(packed)))), 0o600))
+		var got []string
+		for line := range strings.Lines(apidiff(t, "", "-incompatible", released, now)) {
+			_, change, _ := strings.Cut(strings.TrimSpace(line), ": changed from ")
+			if from, to, changed := strings.Cut(asExported(change), " to "); !changed || from != to {
+				got = append(got, strings.TrimSpace(strings.TrimPrefix(line, "- ")))
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("since %s, these changes break programs:\n%s\nand only %q may", release, strings.Join(got, "\n"), want)
+		}
+	}
+}
+
+// exportAPI writes what apidiff compares. An overlay of go.mod hides the packages that no program can import.
+func exportAPI(t *testing.T) (file string) {
+	dir, goMod := t.TempDir(), filepath.Join(rig.Root(), "go.mod")
+	hidden := "\nignore (\n./cmd\n./test\ninternal\n)\n"
+	overlay := map[string]map[string]string{"Replace": {goMod: filepath.Join(dir, "go.mod")}}
+	WriteFiles(dir, Data("go.mod", append(Must(os.ReadFile(goMod)), hidden...)), Data("overlay", Must(json.Marshal(overlay))))
+	file = filepath.Join(dir, "api")
+	apidiff(t, "-overlay="+filepath.Join(dir, "overlay"), "-w", file, strings.TrimSuffix(module, "/"))
+	return file
+}
+
+func apidiff(t *testing.T, goFlag string, args ...string) string {
+	var complaints strings.Builder
+	command := exec.Command(Must(rig.GoTool("apidiff")), append([]string{"-m"}, args...)...)
+	command.Dir = rig.Root()
+	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false "+rig.BuildFlags+" "+goFlag)
+	command.Stderr = &complaints
+	output, err := command.Output()
+	if err != nil {
+		t.Fatalf("apidiff %s: %v\n%s", args, err, &complaints)
+	}
+	return string(output)
+}
+
+// apidiff does not see the tags that name the fields of reports and of images.yaml.
+func TestTheReleasedFieldsAreKept(t *testing.T) {
+	now := slices.Concat(fieldsOf(reflect.TypeFor[pipeline.Report]()), fieldsOf(reflect.TypeFor[config.Config]()))
+	for declared := range aliases {
+		now = slices.Concat(now, fieldsOf(declared), methodsOf(declared), methodsOf(reflect.PointerTo(declared)))
+	}
+	now = slices.Compact(slices.Sorted(slices.Values(now)))
+	if *recordAPI != "" {
+		WriteFiles("testdata/api", Data("fields.txt", []byte(strings.Join(now, ""))))
+	}
+	for line := range strings.Lines(string(Must(os.ReadFile("testdata/api/fields.txt")))) {
+		if !slices.Contains(now, line) {
 			t.Errorf("lost or changed: %s", line)
 		}
 	}
 }
 
-func publicPackages(root string) (packages []*types.Package) {
-	listed := fixture.Must(rig.GoWithBuildFlags(root, nil, "list", "-export", "-f", "{{.ImportPath}} {{.Export}}",
-		"./pipeline/...", "./platforms/...", "./recipes/...", "./signing/..."))
-	for line := range strings.Lines(listed) {
-		path, compiled, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if !strings.Contains(path, "/internal/") {
-			open := func(string) (io.ReadCloser, error) { return os.Open(compiled) }
-			packages = append(packages, fixture.Must(importer.ForCompiler(token.NewFileSet(), "gc", open).Import(path)))
-		}
+// methodsOf has a line for each method. An interface has their number too, since one more breaks its implementers.
+func methodsOf(t reflect.Type) (lines []string) {
+	for method := range t.Methods() {
+		lines = append(lines, fmt.Sprintf("%s.%s %s\n", asExported(t.String()), method.Name, asExported(method.Type.String())))
 	}
-	return packages
+	if t.Kind() == reflect.Interface {
+		lines = append(lines, fmt.Sprintf("%s has %d methods\n", asExported(t.String()), t.NumMethod()))
+	}
+	return lines
 }
 
-// api describes exported names. A type that has moved behind an alias keeps the alias's name.
-type api struct {
-	aliases map[string]string
-	lines   []string
-}
-
-func exportedAPI(root string) []string {
-	var exported []types.Object
-	for _, pkg := range publicPackages(root) {
-		for _, name := range pkg.Scope().Names() {
-			if token.IsExported(name) {
-				exported = append(exported, pkg.Scope().Lookup(name))
-			}
+// fieldsOf has a line for each exported field of this module that a type leads to.
+func fieldsOf(t reflect.Type) (lines []string) {
+	if kind := t.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
+		return fieldsOf(t.Elem())
+	}
+	if t.Kind() != reflect.Struct || !strings.HasPrefix(t.PkgPath(), module) {
+		return nil
+	}
+	if t.Comparable() {
+		lines = append(lines, asExported(t.String())+" is comparable\n")
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		if field.IsExported() {
+			lines = append(lines, fmt.Sprintf("%s.%s %s json:%q yaml:%q\n", asExported(t.String()), field.Name,
+				asExported(field.Type.String()), field.Tag.Get("json"), field.Tag.Get("yaml")))
+			lines = append(lines, fieldsOf(field.Type)...)
 		}
 	}
-	a := &api{aliases: map[string]string{}}
-	for _, object := range exported {
-		named, isNamed := types.Unalias(object.Type()).(*types.Named)
-		if name, isType := object.(*types.TypeName); isType && isNamed && name.IsAlias() {
-			a.aliases[fullName(named.Obj())] = fullName(object)
-		}
-	}
-	for _, object := range exported {
-		switch name := fullName(object); object := object.(type) {
-		case *types.TypeName:
-			a.addType(name, object.Type())
-		case *types.Const:
-			a.add("const %s %s = %s", name, a.spell(object.Type()), object.Val().ExactString())
-		default:
-			a.add("%s %s", name, a.spell(object.Type()))
-		}
-	}
-	return slices.Sorted(slices.Values(a.lines))
-}
-
-func fullName(object types.Object) string {
-	if object.Pkg() == nil {
-		return object.Name()
-	}
-	return strings.TrimPrefix(object.Pkg().Path(), module) + "." + object.Name()
-}
-
-func (a *api) add(format string, args ...any) {
-	a.lines = append(a.lines, fmt.Sprintf(format, args...))
-}
-
-func (a *api) addType(name string, t types.Type) {
-	if fields, isStruct := t.Underlying().(*types.Struct); isStruct {
-		a.add("type %s struct", name)
-		a.addFields(name, fields)
-		// Options are only passed in, and may gain a list.
-		if types.Comparable(t) && !strings.HasSuffix(name, "Options") {
-			a.add("type %s is comparable", name)
-		}
-	} else {
-		// An interface is one line, since a new method breaks those who implement it.
-		a.add("type %s %s", name, a.spell(t.Underlying()))
-	}
-	for receiver, set := range map[string]types.Type{name: t, "*" + name: types.NewPointer(t)} {
-		for method := range types.NewMethodSet(set).Methods() {
-			if method.Obj().Exported() && !types.IsInterface(t) {
-				a.add("method (%s).%s %s", receiver, method.Obj().Name(), a.spell(method.Type()))
-			}
-		}
-	}
-}
-
-func (a *api) addFields(name string, fields *types.Struct) {
-	for i := range fields.NumFields() {
-		field := fields.Field(i)
-		if !field.Exported() {
-			continue
-		}
-		a.add("field %s.%s %s", name, field.Name(), a.spell(field.Type()))
-		for _, format := range []string{"json", "yaml"} {
-			if key, tagged := reflect.StructTag(fields.Tag(i)).Lookup(format); tagged {
-				a.add("field %s.%s %s:%s", name, field.Name(), format, key)
-			}
-		}
-	}
-}
-
-// spell leaves out the names of parameters, which no caller sees.
-func (a *api) spell(t types.Type) string {
-	switch t := types.Unalias(t).(type) {
-	case *types.Named:
-		if alias, moved := a.aliases[fullName(t.Obj())]; moved {
-			return alias
-		}
-		return fullName(t.Obj())
-	case *types.Pointer:
-		return "*" + a.spell(t.Elem())
-	case *types.Slice:
-		return "[]" + a.spell(t.Elem())
-	case *types.Map:
-		return "map[" + a.spell(t.Key()) + "]" + a.spell(t.Elem())
-	case *types.Signature:
-		return "func(" + a.spellAll(t.Params(), t.Variadic()) + ") (" + a.spellAll(t.Results(), false) + ")"
-	case *types.Interface:
-		var methods []string
-		for method := range t.Methods() {
-			methods = append(methods, method.Name()+" "+a.spell(method.Type()))
-		}
-		return "interface{" + strings.Join(methods, "; ") + "}"
-	default:
-		return t.String()
-	}
-}
-
-func (a *api) spellAll(values *types.Tuple, variadic bool) string {
-	var spelled []string
-	for value := range values.Variables() {
-		spelled = append(spelled, a.spell(value.Type()))
-	}
-	if variadic {
-		return strings.Join(spelled, ", ") + "..."
-	}
-	return strings.Join(spelled, ", ")
+	return lines
 }

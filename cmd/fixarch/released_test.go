@@ -23,21 +23,32 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-// releasedFiles is a user's folder as the release 871a32d left it. Its key was made for this test alone.
-const releasedFiles = "testdata/871a32d.tar.gz"
+var (
+	recordWith = flag.String("record-with", "", "write the chosen test's folder under testdata with this `program`")
+	testdata   = Must(filepath.Abs("testdata"))
+)
 
-var recordWith = flag.String("record-with", "", "write "+releasedFiles+" with this `program`; needs BUILDKIT_HOST")
-
-func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
+// enterRelease changes to a copy of a user's folder, as a release left it. Its key was made for the test alone.
+// record makes that folder, with a function that runs the release. The result runs this fixarch.
+func enterRelease(t *testing.T, release string, record func(released func(args string))) (fixarch func(args ...string)) {
 	t.Setenv("COSIGN_PASSWORD", "test")
+	archive := filepath.Join(testdata, release+".tar.gz")
 	if *recordWith != "" {
-		recordReleasedFiles(t, *recordWith)
+		t.Chdir(t.TempDir())
+		record(func(args string) {
+			command := exec.Command(*recordWith, append(strings.Fields(args), "--cache-dir", t.TempDir())...)
+			if output, err := command.CombinedOutput(); err != nil {
+				t.Fatalf("%s: %v\n%s", args, err, output)
+			}
+		})
+		files := slices.DeleteFunc(Tree(".", ""), func(file File) bool { return file.Typeflag == tar.TypeDir })
+		Check(os.WriteFile(archive, Gzip(Tar(files...)), 0o644))
 	}
 	dir := t.TempDir()
-	WriteFiles(dir, unpack(releasedFiles)...)
+	WriteFiles(dir, unpack(archive)...)
 	t.Chdir(dir)
 	t.Setenv("BUILDKIT_HOST", "unix://"+filepath.Join(dir, "no-builder"))
-	fixarch := func(args ...string) {
+	return func(args ...string) {
 		t.Helper()
 		var output bytes.Buffer
 		args = append(args, "--cache-dir", t.TempDir(), "--progress", "none")
@@ -45,7 +56,10 @@ func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
 			t.Fatalf("%s: exit code %d\n%s", args, code, &output)
 		}
 	}
+}
 
+func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
+	fixarch := enterRelease(t, "871a32d", recordFirstRelease)
 	mirror, locked := fileStates("mirror"), lockedNames("images.lock")
 	for _, args := range []string{"verify", "publish --locked", "publish --recheck", "publish --lock new.lock"} {
 		fixarch(strings.Fields(args)...)
@@ -118,10 +132,10 @@ func unpack(archive string) (files []File) {
 	}
 }
 
-// recordReleasedFiles has one image kept, one relabelled under two names, and one rebuilt.
-func recordReleasedFiles(t *testing.T, program string) {
-	const amd64, arm64 = "linux/amd64", "linux/arm64"
-	dir := t.TempDir()
+const amd64, arm64 = "linux/amd64", "linux/arm64"
+
+// recordFirstRelease has one image kept, one relabelled under two names, and one rebuilt. It needs BUILDKIT_HOST.
+func recordFirstRelease(released func(args string)) {
 	wrongConfig, wrongBinary := TinyImage(arm64, "2"), TinyImage(amd64, "3")
 	wrongConfig.Config, wrongBinary.Entry = amd64, arm64
 	for name, source := range map[string]Manifest{
@@ -129,9 +143,9 @@ func recordReleasedFiles(t *testing.T, program string) {
 		"relabel": List(TinyImage(amd64, "2").Build(), wrongConfig.Build()),
 		"rebuild": List(TinyImage(amd64, "3").Build(), wrongBinary.Build()),
 	} {
-		WriteFiles(filepath.Join(dir, "upstream", name), LayoutFiles(name+":1", source)...)
+		WriteFiles(filepath.Join("upstream", name), LayoutFiles(name+":1", source)...)
 	}
-	WriteFiles(dir,
+	WriteFiles(".",
 		Program("app/program", TinyELF(arm64, "3")),
 		Data("app/Dockerfile", []byte("FROM scratch\nCOPY program /app\nENTRYPOINT [\"/app\"]\n")),
 		Data("images.yaml", []byte(`version: 1
@@ -148,13 +162,7 @@ images:
     names: rebuild:1
     recipe: {context: ./app, args: {VERSION: "{version}"}}
 `)))
-	for _, args := range []string{"keygen", "publish", "export --to export.tar"} {
-		command := exec.Command(program, append(strings.Fields(args), "--cache-dir", t.TempDir())...)
-		command.Dir = dir
-		if output, err := command.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", args, err, output)
-		}
-	}
-	files := slices.DeleteFunc(Tree(dir, ""), func(file File) bool { return file.Typeflag == tar.TypeDir })
-	Check(os.WriteFile(releasedFiles, Gzip(Tar(files...)), 0o644))
+	released("keygen")
+	released("publish")
+	released("export --to export.tar")
 }

@@ -37,6 +37,7 @@ var toolPackages = map[string]struct{ module, path string }{
 	"buildkitd": {".", "github.com/moby/buildkit/cmd/buildkitd"},
 	"cosign":    {".", "github.com/sigstore/cosign/v2/cmd/cosign"},
 	"fulcio":    {".", "github.com/sigstore/fulcio"},
+	"apidiff":   {"apidiff", "golang.org/x/exp/cmd/apidiff"},
 	"regsync":   {"regsync", "github.com/regclient/regclient/cmd/regsync"},
 }
 
