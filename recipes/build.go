@@ -153,7 +153,8 @@ func (b *Build) planBuiltIn(known *builtIn, s *Settings, tag string) error {
 	if known.release == nil || s.From == "" && s.Source != "" && s.Releases == "" {
 		s.From = "source"
 	}
-	s.From, s.Releases = cmp.Or(s.From, "release"), cmp.Or(s.Releases, known.defaults.Releases)
+	s.From = cmp.Or(s.From, "release")
+	s.Releases = cmp.Or(s.Releases, known.defaults.Releases)
 	b.Args["FROM"], b.Args["VERSION"] = s.From, b.version
 	b.Images["base"] = cmp.Or(s.Base, known.defaults.Base)
 	if s.From == "source" {

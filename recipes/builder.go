@@ -8,8 +8,6 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-// This file has the values that pass to and from a builder, beside Build.
-
 // Layout is one image in an OCI layout on disk.
 type Layout struct {
 	Dir    string

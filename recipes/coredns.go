@@ -50,7 +50,8 @@ func configureCoreDNS(b *Build, v *semver.Version) {
 	b.Target = "as-root"
 	b.Expected = []string{"/etc/ssl/certs/ca-certificates.crt"}
 	if atLeast(v, 1, 11, 0) {
-		b.Target, b.bindsLowPorts = "as-user", true
+		b.Target = "as-user"
+		b.bindsLowPorts = true
 		b.Args["RUN_AS"], b.NumericUser = "nonroot:nonroot", "65532:65532"
 		b.Args["BIND_LOW_PORTS"] = "true"
 	}

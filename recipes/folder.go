@@ -13,8 +13,8 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// hashFolder covers the names, execute bits and contents of the files that a
-// build can see, and not their times or owners, which differ between checkouts.
+// hashFolder is a hash of the names, execute bits and contents of the files that a
+// build can see, and not of their times or owners, which differ between checkouts.
 // It also returns the paths that it left out beyond .dockerignore.
 func hashFolder(dir string, s Settings, ignore []string) (hash digest.Digest, exclude []string, err error) {
 	exclude = []string{".git"}

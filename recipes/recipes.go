@@ -24,7 +24,7 @@ type builtIn struct {
 	names   func(tag string) []string
 	// env gives the variables that the program needs in order to start.
 	env func(v *semver.Version, p platforms.Platform) map[string]string
-	// line tells the release line from Go's build info, as "major.minor" or "".
+	// line reads the release line from Go's build info, as "major.minor" or "".
 	line func(modules map[string]string) string
 
 	versionFlag   string

@@ -13,10 +13,8 @@ func TestEtcdGetsItsVariableExactlyWhereNeeded(t *testing.T) {
 	for tag, want := range map[string]string{"3.4.13-0": "arm arm64 s390x riscv64", "v3.5.0": "arm riscv64", "3.6.5-0": "arm riscv64", "latest": ""} {
 		var got []string
 		for _, arch := range []string{"amd64", "arm", "arm64", "ppc64le", "s390x", "riscv64"} {
-			got = append(
-				got,
-				Checks{"etcd", tag}.Env(platforms.Platform{OS: "linux", Architecture: arch}, nil)["ETCD_UNSUPPORTED_ARCH"],
-			)
+			env := Checks{"etcd", tag}.Env(platforms.Platform{OS: "linux", Architecture: arch}, nil)
+			got = append(got, env["ETCD_UNSUPPORTED_ARCH"])
 		}
 		if text := strings.Join(strings.Fields(strings.Join(got, " ")), " "); text != want {
 			t.Errorf("%s: got %q, want %q", tag, text, want)

@@ -1,4 +1,4 @@
-// Package loopback tells which hosts are this machine, and so may be reached without TLS.
+// Package loopback says which hosts are this machine, and so may be reached without TLS.
 package loopback
 
 import (
@@ -6,7 +6,7 @@ import (
 	"net/url"
 )
 
-// Is takes a host with or without a port. It asks no resolver.
+// Is reports whether a host, with or without a port, is this machine. It asks no resolver.
 func Is(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	address, err := netip.ParseAddr(host)

@@ -49,15 +49,17 @@ func (b *Builder) Build(ctx context.Context, build *recipes.Build, dir string) (
 	log, err := follow(build.Progress, func(statuses chan *client.SolveStatus) error {
 		solve := func(ctx context.Context, g gateway.Client) (*gateway.Result, error) {
 			result, err := g.Solve(ctx, request)
-			if err == nil {
-				built.Pulled, err = pulledImages(ctx, result)
+			if err != nil {
+				return nil, err
 			}
+			built.Pulled, err = pulledImages(ctx, result)
 			return result, err
 		}
 		response, err := c.client.Build(ctx, options, "fixarch", solve, statuses)
-		if err == nil {
-			built.Image.Digest, err = digest.Parse(response.ExporterResponse[exptypes.ExporterImageDigestKey])
+		if err != nil {
+			return err
 		}
+		built.Image.Digest, err = digest.Parse(response.ExporterResponse[exptypes.ExporterImageDigestKey])
 		return err
 	})
 	if exit, ok := errors.AsType[*gatewaypb.ExitError](err); ok && log.failedLog() != "" {

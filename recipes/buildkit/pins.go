@@ -12,11 +12,9 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// This file records and pins the base images that the daemon pulls for a custom Dockerfile.
-
 const imageScheme = "docker-image://"
 
-// pulledImages reads the build graph, in which the frontend has given each image its digest.
+// pulledImages has the digest of each image that the daemon pulled, as the frontend wrote it into the build graph.
 func pulledImages(ctx context.Context, result *gateway.Result) (map[string]digest.Digest, error) {
 	ref, err := result.SingleRef()
 	if err != nil || ref == nil {

@@ -37,10 +37,11 @@ type steps struct {
 	failed *client.Vertex
 }
 
-// follow runs solve, which must close the channel, and tells of each step as it starts.
+// follow runs solve, which must close the channel, and reports each step as it starts.
 func follow(started func(step string), solve func(chan *client.SolveStatus) error) (*steps, error) {
 	s := &steps{logs: map[digest.Digest]*tail{}}
-	statuses, result := make(chan *client.SolveStatus), make(chan error, 1)
+	statuses := make(chan *client.SolveStatus)
+	result := make(chan error, 1)
 	go func() { result <- solve(statuses) }()
 	for status := range statuses {
 		for _, v := range status.Vertexes {

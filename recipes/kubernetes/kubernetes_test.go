@@ -17,16 +17,9 @@ func TestReleases(t *testing.T) {
 		"v1.37.0-rc.0": "registry.k8s.io v1beta4 [etcd:3.7.0-0 coredns/coredns:v1.14.6 pause:3.10.2] coredns:v1.14.6",
 	} {
 		r, err := Parse(version)
-		if got := fmt.Sprint(
-			r.DefaultRegistry(),
-			" ",
-			strings.TrimPrefix(r.ConfigAPI(), "kubeadm.k8s.io/"),
-			" ",
-			r.Images(false)[4:],
-			" ",
-			r.Images(true)[5],
-		); err != nil ||
-			got != want {
+		api := strings.TrimPrefix(r.ConfigAPI(), "kubeadm.k8s.io/")
+		got := fmt.Sprint(r.DefaultRegistry(), " ", api, " ", r.Images(false)[4:], " ", r.Images(true)[5])
+		if err != nil || got != want {
 			t.Errorf("%s: got %s, %v", version, got, err)
 		}
 	}

@@ -20,11 +20,13 @@ func (r *Reader) blockHeader() {
 		return
 	}
 	var ok bool
-	r.lastBlock, r.next = r.take(1) == 1, (*Reader).codes
+	r.lastBlock = r.take(1) == 1
+	r.next = (*Reader).codes
 	switch r.take(2) {
 	case 0:
 		r.take(r.count % 8)
-		r.storedLeft, r.next = r.take(16), (*Reader).stored
+		r.storedLeft = r.take(16)
+		r.next = (*Reader).stored
 		ok = r.take(16) == r.storedLeft^0xffff
 	case 1:
 		ok = r.buildTables(fixedLengths, len(literalMeanings))

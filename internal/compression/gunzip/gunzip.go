@@ -57,7 +57,7 @@ type buffers struct {
 
 var spare = sync.Pool{New: func() any { return new(buffers) }}
 
-// NewReader may read past the end of the gzip data.
+// NewReader unpacks source. It may read past the end of the gzip data.
 func NewReader(source io.Reader) *Reader {
 	return &Reader{source: source, next: (*Reader).header, buffers: spare.Get().(*buffers)}
 }
@@ -78,7 +78,8 @@ func (r *Reader) Read(p []byte) (int, error) {
 		}
 		r.next(r)
 		if r.overrun() { // the step took padding for data
-			r.outAt, r.err = r.outRead, r.endError()
+			r.outAt = r.outRead
+			r.err = r.endError()
 		}
 	}
 	n := copy(p, r.out[r.outRead:r.outAt])
@@ -95,7 +96,8 @@ func (r *Reader) slide() {
 
 func (r *Reader) sum() {
 	r.crc = crc32.Update(r.crc, crc32.IEEETable, r.out[r.summed:r.outAt])
-	r.size, r.summed = r.size+uint32(r.outAt-r.summed), r.outAt
+	r.size = r.size + uint32(r.outAt-r.summed)
+	r.summed = r.outAt
 }
 
 // fill makes sure of the lookahead, unless the source has ended.
@@ -162,7 +164,10 @@ func (r *Reader) header() {
 	if flags&hasChecksum != 0 {
 		skip(2)
 	}
-	r.outStart, r.crc, r.size, r.lastBlock, r.next = r.outAt, 0, 0, false, (*Reader).blockHeader
+	r.outStart = r.outAt
+	r.crc, r.size = 0, 0
+	r.lastBlock = false
+	r.next = (*Reader).blockHeader
 }
 
 func (r *Reader) trailer() {

@@ -12,11 +12,8 @@ import (
 func NewFront(registry http.Handler) *Registry {
 	r := &Registry{proxy: registry, stop: func() {}, Direct: &http.Client{Transport: inProcess{registry}}}
 	r.front = httptest.NewUnstartedServer(r)
-	r.front.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		r.connections.Add(
-			map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1, http.StateHijacked: -1}[state],
-		)
-	}
+	change := map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1, http.StateHijacked: -1}
+	r.front.Config.ConnState = func(_ net.Conn, state http.ConnState) { r.connections.Add(change[state]) }
 	r.front.Start()
 	r.Host = r.front.Listener.Addr().String()
 	return r

@@ -31,7 +31,8 @@ func NewGitea(user, password string) (_ *Registry, err error) {
 		r.Close()
 		return nil, err
 	}
-	r.stop, r.Direct.Transport = stop, signedIn{r.Direct.Transport, user, password}
+	r.stop = stop
+	r.Direct.Transport = signedIn{r.Direct.Transport, user, password}
 	return r, nil
 }
 

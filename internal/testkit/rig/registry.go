@@ -42,16 +42,16 @@ type Registry struct {
 type Hook func(w http.ResponseWriter, r *http.Request, registry http.Handler)
 
 // Distribution starts a bare registry with its data under dir. http has more
-// keys for that section of its config, and top more sections.
-func Distribution(dir, network, address, http, top string) (stop func(), err error) {
+// keys for that section of its config, and extra more sections.
+func Distribution(dir, network, address, http, extra string) (stop func(), err error) {
 	program, err := GoTool("registry")
 	if err != nil {
 		return nil, err
 	}
-	return distribution(program, dir, network, address, http, top)
+	return distribution(program, dir, network, address, http, extra)
 }
 
-func distribution(program, dir, network, address, http, top string) (stop func(), err error) {
+func distribution(program, dir, network, address, http, extra string) (stop func(), err error) {
 	settings := filepath.Join(dir, "config.yml")
 	if err := os.WriteFile(settings, fmt.Appendf(nil, `version: 0.1
 log: {level: error, accesslog: {disabled: true}}
@@ -59,7 +59,7 @@ storage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}
 validation: {disabled: true}
 http: {net: %s, addr: %q, secret: test, %s}
 %s
-`, filepath.Join(dir, "data"), network, address, http, top), 0o600); err != nil {
+`, filepath.Join(dir, "data"), network, address, http, extra), 0o600); err != nil {
 		return nil, err
 	}
 	command := exec.Command(program, "serve", settings)
@@ -67,31 +67,31 @@ http: {net: %s, addr: %q, secret: test, %s}
 	return Start(command, filepath.Join(dir, "log"), network, address)
 }
 
-// NewRegistry starts an empty registry. top has more sections for its config.
-func NewRegistry(top string) (*Registry, error) {
+// NewRegistry starts an empty registry. extra has more sections for its config.
+func NewRegistry(extra string) (*Registry, error) {
 	program, err := GoTool("registry")
 	if err != nil {
 		return nil, err
 	}
-	return newDistribution(program, top)
+	return newDistribution(program, extra)
 }
 
 // NewRegistry2 starts Debian's Distribution 2.8, which deletes a digest with all its tags and no tag alone.
-func NewRegistry2(top string) (*Registry, error) {
+func NewRegistry2(extra string) (*Registry, error) {
 	program, err := Installed("distribution-2", "usr", "bin", "docker-registry")
 	if err != nil {
 		return nil, err
 	}
-	return newDistribution(program, top)
+	return newDistribution(program, extra)
 }
 
-func newDistribution(program, top string) (*Registry, error) {
+func newDistribution(program, extra string) (*Registry, error) {
 	dir, err := os.MkdirTemp("", "registry-")
 	if err != nil {
 		return nil, err
 	}
 	socket := filepath.Join(dir, "sock")
-	stop, err := distribution(program, dir, "unix", socket, "", top)
+	stop, err := distribution(program, dir, "unix", socket, "", extra)
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		return nil, err

@@ -17,7 +17,10 @@ import (
 func Summary(found inspect.Diagnosis, platforms []Platform) (s stage.Summary) {
 	for i, p := range platforms {
 		row := found.Platform(i)
-		row.Action, row.Build, row.Patch, row.Run = lock.Action(p.Action), p.Record, p.Patch, lock.Trial(p.SmokeTest)
+		row.Action = lock.Action(p.Action)
+		row.Build = p.Record
+		row.Patch = p.Patch
+		row.Run = lock.Trial(p.SmokeTest)
 		if p.Patch != nil {
 			s.Notes = append(s.Notes, patch.Notes(p.Patch)...)
 		}

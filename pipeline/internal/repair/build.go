@@ -28,21 +28,23 @@ func (r Repairer) Build(
 		if err == nil && p.pending != nil {
 			p, err = r.rebuild(ctx, builder, p)
 		}
-		if err == nil && smokeTest {
-			p, err = r.smokeTest(ctx, builder, p)
+		if err != nil || !smokeTest {
+			return p, err
 		}
-		return p, err
+		return r.smokeTest(ctx, builder, p)
 	}
 	return sched.Map(prepared, func(p Platform) (Platform, error) {
 		p, err := complete(p)
-		// Only now is it known that the program is another version.
-		if errors.Is(err, errWrongVersion) && p.Action != diagnose.Rebuild && r.Image.Image.Strategy == config.Auto {
-			p.Action, p.Result, p.SmokeTest = diagnose.Rebuild, nil, ""
-			if p, err = r.prepareRebuild(ctx, p); err == nil {
-				p, err = complete(p)
-			}
+		// Only a smoke test shows that a program is another version, which a rebuild may yet repair.
+		if !errors.Is(err, errWrongVersion) || p.Action == diagnose.Rebuild || r.Image.Image.Strategy != config.Auto {
+			return settle(p, err)
 		}
-		return settle(p, err)
+		p.Action = diagnose.Rebuild
+		p.Result, p.SmokeTest = nil, ""
+		if p, err = r.prepareRebuild(ctx, p); err != nil {
+			return settle(p, err)
+		}
+		return settle(complete(p))
 	})
 }
 
@@ -58,7 +60,8 @@ func (r Repairer) smokeTest(ctx context.Context, builder *build.Service, p Platf
 		Inspector: inspector, Image: p.Result, Platform: p.Platform, Command: settings.Run,
 	})
 	p.SmokeTest = result.Outcome
-	p.RunNotes, p.Findings = append(p.RunNotes, result.Notes...), append(p.Findings, result.Findings...)
+	p.RunNotes = append(p.RunNotes, result.Notes...)
+	p.Findings = append(p.Findings, result.Findings...)
 	if err != nil || fault.IfAny(result.Findings) == nil {
 		return p, err
 	}

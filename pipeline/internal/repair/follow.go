@@ -19,9 +19,6 @@ import (
 	"github.com/fixarch/fixarch/recipes"
 )
 
-// A rebuild's bases stay where they are until --refresh, except those that are the source itself. Were they to stay,
-// one tag would serve the new release on some platforms and the old one on others.
-
 // loadSource reads the source anew, since other platforms are at work on the nodes that were inspected.
 func (r Repairer) loadSource(ctx context.Context, pin digest.Digest) (*image.Node, error) {
 	if len(r.Image.Parts) > 0 {
@@ -34,7 +31,7 @@ func (r Repairer) loadSource(ctx context.Context, pin digest.Digest) (*image.Nod
 	return image.Load(ctx, r.Settings.Network.Source(source), store.Ref(source))
 }
 
-// parseBase is not ok for a base that is pinned by digest, or in no registry.
+// parseBase reads the name of a base. It is not ok for one that is pinned by digest, or in no registry.
 func parseBase(name string) (ref config.Reference, ok bool) {
 	ref, err := config.ParseReference(name)
 	ref.Tag = cmp.Or(ref.Tag, "latest")
@@ -62,7 +59,9 @@ func (r Repairer) isSourceByAnotherName(base config.Reference) bool {
 		base.Tag == source.Tag && path.Base(base.Repository) == path.Base(source.Repository))
 }
 
-// follow gives the digest that a base must have now, or "" where the builder has to find out.
+// follow gives the digest that a base must have now, or "" where the builder has to find out. Bases stay where
+// they are until --refresh, except those that are the source itself. Were they to stay, one tag would serve the new
+// release on some platforms and the old one on others.
 func (r Repairer) follow(ctx context.Context, name string, was digest.Digest) (digest.Digest, error) {
 	if name == build.SourceContext {
 		switch {
@@ -131,9 +130,9 @@ func (r Repairer) pin(ctx context.Context, planned *recipes.Build, earlier map[s
 	return nil
 }
 
-// markFixed adds the digest to the name of the source where the Dockerfile has overruled our pin with one of its own,
+// markPinned adds the digest to the name of the source where the Dockerfile has overruled our pin with one of its own,
 // so that later runs do not build again in vain.
-func (r Repairer) markFixed(bases, pins map[string]digest.Digest) map[string]digest.Digest {
+func (r Repairer) markPinned(bases, pins map[string]digest.Digest) map[string]digest.Digest {
 	marked := map[string]digest.Digest{}
 	for name, used := range bases {
 		base, ok := parseBase(name)
@@ -146,8 +145,8 @@ func (r Repairer) markFixed(bases, pins map[string]digest.Digest) map[string]dig
 	return marked
 }
 
-// fixedNotes tells of a Dockerfile that holds the source's own tag at another digest.
-func (r Repairer) fixedNotes(p Platform) (notes []string) {
+// pinnedNotes reports a Dockerfile that holds the source's own tag at another digest.
+func (r Repairer) pinnedNotes(p Platform) (notes []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.Record.Bases)) {
 		tagged, _, _ := strings.Cut(name, "@")
 		if now := r.sourcePins()[tagged]; now != "" && now != p.Record.Bases[name] {

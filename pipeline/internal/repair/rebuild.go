@@ -111,8 +111,8 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 		return p, err
 	}
 	p.pending = nil
-	p.Record.Bases = r.markFixed(built.Bases, planned.Pins)
-	p.Notes = append(p.Notes, r.fixedNotes(p)...)
+	p.Record.Bases = r.markPinned(built.Bases, planned.Pins)
+	p.Notes = append(p.Notes, r.pinnedNotes(p)...)
 	facts, err := r.inspector(p).Leaf(ctx, built.Image)
 	if err != nil {
 		return p, err

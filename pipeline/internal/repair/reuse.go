@@ -51,7 +51,7 @@ func (r Repairer) reuse(ctx context.Context, p Platform) (_ Platform, pins map[s
 		}
 		if p.Result != nil {
 			p.Record.Bases = record.Bases
-			p.Notes = append(p.Notes, r.fixedNotes(p)...)
+			p.Notes = append(p.Notes, r.pinnedNotes(p)...)
 			return p, nil, nil
 		}
 	}

@@ -106,9 +106,11 @@ func (c *Cache) Put(d digest.Digest, layer *Layer) {
 	if c == nil {
 		return
 	}
-	header, size := cacheHeader{Layer: layer}, int64(sha256.Size)
+	header := cacheHeader{Layer: layer}
+	size := int64(sha256.Size)
 	for _, chunk := range layer.chunks {
-		header.ChunkSizes, size = append(header.ChunkSizes, chunk.Size()), size+chunk.Size()
+		header.ChunkSizes = append(header.ChunkSizes, chunk.Size())
+		size = size + chunk.Size()
 	}
 	line, err := json.Marshal(header)
 	line = append(line, '\n')

@@ -74,13 +74,15 @@ func (w *recordWriter) write(r record) error {
 	for shared < min(len(r.path), len(w.previous)) && r.path[shared] == w.previous[shared] {
 		shared++
 	}
-	rest, flags := r.path[shared:], uint64(r.kind)
+	rest := r.path[shared:]
+	flags := uint64(r.kind)
 	if r.hasACL {
 		flags |= hasACL
 	}
 	if r.content != nil {
 		flags |= hasContent
-		w.contents, w.contentBytes = append(w.contents, r.content), w.contentBytes+r.content.size()
+		w.contents = append(w.contents, r.content)
+		w.contentBytes = w.contentBytes + r.content.size()
 	}
 	w.rows = binary.AppendUvarint(binary.AppendUvarint(w.rows, uint64(shared)), uint64(len(rest)))
 	w.rows = append(w.rows, rest...)
@@ -109,7 +111,7 @@ func (w *recordWriter) flush() error {
 	}
 	w.layer.chunks = append(w.layer.chunks, w.spill.add(compressor().EncodeAll(chunk.Bytes(), nil)))
 	w.layer.Bytes += int64(w.contentBytes)
-	w.rows, w.contents, w.contentBytes, w.previous = w.rows[:0], nil, 0, ""
+	*w = recordWriter{layer: w.layer, spill: w.spill, rows: w.rows[:0]}
 	return nil
 }
 

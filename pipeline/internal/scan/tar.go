@@ -72,7 +72,8 @@ func describe(h *tar.Header) record {
 	if hidden, isWhiteout := strings.CutPrefix(name, ".wh."); isWhiteout {
 		return record{folder + hidden, attributes{kind: Whiteout}}
 	}
-	r.mode, r.uid, r.gid = uint16(h.Mode&0o7777), uint32(h.Uid), uint32(h.Gid) //nolint:gosec // as chown
+	r.mode = uint16(h.Mode & 0o7777)
+	r.uid, r.gid = uint32(h.Uid), uint32(h.Gid) //nolint:gosec // as chown
 	_, r.hasACL = h.PAXRecords["SCHILY.xattr.system.posix_acl_access"]
 	switch h.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:

@@ -23,7 +23,8 @@ func listCache(dir string) (files []cacheFile, err error) {
 		info, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if info.Mode().IsRegular() {
@@ -39,7 +40,8 @@ func StaleFiles(dir string, before time.Time) (paths []string, size int64, err e
 	files, err := listCache(dir)
 	for _, file := range files {
 		if filepath.Dir(file.path) != versionFolder(dir) || file.ModTime().Before(before) {
-			paths, size = append(paths, file.path), size+file.Size()
+			paths = append(paths, file.path)
+			size = size + file.Size()
 		}
 	}
 	return paths, size, err
@@ -54,7 +56,8 @@ func inBlocks(size int64) int64 {
 // makeRoom reports whether a file of some size may be written. It looks at the folder only once for each eighth of
 // the cache that this run fills, so that runs which share the folder pass its bound by no more than that.
 func (c *Cache) makeRoom(size int64) bool {
-	size, step := inBlocks(size), c.maxBytes/8
+	size = inBlocks(size)
+	step := c.maxBytes / 8
 	if size > step {
 		return false
 	}

@@ -54,7 +54,7 @@ type Service struct {
 	loadSource func(context.Context) (*image.Node, error)
 }
 
-// NewService takes a builder that is nil if the options have none.
+// NewService makes the Service of a run. builder is nil if the options have none.
 func NewService(builder Builder, staging Staging, network Network) *Service {
 	return &Service{
 		builder: builder, staging: staging, own: staging, network: network, slots: semaphore.NewWeighted(maxAtOnce),
@@ -71,7 +71,7 @@ func (s *Service) ForImage() (service *Service, done func()) {
 // Dir is a temporary folder that lasts as long as the results of builds do.
 func (s *Service) Dir() (string, error) { return s.own.Dir() }
 
-// acquire waits for a turn with the builder.
+// acquire waits for a slot of the builder.
 func (s *Service) acquire(ctx context.Context) (release func(), err error) {
 	if s.builder == nil {
 		return nil, errors.New("no builder is set in the options")

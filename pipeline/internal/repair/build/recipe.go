@@ -59,7 +59,7 @@ func (s *Service) Build(
 	}
 	source, err := s.stageSource(ctx, build, listener)
 	if err != nil {
-		return Built{}, err
+		return Built{}, fmt.Errorf("fetching the Dockerfile's `source`: %w", err)
 	}
 	if source != "" {
 		bases[SourceContext] = source
@@ -103,10 +103,7 @@ func (s *Service) stageBases(
 		if n == nil {
 			return nil, fmt.Errorf("%w: its %s %s has no %s", recipes.ErrUnsupported, role, text, platform)
 		}
-		if err = n.Read(ctx); err == nil {
-			build.Layouts[role], err = s.staging.Stage(ctx, n, listener)
-		}
-		if err != nil {
+		if build.Layouts[role], err = readAndStage(ctx, s.staging, n, listener); err != nil {
 			return nil, fmt.Errorf("fetching the %s: %w", role, err)
 		}
 		bases[text] = root.Digest
@@ -114,7 +111,14 @@ func (s *Service) stageBases(
 	return bases, nil
 }
 
-// LoadBase reads the top manifest of an image that images.yaml names, at its pin if it has one.
+func readAndStage(ctx context.Context, into Staging, n *image.Node, listener stage.Progress) (recipes.Layout, error) {
+	if err := n.Read(ctx); err != nil {
+		return recipes.Layout{}, err
+	}
+	return into.Stage(ctx, n, listener)
+}
+
+// LoadBase reads the root manifest of an image that images.yaml names, at its pin if it has one.
 func LoadBase(
 	ctx context.Context, readers store.Readers, paths portable.Paths, text string, pin digest.Digest,
 ) (*image.Node, error) {

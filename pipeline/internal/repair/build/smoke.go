@@ -42,7 +42,7 @@ type SmokeResult struct {
 	Findings []finding.Finding
 }
 
-// SmokeTest fails only if the builder or the network does.
+// SmokeTest runs one. It fails only if the builder or the network does.
 func (s *Service) SmokeTest(ctx context.Context, t SmokeTest) (SmokeResult, error) {
 	checks, listener := t.Inspector.Policy.Checks, t.Inspector.Progress
 	switch {
@@ -111,7 +111,9 @@ func versionCommand(checks recipes.Checks, child diagnose.Child) []string {
 }
 
 func (t SmokeTest) check(ran recipes.Ran, args []string, isVersion bool) SmokeResult {
-	checks, command, output := t.Inspector.Policy.Checks, strings.Join(args, " "), strings.TrimSpace(ran.Output)
+	checks := t.Inspector.Policy.Checks
+	command := strings.Join(args, " ")
+	output := strings.TrimSpace(ran.Output)
 	switch line, ok := checks.LineIn(output); {
 	case ran.Failure != "":
 		return t.failed(finding.RunFailed, args[0], "`%s` %s:\n%s", command, ran.Failure, output)
@@ -129,7 +131,8 @@ func (t SmokeTest) notRun(why string) SmokeResult {
 }
 
 func (t SmokeTest) failed(code finding.Code, path, format string, args ...any) SmokeResult {
-	f, allowed := finding.New(code, t.Platform.String(), path, fmt.Sprintf(format, args...)), t.Inspector.Policy.Allow
+	f := finding.New(code, t.Platform.String(), path, fmt.Sprintf(format, args...))
+	allowed := t.Inspector.Policy.Allow
 	if at := slices.IndexFunc(allowed, func(a config.Allowance) bool { return a.Accepts(f) }); at >= 0 {
 		f.Accepted = allowed[at].Reason
 	}

@@ -30,8 +30,8 @@ var (
 	sourceUse    = regexp.MustCompile(`(?im)(^\s*FROM\s+(--\S+\s+)*|from=|^\s*ARG\s.*=)["']?source["']?(\s|,|$)`)
 )
 
-// usesSource spares other builds the download. It is false if a stage has that name, since BuildKit would put the
-// context in the stage's place.
+// usesSource reports whether a build asks for the source, which spares others the download. It is false if a stage
+// has that name, since BuildKit would put the context in the stage's place.
 func usesSource(dockerfile string, args map[string]string) bool {
 	dockerfile = continuation.ReplaceAllString(commentLine.ReplaceAllString(dockerfile, ""), " ")
 	named := sourceUse.MatchString(dockerfile) || slices.Contains(slices.Collect(maps.Values(args)), SourceContext)
@@ -57,16 +57,14 @@ func (s *Service) stageSource(
 		return "", nil
 	}
 	root, err := s.loadSource(ctx)
-	if err == nil && root == nil {
-		err = fmt.Errorf("%w: there is no source to read", recipes.ErrUnsupported)
-	}
-	if err == nil {
-		build.Layouts[SourceContext], err = s.stageUsable(ctx, root, build.Platform, listener)
-	}
 	if err != nil {
-		return "", fmt.Errorf("fetching the Dockerfile's `source`: %w", err)
+		return "", err
 	}
-	return root.Digest, nil
+	if root == nil {
+		return "", fmt.Errorf("%w: there is no source to read", recipes.ErrUnsupported)
+	}
+	build.Layouts[SourceContext], err = s.stageUsable(ctx, root, build.Platform, listener)
+	return root.Digest, err
 }
 
 // stageUsable stages every image of the target's operating system, since a Dockerfile may copy from any. One that
@@ -81,10 +79,7 @@ func (s *Service) stageUsable(
 		if leaf.EntryPlatform() != nil && leaf.Platform().Respelled().OS != target.OS {
 			return nil
 		}
-		err := leaf.Read(ctx)
-		if err == nil {
-			_, err = s.own.Stage(ctx, leaf, listener)
-		}
+		_, err := readAndStage(ctx, s.own, leaf, listener)
 		if errors.Is(err, store.ErrNotFound) || fault.IsUnusable(err) {
 			return nil
 		}

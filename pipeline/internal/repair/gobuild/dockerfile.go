@@ -78,8 +78,8 @@ func (p *Plan) Prepare(ctx context.Context, dir string, getenv func(string) stri
 	return prepared, os.WriteFile(build.Dockerfile, []byte(p.dockerfile(at, build.Args)), 0o600)
 }
 
-// dockerfile has RUN only in its exec form, which no shell reads and in which nothing is expanded.
-// Text on any other line is fixarch's own, or has passed a pattern without spaces, quotes or $.
+// dockerfile is the text for both builds. It has RUN only in its exec form, which no shell reads and in which nothing
+// is expanded. Text on any other line is fixarch's own, or has passed a pattern without spaces, quotes or $.
 func (p *Plan) dockerfile(at location, args map[string]string) string {
 	root, cache := p.folders(at)
 	lines := []string{
@@ -96,7 +96,7 @@ func (p *Plan) dockerfile(at location, args map[string]string) string {
 	if p.Source.Module == "" {
 		lines = append(lines, "COPY . "+root, "WORKDIR "+path.Join(root, at.moduleDir))
 	}
-	// Builds take turns: one keeps every core busy, and the next need not compile the same packages again.
+	// Builds lock the cache: one keeps every core busy, and the next need not compile the same packages again.
 	mounts := "--mount=type=cache,id=fixarch-go-build,sharing=locked,target=/fixarch/cache " +
 		"--mount=type=cache,id=fixarch-go-modules,target=" + cache
 	result := []string{"FROM scratch"}

@@ -7,8 +7,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
 
-// This file turns recorded build settings back into flags and variables. What it does not know is refused.
-
 var (
 	anyValue  = regexp.MustCompile(`^[^@]|^$`) // Go's tools read @NAME as a file of more flags
 	plainWord = regexp.MustCompile(`^[\w.,-]*$`)
@@ -37,6 +35,7 @@ var platformVariables = []string{
 }
 
 // recordedFlags gives the flags of `go build` that the program records, apart from -ldflags.
+// It refuses any that it does not know.
 func recordedFlags(p *Binary) (flags []string, err error) {
 	for _, s := range p.Settings {
 		switch flag := s.Key + "=" + s.Value; {

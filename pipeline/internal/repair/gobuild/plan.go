@@ -39,7 +39,7 @@ type Plan struct {
 
 var goRelease = regexp.MustCompile(`^go(1\.\d+(?:\.\d+|rc\d+|beta\d+)?)(?:[ -]X:[\w,]+)?$`)
 
-// NewPlan refuses a program that cannot be built again. labels are those of its image.
+// NewPlan plans a program's build, or refuses one that cannot be built again. labels are those of its image.
 func NewPlan(p *Binary, settings Settings, labels map[string]string, target platforms.Platform) (*Plan, error) {
 	if err := checkRebuildable(p); err != nil {
 		return nil, err

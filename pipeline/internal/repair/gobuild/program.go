@@ -42,7 +42,7 @@ type Binary struct {
 	mainFunctions []string
 }
 
-// Read refuses a file that is no Go program.
+// Read reads a Go program, and refuses any other file.
 func Read(name string) (*Binary, error) {
 	file, err := os.Open(name)
 	if err != nil {

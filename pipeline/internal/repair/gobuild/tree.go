@@ -17,8 +17,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
 
-// This file finds a program in its repository.
-
 // location is where a program lies in its repository. Folders are relative to its root.
 type location struct {
 	moduleDir, packageDir string
@@ -28,7 +26,8 @@ type location struct {
 
 var plainPath = regexp.MustCompile(`^[\w./+-]+$`)
 
-// locate looks only at regular files with plain names, so it follows no link out of the tree.
+// locate finds a program in its repository. It looks only at regular files with plain names, so it follows no link
+// out of the tree.
 func locate(tree fs.FS, p *Binary) (location, error) {
 	var files []string
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -54,7 +53,11 @@ func locate(tree fs.FS, p *Binary) (location, error) {
 		if path.Base(name) != "go.mod" {
 			continue
 		}
-		if content, err := fs.ReadFile(tree, name); err == nil && modfile.ModulePath(content) == p.Module() {
+		content, err := fs.ReadFile(tree, name)
+		if err != nil {
+			return location{}, err
+		}
+		if modfile.ModulePath(content) == p.Module() {
 			dir := path.Dir(name)
 			return location{dir, path.Join(dir, strings.TrimPrefix(p.Path, p.Module())), []string{p.Path}}, nil
 		}
@@ -114,7 +117,8 @@ func moduleSum(dir, moduleAtVersion string) string {
 	var names []string
 	for _, file := range checked.Valid {
 		name := moduleAtVersion + filepath.ToSlash(strings.TrimPrefix(file, dir))
-		names, onDisk[name] = append(names, name), file
+		names = append(names, name)
+		onDisk[name] = file
 	}
 	sum, _ := dirhash.Hash1(names, func(name string) (io.ReadCloser, error) { return os.Open(onDisk[name]) })
 	return sum

@@ -123,7 +123,8 @@ func (r *tableReader) requirements() (all []Requirement) {
 	r.chain(start, 16, func(offset uint64, library []byte) {
 		requirement := Requirement{Library: r.name(r.field(library, 4))}
 		r.chain(offset+r.field(library, 8), 16, func(_ uint64, version []byte) {
-			name, flags := r.name(r.field(version, 8)), elf.DynamicVersionFlag(r.header.order.Uint16(version[4:]))
+			name := r.name(r.field(version, 8))
+			flags := elf.DynamicVersionFlag(r.header.order.Uint16(version[4:]))
 			if flags&elf.VER_FLG_WEAK == 0 {
 				requirement.Versions = append(requirement.Versions, name)
 			}
