@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -18,25 +17,29 @@ import (
 // command is a run, with what turns its tasks into events and a report.
 type command struct {
 	*run.Run
-	reporter *reporter
-	started  time.Time
+	events    func(Event)
+	reporters []*reporter
+	started   time.Time
 }
 
 // begin starts a command. With rehash, a folder's blob is read before it is believed to be there.
-func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool) (*command, error) {
-	started := time.Now()
-	reporter := &reporter{events: options.Events, images: map[*run.Task]*Image{}}
-	r, err := run.New(ctx, cfg, run.Options{
+func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool) (r *command, err error) {
+	r = &command{events: options.Events, started: time.Now()}
+	if r.events == nil {
+		r.events = func(Event) {}
+	}
+	notice := func(text string) { r.events(Event{Kind: Notice, Text: text}) }
+	r.Run, err = run.New(ctx, cfg, run.Options{
 		CacheDir: options.CacheDir, Jobs: options.Jobs,
 		Lock: options.Lock, Only: options.Only, Shard: resolve.Shard(options.Shard),
-		Keyring: options.Keyring, Builder: options.Builder, Observer: reporter,
+		Keyring: options.Keyring, Builder: options.Builder, Observe: r.observe,
 		Network: registry.Options{
 			Registries: cfg.Registries, StallTimeout: options.StallTimeout,
-			Requests: options.Requests, Keychain: options.Keychain, Waiting: reporter.notice,
+			Requests: options.Requests, Keychain: options.Keychain, Waiting: notice,
 		},
-		Disk: layout.Options{Stdin: options.Stdin, Rehash: rehash, Waiting: reporter.notice},
+		Disk: layout.Options{Stdin: options.Stdin, Rehash: rehash, Waiting: notice},
 	})
-	return &command{r, reporter, started}, err
+	return r, err
 }
 
 // report lists the images in the order of images.yaml. The error is the context's.
@@ -52,45 +55,41 @@ func (r *command) report(ctx context.Context, name string) (*Report, error) {
 	if shard := r.Options.Shard; shard.Count > 0 {
 		report.Shard = fmt.Sprintf("%d/%d", shard.Index, shard.Count)
 	}
-	for _, t := range r.Tasks {
-		image := r.reporter.images[t]
-		report.Images = append(report.Images, image)
-		report.Changed = report.Changed || image.Changed
+	for _, reporter := range r.reporters {
+		report.Images = append(report.Images, reporter.image)
+		report.Changed = report.Changed || reporter.image.Changed
 	}
 	slices.SortStableFunc(report.Images, func(a, b *Image) int { return cmp.Compare(a.Line, b.Line) })
 	return report, context.Cause(ctx)
 }
 
-// reporter is the run's Observer. It emits the events, and keeps only the report's Image of each task that ends.
+// reporter is one task's Observer. It emits the task's events, and keeps only the report's Image of its outcome.
 type reporter struct {
+	task   *run.Task
+	job    int
 	events func(Event)
+	image  *Image
+}
 
-	mu     sync.Mutex
-	images map[*run.Task]*Image
+func (r *command) observe(t *run.Task) run.Observer {
+	reporter := &reporter{task: t, job: len(r.reporters), events: r.events}
+	r.reporters = append(r.reporters, reporter)
+	reporter.emit(Event{Kind: Queued})
+	return reporter
 }
 
 func (r *reporter) emit(e Event) {
-	if r.events != nil {
-		r.events(e)
-	}
+	e.Job, e.Image = r.job, r.task.Title
+	r.events(e)
 }
 
-func (r *reporter) notice(text string) { r.emit(Event{Kind: Notice, Text: text}) }
+func (r *reporter) Step(text string) { r.emit(Event{Kind: Step, Text: text}) }
 
-func (r *reporter) Queued(t *run.Task) { r.emit(Event{Kind: Queued, Job: t.ID, Image: t.Title}) }
-
-func (r *reporter) Step(t *run.Task, text string) {
-	r.emit(Event{Kind: Step, Job: t.ID, Image: t.Title, Text: text})
+func (r *reporter) Downloaded(expected, received int64) {
+	r.emit(Event{Kind: Downloaded, Expected: expected, Received: received})
 }
 
-func (r *reporter) Downloaded(t *run.Task, expected, received int64) {
-	r.emit(Event{Kind: Downloaded, Job: t.ID, Image: t.Title, Expected: expected, Received: received})
-}
-
-func (r *reporter) Ended(t *run.Task, o run.Outcome, err error) {
-	image := describe(t, o, err)
-	r.mu.Lock()
-	r.images[t] = image
-	r.mu.Unlock()
-	r.emit(Event{Kind: Finished, Job: t.ID, Image: t.Title, Text: string(image.Status)})
+func (r *reporter) Finished(o run.Outcome, err error) {
+	r.image = describe(r.task, o, err)
+	r.emit(Event{Kind: Finished, Text: string(r.image.Status)})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
@@ -19,11 +20,7 @@ func describe(t *run.Task, o run.Outcome, err error) *Image {
 		Findings: append([]finding.Finding{}, s.Findings...),
 		Changed:  o.Written.Changed, Bytes: o.Written.Bytes, LastingNotes: s.Notes,
 	}
-	for _, note := range slices.Concat(s.RunNotes, s.Notes, o.Written.Notes) {
-		if !slices.Contains(image.Notes, note) {
-			image.Notes = append(image.Notes, note)
-		}
-	}
+	image.Notes = filter.AppendNew(nil, slices.Concat(s.RunNotes, s.Notes, o.Written.Notes)...)
 	switch code, unusable := fault.CodeOf(err); {
 	case err == nil:
 		image.Status = statusOf(o)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 )
@@ -49,11 +50,7 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		merged.Images = append(merged.Images, r.Images...)
 		merged.Changed = merged.Changed || r.Changed
 		merged.coverTimeOf(&r)
-		for _, note := range r.Notes {
-			if !slices.Contains(merged.Notes, note) {
-				merged.Notes = append(merged.Notes, note)
-			}
-		}
+		merged.Notes = filter.AppendNew(merged.Notes, r.Notes...)
 		if r.Shard != "" {
 			shards = append(shards, r.Shard)
 		}

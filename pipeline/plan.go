@@ -12,10 +12,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
-	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
@@ -60,14 +58,15 @@ func (p planner) plan(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	if current {
 		return p.restorer.conclude(ctx, t, asLocked(source, rest), rest)
 	}
-	var tree repair.Tree
+	var result assembled
 	if err == nil {
-		tree, sum, err = p.prepare(ctx, t, source, sum)
+		result, sum, err = p.stages.prepare(ctx, t, source, sum, noSinks, nil)
 	}
 	if err != nil {
 		return p.stages.orFromMirror(ctx, t, source, rest, p.restorer, run.Outcome{Summary: sum}, err)
 	}
 
+	tree := result.tree
 	planned := plan.Publish(plan.Request{Image: source, Root: tree.Root})
 	foreseen, err := p.foreseers[0].foresee(ctx, t, planned, tree.Leaves)
 	if err != nil {
@@ -81,24 +80,6 @@ func (p planner) plan(ctx context.Context, t *run.Task) (run.Outcome, error) {
 		rest.replicas[i].err = cmp.Or(replica.err, err)
 	}
 	return p.restorer.conclude(ctx, t, run.Published(source.Image, sum, foreseen), rest)
-}
-
-// prepare takes an image through inspect, diagnose and the repairs that need no builder. It adds to the summary so far.
-func (p planner) prepare(
-	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary,
-) (repair.Tree, stage.Summary, error) {
-	diagnosed, said, err := p.stages.diagnose(ctx, t, source, noSinks)
-	sum = stage.Join(sum, said)
-	if err != nil {
-		return repair.Tree{}, sum, err
-	}
-	platforms, err := diagnosed.repairer.Prepare(ctx, diagnosed.repairs)
-	sum = stage.Join(sum, repair.Summary(diagnosed.found, platforms))
-	if err != nil {
-		return repair.Tree{}, sum, err
-	}
-	assembled, said, err := p.stages.assemble(ctx, source, diagnosed, platforms)
-	return assembled.tree, stage.Join(sum, said), err
 }
 
 // foreseer looks at one mirror to tell what applying a plan would write.

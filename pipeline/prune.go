@@ -96,7 +96,7 @@ func (r *command) openForPrune(
 	}
 	for _, address := range r.Config.Mirrors() {
 		to := apply.Open(address, r.Pool, r.Fetcher, apply.Signing{})
-		if err := to.Own(ctx); err != nil {
+		if err := to.Use(ctx, true); err != nil {
 			return nil, nil, err
 		}
 		mirrors, destinations = append(mirrors, to.Mirror()), append(destinations, to)

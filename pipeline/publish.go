@@ -13,7 +13,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/repair"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
@@ -146,29 +145,14 @@ func earlySinks(deliveries []*apply.Delivery, tags []resolve.Tag, replicas []rep
 	}
 }
 
-// plan takes an image through inspect, diagnose and repair. It adds to the summary so far.
+// plan prepares an image, and plans its way onto the first mirror. It adds to the summary so far.
 func (p publisher) plan(
 	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary, early sinks,
 ) (plan.Plan, stage.Summary, error) {
-	diagnosed, said, err := p.stages.diagnose(ctx, t, source, early)
-	sum = stage.Join(sum, said)
+	assembled, sum, err := p.stages.prepare(ctx, t, source, sum, early, p.builder)
 	if err != nil {
 		return plan.Plan{}, sum, err
 	}
-	platforms, err := diagnosed.repairer.Prepare(ctx, diagnosed.repairs)
-	if err == nil {
-		platforms, err = diagnosed.repairer.Build(ctx, p.builder, platforms, p.stages.how.Run)
-	}
-	sum = stage.Join(sum, repair.Summary(diagnosed.found, platforms))
-	if err != nil {
-		return plan.Plan{}, sum, err
-	}
-	assembled, said, err := p.stages.assemble(ctx, source, diagnosed, platforms)
-	sum = stage.Join(sum, said)
-	if err != nil {
-		return plan.Plan{}, sum, err
-	}
-
 	request := plan.Request{Image: source, Root: assembled.tree.Root, Carried: assembled.carried, Signing: p.signing}
 	if p.signing != nil {
 		if request.Repair, err = plan.RepairPredicate(source, sum, p.stages.repairs.Paths); err != nil {

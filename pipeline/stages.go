@@ -14,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -21,7 +22,7 @@ import (
 )
 
 // stages are the steps that Publish and Plan share, from a source to the tree that
-// should be on the mirror. They have no writer and no builder.
+// should be on the mirror. They have no writer.
 type stages struct {
 	how        PublishOptions
 	resolver   resolve.Resolver
@@ -98,6 +99,28 @@ func (s stages) isCurrent(ctx context.Context, t *run.Task, source resolve.Image
 	// The root is signed after its children, so its signature stands for theirs.
 	signed, err := s.signatures.Cover(ctx, source.Source, source.Tags, entry.Digest)
 	return signed && err == nil, said, err
+}
+
+// prepare takes an image through inspect, diagnose and repair, and adds to the summary so far. Without a builder it
+// makes only the repairs that need none.
+func (s stages) prepare(
+	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary, early sinks, builder *build.Service,
+) (assembled, stage.Summary, error) {
+	d, said, err := s.diagnose(ctx, t, source, early)
+	sum = stage.Join(sum, said)
+	if err != nil {
+		return assembled{}, sum, err
+	}
+	platforms, err := d.repairer.Prepare(ctx, d.repairs)
+	if err == nil && builder != nil {
+		platforms, err = d.repairer.Build(ctx, builder, platforms, s.how.Run)
+	}
+	sum = stage.Join(sum, repair.Summary(d.found, platforms))
+	if err != nil {
+		return assembled{}, sum, err
+	}
+	result, said, err := s.assemble(ctx, source, d, platforms)
+	return result, stage.Join(sum, said), err
 }
 
 // diagnosed is a source that has been read and judged.

@@ -1,9 +1,27 @@
-// Package filter has the one slice operation that package slices lacks.
+// Package filter has the slice operations that package slices lacks.
 package filter
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Where copies the items that pass, and leaves the slice itself alone.
 func Where[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// AppendNew appends the items that a short list does not have yet.
+func AppendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// SortedSet copies the lists' items in order, each once.
+func SortedSet[T cmp.Ordered](lists ...[]T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -173,8 +174,7 @@ func updated(name string, entries map[string]Entry, sharded bool) (*File, error)
 			delete(f.Names, name)
 		}
 	}
-	slices.Sort(f.Updated)
-	f.Updated = slices.Compact(f.Updated)
+	f.Updated = filter.SortedSet(f.Updated)
 	if !sharded {
 		f.Updated = nil
 	}

@@ -3,8 +3,8 @@ package airgap
 import (
 	"context"
 	"fmt"
-	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -55,9 +55,7 @@ func (e *Export) addPlatforms(ctx context.Context, p packing) (s stage.Summary, 
 			continue
 		}
 		s.Platforms = append(s.Platforms, lock.Platform{Platform: platform.String(), Digest: leaf.Digest})
-		if !slices.Contains(leaves, leaf) {
-			leaves = append(leaves, leaf)
-		}
+		leaves = filter.AppendNew(leaves, leaf)
 	}
 	if len(s.Findings) > 0 {
 		return s, fault.ErrFaulty

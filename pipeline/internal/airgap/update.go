@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
@@ -127,7 +128,7 @@ func (u *update) missingBase(ctx context.Context, nodes []*image.Node) (findings
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		layers := slices.Compact(slices.Sorted(slices.Values(missing[name])))
+		layers := filter.SortedSet(missing[name])
 		which := "its layer " + layers[0].String()
 		if len(layers) > 1 {
 			which += fmt.Sprintf(" and %d more", len(layers)-1)

@@ -93,23 +93,15 @@ func remove(ctx context.Context, from store.Writer, ref string) error {
 	return from.Delete(ctx, ref)
 }
 
-// Share keeps a prune out of a folder mirror while the run writes to it. It does nothing for a registry.
-func (d *Destination) Share(ctx context.Context) error {
+// Use keeps a prune out of a folder mirror, and if alone, every other run. It does nothing for a registry.
+func (d *Destination) Use(ctx context.Context, alone bool) error {
 	if d.address.Layout == "" {
 		return nil
 	}
-	return d.pool.Share(ctx, d.address.Layout)
+	return d.pool.Use(ctx, d.address.Layout, alone)
 }
 
-// Own waits until no other run writes to a folder mirror, and keeps them out. It does nothing for a registry.
-func (d *Destination) Own(ctx context.Context) error {
-	if d.address.Layout == "" {
-		return nil
-	}
-	return d.pool.Own(ctx, d.address.Layout)
-}
-
-// Sweep frees the blobs of a folder mirror that the run owns. A registry has its own garbage collector.
+// Sweep frees the blobs of a folder mirror that the run uses alone. A registry has its own garbage collector.
 func (d *Destination) Sweep(ctx context.Context, spared []digest.Digest) (freed int64, err error) {
 	if d.address.Layout == "" {
 		return 0, nil

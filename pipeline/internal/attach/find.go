@@ -60,21 +60,16 @@ func (a Attachment) Name() string {
 // Finder looks for attachments. It asks once for each digest's tags, and probes each repository once for the
 // referrers API. Its zero value is ready.
 type Finder struct {
-	tagged     sched.Once[subjectIn, map[string]digest.Digest]
+	tagged     sched.Once[store.Place, map[string]digest.Digest]
 	listings   sched.Once[config.Reference, map[string]bool]
 	hasAPI     sched.Once[config.Reference, bool]
 	signatures signatures
 }
 
-// Survey asks for a digest's tags early, so that Find need not wait for them.
+// Survey asks for a digest's tags early, so that FindAll need not wait for them.
 func (f *Finder) Survey(ctx context.Context, from store.Reader, subject digest.Digest) error {
 	_, err := f.digestTags(ctx, from, subject)
 	return err
-}
-
-// Find lists a digest's attachments, and theirs.
-func (f *Finder) Find(ctx context.Context, from store.Reader, subject digest.Digest) ([]Attachment, error) {
-	return f.find(ctx, from, subject, 1)
 }
 
 func (f *Finder) find(
@@ -138,10 +133,10 @@ func load(ctx context.Context, from store.Reader, ref string) (*image.Node, erro
 // BySubject has attachments under the digest that they travel with.
 type BySubject map[digest.Digest][]Attachment
 
-// FindAll is Find for each node, in the repository that it came from.
+// FindAll lists each node's attachments, and theirs, in the repository that it came from.
 func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, error) {
 	lists, err := sched.Map(nodes, func(n *image.Node) ([]Attachment, error) {
-		return f.Find(ctx, n.From, n.KnownDigest())
+		return f.find(ctx, n.From, n.KnownDigest(), 1)
 	})
 	found := BySubject{}
 	for i, n := range nodes {
@@ -152,11 +147,6 @@ func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, e
 	return found, err
 }
 
-type subjectIn struct {
-	repository config.Reference
-	subject    digest.Digest
-}
-
 // digestTags gives what a subject's tags hold, by suffix, and leaves out those that do not exist.
 //
 // It asks for them by name. A tag list would take fewer requests, but registry.k8s.io leaves signatures out of it,
@@ -164,7 +154,7 @@ type subjectIn struct {
 func (f *Finder) digestTags(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 ) (map[string]digest.Digest, error) {
-	return f.tagged.Do(ctx, subjectIn{from.Name(), subject}, func() (bySuffix map[string]digest.Digest, err error) {
+	return f.tagged.Do(ctx, store.In(from, subject), func() (bySuffix map[string]digest.Digest, err error) {
 		suffixes := []string{Signatures, Attestations, SBOMs, ""}
 		found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
 			if suffix == "" {

@@ -17,15 +17,15 @@ import (
 // signatures has what Lacks has lately read of digests. Every tag of a digest asks about the same .sig, which
 // grows with the number of those tags.
 type signatures struct {
-	sets    sched.Recent[subjectIn, *image.Node]
-	bundles sched.Recent[subjectIn, []ocispec.Descriptor]
+	sets    sched.Recent[store.Place, *image.Node]
+	bundles sched.Recent[store.Place, []ocispec.Descriptor]
 	// lost are the blobs of a .sig that are gone or damaged.
-	lost sched.Recent[subjectIn, []digest.Digest]
+	lost sched.Recent[store.Place, []digest.Digest]
 }
 
 // ForgetSignatures is for whoever may have changed a digest's signatures.
 func (f *Finder) ForgetSignatures(from store.Reader, subject digest.Digest) {
-	key := subjectIn{from.Name(), subject}
+	key := store.In(from, subject)
 	f.signatures.sets.Forget(key)
 	f.signatures.bundles.Forget(key)
 	f.signatures.lost.Forget(key)
@@ -36,7 +36,7 @@ const parsedWeight = 4
 
 // signatureSet gives nil for a .sig that is missing or cannot be understood.
 func (f *Finder) signatureSet(ctx context.Context, from store.Reader, subject digest.Digest) (*image.Node, error) {
-	return f.signatures.sets.Do(ctx, subjectIn{from.Name(), subject}, func() (*image.Node, int, error) {
+	return f.signatures.sets.Do(ctx, store.In(from, subject), func() (*image.Node, int, error) {
 		set, err := Open(ctx, from, digesttag.Of(subject, Signatures))
 		if errors.As(err, new(*image.FormatError)) {
 			return nil, 0, nil
@@ -52,7 +52,7 @@ func (f *Finder) bundleLayers(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 ) ([]ocispec.Descriptor, error) {
 	const layerBytes = 512
-	return f.signatures.bundles.Do(ctx, subjectIn{from.Name(), subject}, func() ([]ocispec.Descriptor, int, error) {
+	return f.signatures.bundles.Do(ctx, store.In(from, subject), func() ([]ocispec.Descriptor, int, error) {
 		bundles, err := f.Bundles(ctx, from, subject)
 		return BundleLayers(bundles), layerBytes * len(bundles), err
 	})
@@ -62,7 +62,7 @@ func (f *Finder) lostBlobs(
 	ctx context.Context, from store.Reader, subject digest.Digest, set *image.Node,
 ) ([]digest.Digest, error) {
 	const atOnce, digestBytes = 16, 100
-	return f.signatures.lost.Do(ctx, subjectIn{from.Name(), subject}, func() (lost []digest.Digest, _ int, _ error) {
+	return f.signatures.lost.Do(ctx, store.In(from, subject), func() (lost []digest.Digest, _ int, _ error) {
 		// Signatures by several keys share a blob.
 		blobs := sched.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
 			return fmt.Sprint(blob.Digest, " ", blob.Size)

@@ -9,13 +9,11 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"unique"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -32,18 +30,7 @@ type Fetcher struct {
 
 	scans sched.Once[digest.Digest, *scan.Layer]
 	// seen has what each repository answered when it was asked for a blob.
-	seen sched.Once[Place, bool]
-}
-
-// Place is a digest in a repository. One is kept for every blob of a run, so it is small.
-type Place struct {
-	repository unique.Handle[config.Reference]
-	digest     digest.Digest
-}
-
-// In makes a Place.
-func In(repository store.Reader, d digest.Digest) Place {
-	return Place{unique.Make(repository.Name()), d}
+	seen sched.Once[store.Place, bool]
 }
 
 // Options are what the fetchers of a run share. Each may be nil.
@@ -155,7 +142,8 @@ func (f *Fetcher) facts(
 
 // Has reports whether a repository held a blob when it was first asked.
 func (f *Fetcher) Has(ctx context.Context, repository store.Reader, blob ocispec.Descriptor) (bool, error) {
-	return f.seen.Do(ctx, In(repository, blob.Digest), func() (bool, error) { return repository.HasBlob(ctx, blob) })
+	place := store.In(repository, blob.Digest)
+	return f.seen.Do(ctx, place, func() (bool, error) { return repository.HasBlob(ctx, blob) })
 }
 
 // Require fails with store.ErrNotFound if a repository lacks a blob.

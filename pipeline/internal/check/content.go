@@ -68,7 +68,7 @@ func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum stage.Summa
 func sameDigest(tags []resolve.Tag) [][]resolve.Tag {
 	tags = slices.Concat(resolve.ByRepository(tags)...)
 	present := filter.Where(tags, func(t resolve.Tag) bool { return t.Current != "" })
-	return sched.GroupBy(present, func(t resolve.Tag) blob.Place { return blob.In(t.Reader, t.Current) })
+	return sched.GroupBy(present, func(t resolve.Tag) store.Place { return store.In(t.Reader, t.Current) })
 }
 
 func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s stage.Summary, err error) {
@@ -145,9 +145,7 @@ func (c Content) findings(found inspect.Diagnosis, tag resolve.Tag) (findings []
 		case c.Target.Image.Verbatim() && f.Counts():
 			f.Accepted = "images.yaml asks for an unchanged copy"
 		}
-		if !slices.Contains(findings, f) {
-			findings = append(findings, f)
-		}
+		findings = filter.AppendNew(findings, f)
 	}
 	for _, f := range found.General {
 		add(f, false)

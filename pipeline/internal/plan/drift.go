@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
@@ -102,8 +103,8 @@ func NewerRules(tags []resolve.Tag, judged digest.Digest, findings []finding.Fin
 		known := slices.ContainsFunc(tags[at].Locked.Findings, func(old finding.Finding) bool {
 			return old.Code == f.Code && old.Path == f.Path && old.Platform == f.Platform && old.Severity == f.Severity
 		})
-		if f.Counts() && diagnose.IsStartFailure(f.Code) && !known && !slices.Contains(allowances, allowance(f)) {
-			allowances = append(allowances, allowance(f))
+		if f.Counts() && diagnose.IsStartFailure(f.Code) && !known {
+			allowances = filter.AppendNew(allowances, allowance(f))
 		}
 	}
 	if len(allowances) == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -65,8 +66,7 @@ func Identities(signing *config.Signing, source config.Reference, tags []resolve
 			identities = append(identities, "localhost/"+tag.Name)
 		}
 	}
-	slices.Sort(identities)
-	return slices.Compact(identities)
+	return filter.SortedSet(identities)
 }
 
 // Carry keeps the attachments of the digests that are published, and tells of those that are lost.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
@@ -126,8 +127,7 @@ func Begun(stale []resolve.Stale, jobs []Job) map[string]lock.Entry {
 			}
 		}
 		noted[repository] = noted[repository] || len(s.Entry.Pruning) > 0
-		slices.Sort(s.Entry.Pruning)
-		s.Entry.Pruning = slices.Compact(s.Entry.Pruning)
+		s.Entry.Pruning = filter.SortedSet(s.Entry.Pruning)
 		entries[s.Name] = s.Entry
 	}
 	return entries

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -29,7 +30,7 @@ func ReadContents(ctx context.Context, from store.Reader, named []string, also [
 		return c, unlessEmpty(ctx, from, named, also, unlisted)
 	}
 	// A listing may lag behind, or leave signatures out.
-	tags = slices.Compact(slices.Sorted(slices.Values(slices.Concat(tags, named))))
+	tags = filter.SortedSet(tags, named)
 	tagged, err := sched.Map(tags, func(tag string) (digest.Digest, error) { return store.Lookup(ctx, from, tag) })
 	if err != nil {
 		return c, err

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -93,7 +94,7 @@ func (r Resolver) WithUnpublished(fresh map[string]lock.Entry, attempts []Attemp
 		// The first entry has them all.
 		for _, name := range names {
 			entry := all[name]
-			entry.Unpublished = slices.Compact(slices.Sorted(slices.Values(tags)))
+			entry.Unpublished = filter.SortedSet(tags)
 			tags = nil
 			updated[name] = entry
 		}

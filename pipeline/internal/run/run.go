@@ -38,10 +38,11 @@ type Options struct {
 	Disk     layout.Options
 	Keyring  Keyring
 	Builder  build.Builder
-	Observer Observer
 	Lock     string
 	Only     []string
 	Shard    resolve.Shard
+	// Observe is called for each new task.
+	Observe func(*Task) Observer
 }
 
 // Run is one command at work. The command hands each stage only the parts that it may use.
@@ -135,7 +136,7 @@ func (r *Run) Destinations(ctx context.Context, signers []attach.Signer) (all []
 	for i, address := range r.Config.Mirrors() {
 		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing))
 		// A replica that cannot be opened fails when it is written, and stops no other.
-		if err := all[i].Share(ctx); err != nil && i == 0 {
+		if err := all[i].Use(ctx, false); err != nil && i == 0 {
 			return nil, err
 		}
 	}

@@ -16,49 +16,37 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
-// Observer hears of each task, from many goroutines.
+// Observer hears of one task's progress and of its end.
 type Observer interface {
-	Queued(t *Task)
-	Step(t *Task, text string)
-	Downloaded(t *Task, expected, received int64)
-	Ended(t *Task, o Outcome, err error)
+	stage.Progress
+	Finished(o Outcome, err error)
 }
 
 // Task is one image of a run. It passes its progress on, and ends once.
 type Task struct {
+	Observer
 	Target config.Target
-	ID     int
 	// Title is what events and the report call the image, and Names are its names there.
 	Title string
 	Names []string
 	Paths portable.Paths
 
-	observer      Observer
 	ended, failed bool
 	entries       map[string]lock.Entry
 }
 
 // NewTask adds an image to the run.
 func (r *Run) NewTask(target config.Target) *Task {
-	t := &Task{
-		Target: target, ID: len(r.Tasks), Title: r.Paths.Ref(target.Source).String(),
-		Paths: r.Paths, observer: r.Options.Observer,
-	}
+	t := &Task{Target: target, Title: r.Paths.Ref(target.Source).String(), Paths: r.Paths}
 	for _, mirror := range r.Config.Mirrors() {
 		for _, name := range target.Names {
 			t.Names = append(t.Names, r.Paths.Ref(mirror.At(name)).String())
 		}
 	}
 	r.Tasks = append(r.Tasks, t)
-	t.observer.Queued(t)
+	t.Observer = r.Options.Observe(t)
 	return t
 }
-
-// Step says what is being done now.
-func (t *Task) Step(text string) { t.observer.Step(t, text) }
-
-// Downloaded adds to the bytes that will be downloaded, and to those that were.
-func (t *Task) Downloaded(expected, received int64) { t.observer.Downloaded(t, expected, received) }
 
 // End gives the task its outcome. It blames a run that was stopped for whatever failed then.
 func (t *Task) End(ctx context.Context, o Outcome, err error) {
@@ -68,7 +56,7 @@ func (t *Task) End(ctx context.Context, o Outcome, err error) {
 	t.ended = true
 	t.failed = err != nil
 	t.entries = o.Entries
-	t.observer.Ended(t, o, err)
+	t.Finished(o, err)
 }
 
 // Ended reports whether End has been called.

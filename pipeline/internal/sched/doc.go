@@ -11,7 +11,7 @@
 //  3. Memory for the file systems that a patch keeps (Budget.Patches).
 //  4. One of the builder's four slots (repair/build).
 //  5. Memory for unusually large manifests and configs (Budget.Documents).
-//  6. The lock on one digest's signatures in one repository ([Locks], in apply/sign).
+//  6. The lock on one digest's signatures in one repository (apply/sign).
 //  7. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
 //  8. Room in the spool, which also bounds its open files ([Room], in blob/spool).
 //  9. A slot for an upload to one host, or for a write into a folder ([Limiter]).

@@ -75,6 +75,19 @@ func (m *Once[K, V]) end(key K, c *call[V]) {
 	}
 }
 
+// Get is Do for a value whose making neither waits nor fails.
+func (m *Once[K, V]) Get(key K, create func() V) V {
+	value, _ := m.Do(context.Background(), key, func() (V, error) { return create(), nil })
+	return value
+}
+
+// Values lists all that are known.
+func (m *Once[K, V]) Values() []V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.known))
+}
+
 // Peek gives a key's value if it is known already.
 func (m *Once[K, V]) Peek(key K) (value V, known bool) {
 	m.mu.Lock()
@@ -131,37 +144,4 @@ func (r *Recent[K, V]) keep(newest weighed[K]) {
 		r.Forget(r.kept[0].key)
 		r.kept, r.bytes = r.kept[1:], r.bytes-r.kept[0].bytes
 	}
-}
-
-// Table has one value for each name, made when it is first asked for. Its zero value is ready.
-type Table[V any] struct {
-	mu     sync.Mutex
-	values map[string]V
-}
-
-// Get gives a name's value. create must not wait.
-func (t *Table[V]) Get(name string, create func() V) V {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.values == nil {
-		t.values = map[string]V{}
-	}
-	if _, found := t.values[name]; !found {
-		t.values[name] = create()
-	}
-	return t.values[name]
-}
-
-// Peek gives the zero value for a name that nobody has asked for.
-func (t *Table[V]) Peek(name string) V {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.values[name]
-}
-
-// Values lists all that have been made.
-func (t *Table[V]) Values() []V {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.values))
 }

@@ -81,12 +81,3 @@ type Progress interface {
 	// Downloaded adds to the bytes that will be downloaded, and to those that were.
 	Downloaded(expected, received int64)
 }
-
-// NoProgress is a Progress that does nothing.
-type NoProgress struct{}
-
-// Step does nothing.
-func (NoProgress) Step(string) {}
-
-// Downloaded does nothing.
-func (NoProgress) Downloaded(_, _ int64) {}

@@ -1,14 +1,12 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"io"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
@@ -16,14 +14,14 @@ import (
 // read them once in each repository. It keeps no failure, and nothing that was asked for by tag. Its zero value
 // is ready.
 type Memory struct {
-	manifests sched.Recent[remembered, Manifest]
-	blobs     sched.Recent[remembered, []byte]
+	manifests sched.Recent[Place, Manifest]
+	blobs     sched.Recent[sizedBlob, []byte]
 }
 
-type remembered struct {
-	repository config.Reference
-	digest     digest.Digest
-	size       int64
+// sizedBlob is a key of its own for each size, since only a read shows that a manifest has a blob's size wrong.
+type sizedBlob struct {
+	Place
+	size int64
 }
 
 // Reader reads a repository through the memory.
@@ -38,8 +36,7 @@ func (r *remembering) Manifest(ctx context.Context, ref string) (Manifest, error
 	if !IsDigest(ref) {
 		return r.Reader.Manifest(ctx, ref)
 	}
-	key := remembered{repository: r.Name(), digest: digest.Digest(ref)}
-	return r.memory.manifests.Do(ctx, key, func() (Manifest, int, error) {
+	return r.memory.manifests.Do(ctx, In(r, digest.Digest(ref)), func() (Manifest, int, error) {
 		m, err := r.Reader.Manifest(ctx, ref)
 		return m, cap(m.Raw), err
 	})
@@ -50,7 +47,7 @@ func (r *remembering) Blob(ctx context.Context, blob ocispec.Descriptor) (io.Rea
 	if blob.Size > maxBytes || IsLayer(blob) {
 		return r.Reader.Blob(ctx, blob)
 	}
-	key := remembered{r.Name(), blob.Digest, blob.Size}
+	key := sizedBlob{In(r, blob.Digest), blob.Size}
 	content, err := r.memory.blobs.Do(ctx, key, func() ([]byte, int, error) {
 		content, err := readBlobOnce(ctx, r.Reader, blob)
 		return content, cap(content), err
@@ -58,7 +55,7 @@ func (r *remembering) Blob(ctx context.Context, blob ocispec.Descriptor) (io.Rea
 	if err != nil {
 		return nil, err
 	}
-	return io.NopCloser(bytes.NewReader(content)), nil
+	return FromBytes(content)()
 }
 
 // ServesManifests is passed on for Absent.

@@ -3,9 +3,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
+	"unique"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -50,15 +52,22 @@ type Writer interface {
 func IsDigest(ref string) bool { return strings.Contains(ref, ":") }
 
 // Ref is the digest of a reference, else its tag.
-func Ref(r config.Reference) string {
-	if r.Digest != "" {
-		return r.Digest.String()
-	}
-	return r.Tag
-}
+func Ref(r config.Reference) string { return cmp.Or(r.Digest.String(), r.Tag) }
 
 // Repository is a reference without its tag and digest.
 func Repository(ref config.Reference) config.Reference {
 	ref.Tag, ref.Digest = "", ""
 	return ref
 }
+
+// Place is a digest in a repository. One is kept for every blob of a run, so it is small.
+type Place struct {
+	repository unique.Handle[config.Reference]
+	digest     digest.Digest
+}
+
+// In makes a Place.
+func In(repository Reader, d digest.Digest) Place { return At(repository.Name(), d) }
+
+// At is In for a repository that has not been opened.
+func At(repository config.Reference, d digest.Digest) Place { return Place{unique.Make(repository), d} }

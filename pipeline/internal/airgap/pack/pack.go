@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -93,11 +94,9 @@ func (a *Archive) Add(name string, root *image.Node, progress spool.Progress) {
 func (a *Archive) save(name string, n *image.Node) {
 	saved := layout.SavedImage{
 		Config:   layout.BlobPath(n.ConfigBlob.Digest),
-		RepoTags: append(a.saved[n.Digest].RepoTags, name),
+		RepoTags: filter.SortedSet(append(a.saved[n.Digest].RepoTags, name)),
 		Layers:   []string{},
 	}
-	slices.Sort(saved.RepoTags)
-	saved.RepoTags = slices.Compact(saved.RepoTags)
 	for _, layer := range n.Layers {
 		saved.Layers = append(saved.Layers, layout.BlobPath(layer.Digest))
 	}

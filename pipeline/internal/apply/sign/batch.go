@@ -9,20 +9,15 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // Batch is all that some images want attached. The first of them to reach a digest attaches it all, and the others
 // only look for their own signatures in what that one left. Its zero value is ready.
 type Batch struct {
 	mu     sync.Mutex
-	wanted map[subjectIn]*wantedSignatures
+	wanted map[store.Place]*wantedSignatures
 	added  map[addition]bool
-}
-
-// subjectIn is a digest in a repository.
-type subjectIn struct {
-	repository config.Reference
-	subject    digest.Digest
 }
 
 // wantedSignatures is what a batch wants on one digest in one repository.
@@ -39,9 +34,9 @@ type wantedSignatures struct {
 
 func (d wantedSignatures) attachments() int { return len(d.Repairs) + len(d.Carry) }
 
-// addition is one thing that is wanted. Only one field follows the digest.
+// addition is one thing that is wanted. Only one field follows the place.
 type addition struct {
-	subjectIn
+	store.Place
 	identity, repair, attachment string
 	nested                       digest.Digest
 }
@@ -51,57 +46,57 @@ func (b *Batch) Add(repository config.Reference, subject digest.Digest, wanted a
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.wanted == nil {
-		b.wanted, b.added = map[subjectIn]*wantedSignatures{}, map[addition]bool{}
+		b.wanted, b.added = map[store.Place]*wantedSignatures{}, map[addition]bool{}
 	}
 	isNew := func(a addition) bool {
 		defer func() { b.added[a] = true }()
 		return !b.added[a]
 	}
-	own := subjectIn{repository, subject}
+	own := store.At(repository, subject)
 	d := b.wantedOn(own)
 	for _, identity := range wanted.Identities {
-		if isNew(addition{subjectIn: own, identity: identity}) {
+		if isNew(addition{Place: own, identity: identity}) {
 			d.Identities = append(d.Identities, identity)
 		}
 	}
 	for _, repair := range wanted.Repairs {
-		if isNew(addition{subjectIn: own, repair: string(repair)}) {
+		if isNew(addition{Place: own, repair: string(repair)}) {
 			d.Repairs = append(d.Repairs, repair)
 		}
 	}
 	for _, a := range wanted.Carry {
-		about := subjectIn{repository, a.Subject}
-		if about != own && isNew(addition{subjectIn: own, nested: a.Subject}) {
+		about := store.At(repository, a.Subject)
+		if about != own && isNew(addition{Place: own, nested: a.Subject}) {
 			d.nested = append(d.nested, a.Subject)
 		}
-		if isNew(addition{subjectIn: about, attachment: a.Node.Digest.String() + a.Suffix}) {
+		if isNew(addition{Place: about, attachment: a.Node.Digest.String() + a.Suffix}) {
 			b.wantedOn(about).Carry = append(b.wantedOn(about).Carry, a)
 		}
 	}
 }
 
-func (b *Batch) wantedOn(t subjectIn) *wantedSignatures {
-	if b.wanted[t] == nil {
-		b.wanted[t] = &wantedSignatures{}
+func (b *Batch) wantedOn(at store.Place) *wantedSignatures {
+	if b.wanted[at] == nil {
+		b.wanted[at] = &wantedSignatures{}
 	}
-	return b.wanted[t]
+	return b.wanted[at]
 }
 
 // current is a copy that later additions do not change.
-func (b *Batch) current(t subjectIn) wantedSignatures {
+func (b *Batch) current(at store.Place) wantedSignatures {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return *b.wantedOn(t)
+	return *b.wantedOn(at)
 }
 
 // record notes that what was wanted when the work began is on the mirror.
-func (b *Batch) record(t subjectIn, done wantedSignatures, signatures []ocispec.Descriptor) {
+func (b *Batch) record(at store.Place, done wantedSignatures, signatures []ocispec.Descriptor) {
 	signatures = slices.Clone(signatures)
 	for i := range signatures {
 		signatures[i].Data = nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	d := b.wanted[t]
+	d := b.wanted[at]
 	d.signatures, d.met, d.workedOn = signatures, done.attachments(), true
 }

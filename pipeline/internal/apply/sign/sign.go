@@ -7,12 +7,13 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -28,9 +29,14 @@ type Settings struct {
 // Attacher writes one mirror's attachments. Only one image at a time works on a digest.
 type Attacher struct {
 	Settings Settings
-	locks    sched.Locks[subjectIn]
-	// begun has a blob.Place for each digest that the run has worked on.
-	begun sync.Map
+	subjects sched.Once[store.Place, *subjectLock]
+}
+
+// subjectLock is held while an image works on a digest.
+type subjectLock struct {
+	*semaphore.Weighted
+	// begun means that the run has worked on the digest before.
+	begun bool
 }
 
 // Job is one image's work on one digest in one repository.
@@ -58,7 +64,7 @@ type subjectWork struct {
 // Attach adds what a batch wants on the job's digest. It writes the .sig tag last, so that it stands for the rest.
 func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 	// An attachment's own attachments are copied, and not signed.
-	for _, nested := range batch.current(subjectIn{job.To.Name(), job.Subject.Digest}).nested {
+	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
 		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
 		if err := a.attachLocked(ctx, batch, copying, nil); err != nil {
 			return err
@@ -68,27 +74,30 @@ func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 }
 
 func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, signers []attach.Signer) error {
-	key := subjectIn{job.To.Name(), job.Subject.Digest}
+	key := store.In(job.To, job.Subject.Digest)
 	work := &subjectWork{Job: job, Settings: a.Settings}
 	work.Signers = signers
 	if work.Ready == nil {
 		work.Ready = func() error { return nil }
 	}
-	return a.locks.With(ctx, key, func() error {
-		wanted := batch.current(key)
-		if wanted.workedOn && wanted.met == wanted.attachments() && work.isSignedIn(ctx, wanted.signatures) {
-			return nil
-		}
-		_, begun := a.begun.LoadOrStore(blob.In(job.To, key.subject), true)
-		work.wanted = wanted.Wanted
-		work.isNew = !begun && job.Uploader.Brought(job.To, key.subject)
-		defer a.Settings.Finder.ForgetSignatures(job.To, key.subject)
-		if err := work.run(ctx); err != nil {
-			return err
-		}
-		batch.record(key, wanted, work.signed)
+	lock := a.subjects.Get(key, func() *subjectLock { return &subjectLock{Weighted: semaphore.NewWeighted(1)} })
+	if lock.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer lock.Release(1)
+	wanted := batch.current(key)
+	if wanted.workedOn && wanted.met == wanted.attachments() && work.isSignedIn(ctx, wanted.signatures) {
 		return nil
-	})
+	}
+	work.wanted = wanted.Wanted
+	work.isNew = !lock.begun && job.Uploader.Brought(job.To, job.Subject.Digest)
+	lock.begun = true
+	defer a.Settings.Finder.ForgetSignatures(job.To, job.Subject.Digest)
+	if err := work.run(ctx); err != nil {
+		return err
+	}
+	batch.record(key, wanted, work.signed)
+	return nil
 }
 
 // isSignedIn reports whether the layers of a .sig have all of the image's own signatures.

@@ -24,7 +24,7 @@ type Record struct {
 	fetcher *blob.Fetcher
 
 	// blobs and manifests have what is in place, with true for what this run put there.
-	blobs, manifests sched.Once[blob.Place, bool]
+	blobs, manifests sched.Once[store.Place, bool]
 	// first elects the repository that a digest is uploaded to.
 	first sched.Once[digest.Digest, string]
 	// holders maps a digest to a repository that is known to hold it.
@@ -45,7 +45,7 @@ type Uploader struct {
 // Has reports whether a repository holds a blob now. Only a yes is remembered: this run or another publisher may
 // have uploaded the blob since a no.
 func (u Uploader) Has(ctx context.Context, repository store.Reader, desc ocispec.Descriptor) (bool, error) {
-	if _, uploaded := u.Record.blobs.Peek(blob.In(repository, desc.Digest)); uploaded {
+	if _, uploaded := u.Record.blobs.Peek(store.In(repository, desc.Digest)); uploaded {
 		return true, nil
 	}
 	if had, err := u.Record.fetcher.Has(ctx, repository, desc); had || err != nil {
@@ -67,7 +67,7 @@ func (u Uploader) Blob(
 
 // NewBlob uploads content that was made just now, without asking whether the repository has it.
 func (u Uploader) NewBlob(ctx context.Context, desc ocispec.Descriptor, data []byte, to store.Writer) error {
-	_, err := u.Record.blobs.Do(ctx, blob.In(to, desc.Digest), func() (bool, error) {
+	_, err := u.Record.blobs.Do(ctx, store.In(to, desc.Digest), func() (bool, error) {
 		return true, u.put(ctx, nil, desc, to, store.FromBytes(data))
 	})
 	return err
@@ -75,7 +75,7 @@ func (u Uploader) NewBlob(ctx context.Context, desc ocispec.Descriptor, data []b
 
 // Brought reports whether this run has put a manifest in a repository.
 func (u Uploader) Brought(repository store.Reader, manifest digest.Digest) bool {
-	put, _ := u.Record.manifests.Peek(blob.In(repository, manifest))
+	put, _ := u.Record.manifests.Peek(store.In(repository, manifest))
 	return put
 }
 
@@ -104,7 +104,7 @@ func (u Uploader) place(
 		if has[i] {
 			return nil
 		}
-		_, err := u.Record.blobs.Do(ctx, blob.In(w, desc.Digest), func() (bool, error) {
+		_, err := u.Record.blobs.Do(ctx, store.In(w, desc.Digest), func() (bool, error) {
 			return true, u.put(ctx, from, desc, w, open)
 		})
 		return err

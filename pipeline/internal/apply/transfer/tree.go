@@ -6,7 +6,6 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -19,7 +18,7 @@ func (u Uploader) Tree(ctx context.Context, n *image.Node, to []store.Writer) er
 		return err
 	}
 	return sched.Each(to, func(_ int, w store.Writer) error {
-		_, err := u.Record.manifests.Do(ctx, blob.In(w, n.Digest), func() (bool, error) {
+		_, err := u.Record.manifests.Do(ctx, store.In(w, n.Digest), func() (bool, error) {
 			if !u.isNewTo(n, w) {
 				if current, err := store.Lookup(ctx, w, n.Digest.String()); err != nil || current != "" {
 					return false, err
@@ -52,7 +51,7 @@ func (u Uploader) isNewTo(n *image.Node, w store.Writer) bool {
 	if n.Kind == image.Index {
 		return slices.ContainsFunc(n.Children, func(child *image.Node) bool { return u.isNewTo(child, w) })
 	}
-	put, _ := u.Record.blobs.Peek(blob.In(w, n.ConfigBlob.Digest))
+	put, _ := u.Record.blobs.Peek(store.In(w, n.ConfigBlob.Digest))
 	return put
 }
 

@@ -25,8 +25,8 @@ type Disk struct {
 	ctx      context.Context //nolint:containedctx // an archive is opened once for all of its readers
 	options  Options
 	writes   *sched.Limiter
-	folders  sched.Table[*folder]
-	archives sched.Table[*archive]
+	folders  sched.Once[string, *folder]
+	archives sched.Once[string, *archive]
 }
 
 // NewDisk opens nothing yet. Unpacking an archive ends when ctx does.

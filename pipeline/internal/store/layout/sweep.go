@@ -23,14 +23,9 @@ import (
 // A publish relies on blobs that no tag names yet, so a layout is never swept while one runs. Publishers
 // share a lock on the oci-layout file, which is never replaced, and a sweeper takes that lock alone.
 
-// Share keeps sweeps out of a layout until the Disk is closed. It first waits for one that is under way.
-func (d *Disk) Share(ctx context.Context, dir string) error {
-	return d.folder(dir).use(ctx, false, d.options.Waiting)
-}
-
-// Own waits until nobody else uses a layout, and keeps them out until the Disk is closed.
-func (d *Disk) Own(ctx context.Context, dir string) error {
-	return d.folder(dir).use(ctx, true, d.options.Waiting)
+// Use keeps sweeps out of a layout until the Disk is closed, and if alone, everybody else. It first waits for them.
+func (d *Disk) Use(ctx context.Context, dir string, alone bool) error {
+	return d.folder(dir).use(ctx, alone, d.options.Waiting)
 }
 
 // use does nothing for a layout that does not exist yet: create calls it again.
@@ -71,7 +66,7 @@ func (l *folder) close() {
 }
 
 // SweepLayout removes the blobs that neither index.json nor a spared manifest
-// leads to, and gives their size. The Disk must own the layout.
+// leads to, and gives their size. The Disk must use the layout alone.
 func (d *Disk) SweepLayout(ctx context.Context, dir string, spared []digest.Digest) (freed int64, err error) {
 	index, err := d.folder(dir).index()
 	if errors.Is(err, store.ErrNotFound) {

@@ -21,7 +21,7 @@ import (
 type authorizer struct {
 	host      *host
 	challenge atomic.Pointer[transport.Challenge]
-	grants    sched.Table[*grant]
+	grants    sched.Once[string, *grant]
 }
 
 // grant is the Authorization header for one set of scopes.

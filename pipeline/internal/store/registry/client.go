@@ -32,7 +32,7 @@ type Options struct {
 type Client struct {
 	options    Options
 	transports *transports
-	hosts      sched.Table[*host]
+	hosts      sched.Once[string, *host]
 	secrets    secrets
 	waits      waits
 	// firstBackoff is the wait after a first failure. Tests shorten it.

@@ -110,7 +110,7 @@ func (c *Client) Stalled(name string) bool {
 		names = append(names, endpoint.Host)
 	}
 	for _, name := range names {
-		if h := c.hosts.Peek(name); h != nil && h.pulse.silence() > c.Patience() {
+		if h, known := c.hosts.Peek(name); known && h.pulse.silence() > c.Patience() {
 			return true
 		}
 	}
