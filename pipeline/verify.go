@@ -72,7 +72,9 @@ func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, err
 	var sum stage.Summary
 	var failures []error
 	for i, mirror := range v.mirrors {
-		found, err := v.verifyOn(ctx, t, mirror, v.contents[i].Of(t.Target, t))
+		content := v.contents[i]
+		content.Target, content.Progress = t.Target, t
+		found, err := v.verifyOn(ctx, t, mirror, content)
 		if i > 0 { // a replica adds only what is wrong with it alone
 			found = stage.Summary{
 				RunNotes: found.RunNotes,

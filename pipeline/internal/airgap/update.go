@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -33,8 +32,8 @@ type update struct {
 	// name is the image's in the archive, and onMirror opens the mirror's repository for such a name.
 	name     string
 	onMirror func(name string) store.Reader
-	// holders maps a layer to the store.Reader in which it was found.
-	holders sync.Map
+	// holders has the repository in which each layer was found.
+	holders sched.Once[digest.Digest, store.Reader]
 }
 
 func readBase(archive config.Reference, archives Archives) (*pack.Base, error) {
@@ -58,16 +57,15 @@ func (u *update) holder(ctx context.Context, blob ocispec.Descriptor) (store.Rea
 	if !leftOut {
 		return u.Reader, nil
 	}
-	if known, found := u.holders.Load(blob.Digest); found {
-		return known.(store.Reader), nil
+	if known, found := u.holders.Peek(blob.Digest); found {
+		return known, nil
 	}
 	var denied error
 	for _, name := range append([]string{u.name}, names...) {
 		repository := u.onMirror(name)
 		switch has, err := repository.HasBlob(ctx, blob); {
 		case has:
-			u.holders.Store(blob.Digest, repository)
-			return repository, nil
+			return u.holders.Get(blob.Digest, func() store.Reader { return repository }), nil
 		case errors.Is(err, store.ErrDenied): // some registries say so of a repository that does not exist yet
 			denied = err
 		case err != nil:

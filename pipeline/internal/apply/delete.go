@@ -11,52 +11,46 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// Deleted is what came of a plan.Deletion.
-type Deleted struct {
-	// Gone has the images' tags that were deleted.
-	Gone map[string]bool
-	// Notes say what is left, and why.
-	Notes []string
-}
-
-// Delete does as much of a deletion as the registry allows. The result comes even with an error.
-func (d *Destination) Delete(ctx context.Context, deletion plan.Deletion) (Deleted, error) {
+// Delete does as much of a deletion as the registry allows. gone has the images' tags that were deleted, and notes
+// say what is left, and why. Both come even with an error.
+func (d *Destination) Delete(
+	ctx context.Context, deletion plan.Deletion,
+) (gone map[string]bool, notes []string, err error) {
 	from := d.pool.Writer(deletion.Repository)
-	done := Deleted{Gone: map[string]bool{}}
-	leave := func(format string, args ...any) (Deleted, error) {
-		done.Notes = append(done.Notes, fmt.Sprintf(format, args...))
-		return done, nil
-	}
+	gone = map[string]bool{}
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	for _, tag := range deletion.Tags {
 		switch err := untag(ctx, from, tag); {
 		case errors.Is(err, store.ErrNoDelete) && tag.Shared:
-			_, _ = leave("%s:%s is left: the registry cannot delete a tag alone, and its digest is still needed.",
+			note("%s:%s is left: the registry cannot delete a tag alone, and its digest is still needed.",
 				deletion.Repository, tag.Tag)
 		case errors.Is(err, store.ErrNoDelete):
 			// The tag must stay whole and signed, so all the rest stays too.
-			return leave("%s is left as it is, because %v. Turn deleting on, or use the registry's own tools.",
+			note("%s is left as it is, because %v. Turn deleting on, or use the registry's own tools.",
 				deletion.Repository, err)
+			return gone, notes, nil
 		case err != nil:
-			return done, err
+			return gone, notes, err
 		default:
-			done.Gone[tag.Tag] = true
+			gone[tag.Tag] = true
 		}
 	}
 	for _, tag := range deletion.Attachments {
 		if err := untag(ctx, from, tag); err != nil && !errors.Is(err, store.ErrNoDelete) {
-			return done, err
+			return gone, notes, err
 		}
 	}
 	for _, manifest := range deletion.Manifests {
 		switch err := remove(ctx, from, manifest.String()); {
 		case errors.Is(err, store.ErrNoDelete):
-			return leave("Manifests without a tag are left in %s for the registry's own clean-up, because %v.",
+			note("Manifests without a tag are left in %s for the registry's own clean-up, because %v.",
 				deletion.Repository, err)
+			return gone, notes, nil
 		case err != nil:
-			return done, err
+			return gone, notes, err
 		}
 	}
-	return done, nil
+	return gone, notes, nil
 }
 
 // untag deletes by digest where a registry knows no other way, and nothing else needs the digest.

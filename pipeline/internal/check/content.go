@@ -38,12 +38,6 @@ type Content struct {
 	Builder *build.Service
 }
 
-// Of is the same check for one image.
-func (c Content) Of(target config.Target, listener stage.Progress) Content {
-	c.Target, c.Progress = target, listener
-	return c
-}
-
 // Check reads each digest once in each repository. The platforms that it shows are the first digest's.
 func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum stage.Summary, err error) {
 	for _, same := range sameDigest(tags) {

@@ -41,17 +41,9 @@ func Walk(roots []digest.Digest, next func(level []digest.Digest) []digest.Diges
 	return reached
 }
 
-// Read adds every manifest that roots lead to. It fails if one cannot be read, unless that one is gone.
-func (g Graph) Read(ctx context.Context, from store.Reader, roots []digest.Digest) error {
-	return g.read(ctx, from, roots, false)
-}
-
-// ReadWithReferrers is Read that also follows what the referrers API lists for each manifest.
-func (g Graph) ReadWithReferrers(ctx context.Context, from store.Reader, roots []digest.Digest) error {
-	return g.read(ctx, from, roots, true)
-}
-
-func (g Graph) read(ctx context.Context, from store.Reader, roots []digest.Digest, withReferrers bool) (err error) {
+// Read adds every manifest that roots lead to, and if asked, all that the referrers API lists for them. It fails if
+// one cannot be read, unless that one is gone.
+func (g Graph) Read(ctx context.Context, from store.Reader, roots []digest.Digest, withReferrers bool) (err error) {
 	const atOnce = 64
 	Walk(roots, func(level []digest.Digest) (next []digest.Digest) {
 		level = slices.DeleteFunc(level, g.has)

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -144,6 +145,13 @@ func (n *Node) Blobs() []ocispec.Descriptor {
 		blobs = append(blobs, n.ConfigBlob)
 	}
 	return blobs
+}
+
+// LayerTypes has OCI's media type for each compression.
+var LayerTypes = map[compression.Format]string{
+	compression.None: ocispec.MediaTypeImageLayer,
+	compression.Gzip: ocispec.MediaTypeImageLayerGzip,
+	compression.Zstd: ocispec.MediaTypeImageLayerZstd,
 }
 
 // isForeign reports whether a layer is held outside the registry.

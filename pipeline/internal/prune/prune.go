@@ -24,16 +24,16 @@ type Job struct {
 	// Mirror is the mirror's place in the config's list.
 	Mirror   int
 	Deletion plan.Deletion
-	Err      error
+	// Gone has the tags that would be deleted, and then those that were. Notes say what is left, and why.
+	Gone  map[string]bool
+	Notes []string
+	Err   error
 
 	reader  store.Reader
 	request plan.PruneRequest
 	// unwanted has the tags of each stale name, and inUse the names of which something is spared.
 	unwanted map[string][]plan.Unwanted
 	inUse    map[string]bool
-	// gone has the tags that were deleted, or before Done those that would be.
-	gone  map[string]bool
-	notes []string
 }
 
 // Jobs contacts nobody. entries are all of the lock's.
@@ -101,17 +101,11 @@ func (j Job) Plan(ctx context.Context) Job {
 		return j
 	}
 	j.Deletion = plan.Prune(j.request)
-	j.gone = map[string]bool{}
+	j.Gone = map[string]bool{}
 	for _, tag := range j.Deletion.Tags {
-		j.gone[tag.Tag] = true
+		j.Gone[tag.Tag] = true
 	}
 	j.request.Contents = resolve.Contents{}
-	return j
-}
-
-// Done is the job with what came of its deletion.
-func (j Job) Done(gone map[string]bool, notes []string, err error) Job {
-	j.gone, j.notes, j.Err = gone, notes, err
 	return j
 }
 
@@ -160,12 +154,12 @@ func ResultOf(s resolve.Stale, jobs []Job) (r Result) {
 			continue
 		}
 		r.Err = errors.Join(r.Err, job.Err)
-		r.Notes = append(r.Notes, job.notes...)
+		r.Notes = append(r.Notes, job.Notes...)
 		if job.inUse[s.Name] {
 			r.Notes = append(r.Notes, "What the keep list names is spared.")
 		}
 		for _, u := range unwanted {
-			tag := Tag{Ref: job.request.Repository, Digest: u.Digest, Deleted: job.gone[u.Tag]}
+			tag := Tag{Ref: job.request.Repository, Digest: u.Digest, Deleted: job.Gone[u.Tag]}
 			tag.Ref.Tag = u.Tag
 			settled[u.Digest] = true
 			if slices.Contains(job.Deletion.Foreign, u.Tag) {

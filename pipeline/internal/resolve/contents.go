@@ -40,10 +40,10 @@ func ReadContents(ctx context.Context, from store.Reader, named []string, also [
 			c.Tags[tag] = tagged[i]
 		}
 	}
-	if err := c.Graph.ReadWithReferrers(ctx, from, also); err != nil {
+	if err := c.Graph.Read(ctx, from, also, true); err != nil {
 		return c, err
 	}
-	return c, c.Graph.Read(ctx, from, slices.Collect(maps.Values(c.Tags)))
+	return c, c.Graph.Read(ctx, from, slices.Collect(maps.Values(c.Tags)), false)
 }
 
 // unlessEmpty passes on the error from listing tags, unless the repository does not exist. A proxy may answer

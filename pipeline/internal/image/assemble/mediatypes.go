@@ -10,12 +10,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-var layerTypes = map[compression.Format]string{
-	compression.None: ocispec.MediaTypeImageLayer,
-	compression.Gzip: ocispec.MediaTypeImageLayerGzip,
-	compression.Zstd: ocispec.MediaTypeImageLayerZstd,
-}
-
 // Compressions gives layers, by position, the media type of their true compression. The
 // blobs stay. A Docker manifest becomes an OCI one if Docker has no such type.
 func Compressions(n *image.Node, formats map[int]compression.Format) (*image.Node, error) {
@@ -24,7 +18,7 @@ func Compressions(n *image.Node, formats map[int]compression.Format) (*image.Nod
 	}
 	types := map[int]string{}
 	for i, format := range formats {
-		types[i] = layerTypes[format]
+		types[i] = image.LayerTypes[format]
 	}
 	edited, err := editManifest(n, n.MediaType, func(manifest *object) error { return setLayerTypes(manifest, types) })
 	if err != nil {

@@ -25,8 +25,6 @@ type archive struct {
 	cleanUp []func()
 	file    *io.SectionReader
 	members map[string]*io.SectionReader
-	entries []ocispec.Descriptor
-	raw     []byte
 	catalog *catalog
 }
 
@@ -50,7 +48,6 @@ func (a *archive) read(ctx context.Context, name string, stdin io.Reader) (err e
 	if err := a.readIndex(); err != nil {
 		return fmt.Errorf("the archive %s is %w or not an image archive: %w", name, store.ErrCorrupt, err)
 	}
-	a.catalog = newCatalog(a.entries, a.raw)
 	return nil
 }
 
@@ -118,16 +115,16 @@ func (a *archive) readJSON(name string, into any) ([]byte, error) {
 	return raw, json.Unmarshal(raw, into)
 }
 
-func (a *archive) readIndex() (err error) {
+func (a *archive) readIndex() error {
 	if err := a.listMembers(a.file); err != nil {
 		return err
 	}
 	var index ocispec.Index
-	a.raw, err = a.readJSON(ocispec.ImageIndexFile, &index)
-	a.entries = index.Manifests
-	if len(a.entries) == 0 && a.members["manifest.json"] != nil {
-		return a.readDockerSave()
+	raw, err := a.readJSON(ocispec.ImageIndexFile, &index)
+	if len(index.Manifests) == 0 && a.members["manifest.json"] != nil {
+		index.Manifests, err = a.readDockerSave()
 	}
+	a.catalog = newCatalog(index.Manifests, raw)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -43,10 +44,10 @@ func (d *Disk) SavedConfigs(place config.Reference) (configs []digest.Digest) {
 
 // readDockerSave gives an old-style archive the manifests that it lacks. They
 // are OCI ones, because Docker's format has no type for an uncompressed layer.
-func (a *archive) readDockerSave() error {
+func (a *archive) readDockerSave() (entries []ocispec.Descriptor, err error) {
 	var images []SavedImage
 	if _, err := a.readJSON("manifest.json", &images); err != nil {
-		return err
+		return nil, err
 	}
 	for _, saved := range images {
 		manifest := ocispec.Manifest{
@@ -56,11 +57,11 @@ func (a *archive) readDockerSave() error {
 		for _, name := range append([]string{saved.Config}, saved.Layers...) {
 			member := a.members[path.Clean(name)]
 			if member == nil {
-				return fmt.Errorf("it holds no %s", name)
+				return nil, fmt.Errorf("it holds no %s", name)
 			}
 			blob, err := a.addBlob(member)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			blobs = append(blobs, blob)
 		}
@@ -68,19 +69,19 @@ func (a *archive) readDockerSave() error {
 		manifest.Config.MediaType = ocispec.MediaTypeImageConfig
 		raw, err := json.Marshal(manifest)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		entry := store.NewManifest(raw, "").Descriptor()
 		a.members[BlobPath(entry.Digest)] = io.NewSectionReader(bytes.NewReader(raw), 0, entry.Size)
 		if len(saved.RepoTags) == 0 {
-			a.entries = append(a.entries, entry)
+			entries = append(entries, entry)
 		}
 		for _, name := range saved.RepoTags {
 			entry.Annotations = map[string]string{ContainerdName: name}
-			a.entries = append(a.entries, entry)
+			entries = append(entries, entry)
 		}
 	}
-	return nil
+	return entries, nil
 }
 
 // addBlob files a member under its digest, and describes it as a layer.
@@ -90,14 +91,8 @@ func (a *archive) addBlob(member *io.SectionReader) (ocispec.Descriptor, error) 
 		return ocispec.Descriptor{}, err
 	}
 	a.members[BlobPath(d)] = member
-	blob := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer, Digest: d, Size: member.Size()}
 	var magic [compression.MagicBytes]byte
 	_, _ = member.ReadAt(magic[:], 0) // a shorter file is not compressed
-	switch compression.Detect(magic[:]) {
-	case compression.Gzip:
-		blob.MediaType = ocispec.MediaTypeImageLayerGzip
-	case compression.Zstd:
-		blob.MediaType = ocispec.MediaTypeImageLayerZstd
-	}
-	return blob, nil
+	mediaType := image.LayerTypes[compression.Detect(magic[:])]
+	return ocispec.Descriptor{MediaType: mediaType, Digest: d, Size: member.Size()}, nil
 }

@@ -182,7 +182,7 @@ func (f *indexFile) with(changes map[string]*indexEntry) *indexFile {
 		changed.entries = slices.Delete(changed.entries, from, to)
 		if entry != nil {
 			changed.entries = slices.Insert(changed.entries, from, entry)
-			size = size + len(entry.raw) + 1
+			size += len(entry.raw) + 1
 		}
 	}
 	changed.raw = changed.encode(make([]byte, 0, size+1))

@@ -80,7 +80,7 @@ func (d *Disk) SweepLayout(ctx context.Context, dir string, spared []digest.Dige
 		roots = append(roots, entry.Digest)
 	}
 	graph := image.Graph{}
-	if err := graph.Read(ctx, d.Reader(config.Reference{Layout: dir}), roots); err != nil {
+	if err := graph.Read(ctx, d.Reader(config.Reference{Layout: dir}), roots, false); err != nil {
 		return 0, fmt.Errorf("%w; run `fixarch publish --recheck`, and then prune again", err)
 	}
 	needed := graph.Content()

@@ -165,10 +165,10 @@ func (h *host) exchange(
 		out.Header.Set("Authorization", authorization)
 	}
 	if r.size > 0 {
-		out.Body, out.ContentLength = watch.upload(body, r.size), r.size
+		out.Body, out.ContentLength = &watchedUpload{body, watch, r.size}, r.size
 		out.GetBody = func() (io.ReadCloser, error) {
 			again, err := r.body()
-			return watch.upload(again, r.size), err
+			return &watchedUpload{again, watch, r.size}, err
 		}
 	} else if body != nil {
 		_ = body.Close()

@@ -74,10 +74,7 @@ func (d *watchedDownload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (w *watchdog) upload(body io.ReadCloser, size int64) io.ReadCloser {
-	return &watchedUpload{body, w, size}
-}
-
+// watchedUpload is the body of a request.
 type watchedUpload struct {
 	io.ReadCloser
 	watch *watchdog
