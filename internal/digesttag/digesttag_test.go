@@ -23,7 +23,10 @@ func TestEveryTagThatIsMadeIsRecognised(t *testing.T) {
 
 func TestATagThatOnlyBeginsAlikeIsAnImages(t *testing.T) {
 	hex := strings.Repeat("a", 64)
-	for _, tag := range []string{"sha256-build", "sha-" + hex, "sha256-" + hex[1:] + ".sig", "pinned-sha256-" + hex} {
+	for _, tag := range []string{
+		"sha256-build", "sha-" + hex, "sha256-" + hex[1:] + ".sig", "pinned-sha256-" + hex,
+		"sha384-" + digest.SHA384.FromString("image").Encoded(), "sha384-" + hex + "-debug",
+	} {
 		if _, _, ok := Parse(tag); ok || Is(tag) {
 			t.Errorf("%s was taken for a digest tag", tag)
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/fixarch/fixarch/internal/digesttag"
 )
 
 // IsSelector reports whether the tags must be chosen from the repository's.
@@ -34,7 +36,7 @@ func (t Tags) Select(tags []string) []string {
 	for _, tag := range tags {
 		matches := func(pattern *regexp.Regexp) bool { return matchesWhole(pattern, tag) }
 		wanted := len(match) == 0 || slices.ContainsFunc(match, matches)
-		if !wanted || isSignatureTag(tag) || slices.ContainsFunc(exclude, matches) {
+		if !wanted || digesttag.Is(tag) || slices.ContainsFunc(exclude, matches) {
 			continue
 		}
 		if r := parseRelease(tag); inRange(r) {

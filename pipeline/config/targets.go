@@ -177,16 +177,6 @@ func (p PlatformTag) Source(source Reference) (Reference, error) {
 	return ref, err
 }
 
-// isSignatureTag reports whether a tag is kept for signatures, attestations and referrers. Released versions took
-// any name that starts with a SHA-384 digest, so of those it is only the ones that an attachment can have.
-func isSignatureTag(tag string) bool {
-	stem, suffix, ok := digesttag.Parse(tag)
-	if strings.HasPrefix(stem, "sha384-") {
-		return suffix == "" || suffix[0] == '.'
-	}
-	return ok
-}
-
 func checkName(name string) error {
 	repository, template := SplitName(name)
 	validTag := template == "" || tagPattern.MatchString(expandTag(template, "1"))
@@ -201,7 +191,7 @@ func checkFullName(name string) error {
 	switch repository, tag := SplitName(name); {
 	case tag == "":
 		return fmt.Errorf("the source has no tag, so the name %s needs one: write %[1]s:TAG", repository)
-	case isSignatureTag(tag):
+	case digesttag.Is(tag):
 		return fmt.Errorf("%s is a signature's tag: signatures travel with their image, so list the image instead",
 			name)
 	case !tagPattern.MatchString(tag):

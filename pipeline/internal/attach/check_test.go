@@ -14,6 +14,7 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
@@ -121,7 +122,8 @@ func TestFindGivesAttachmentsOfAttachmentsAndPassesOverDeletedOnes(t *testing.T)
 		registry.Push("app:"+digesttag.Of(sbom.Digest, attach.Signatures),
 			Artifact(ocispec.Manifest{}, emptyConfig, nameSignature(ownKey, "app", sbom.Digest)))
 		var got []string
-		for _, found := range Must(new(attach.Finder).Find(t.Context(), from, signedImage.Digest)) {
+		subject := &image.Node{From: from, Entry: ocispec.Descriptor{Digest: signedImage.Digest}}
+		for _, found := range Must(new(attach.Finder).FindAll(t.Context(), []*image.Node{subject}))[signedImage.Digest] {
 			got = append(got, found.Tag())
 		}
 		want := []string{

@@ -18,7 +18,7 @@
 //  10. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
 //     first, so that it holds no slot while its download waits for one.
 //  11. The token for a request's scopes, and then the host's logins (store/registry).
-//  12. A connection, of which the run has a number for all hosts (store/registry).
+//  12. A connection, of which the run has a number for all hosts ([Limiter]).
 //
 // Whoever holds one of the following waits for none of the above:
 //

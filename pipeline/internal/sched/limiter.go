@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Limiter bounds the requests to one host, or the writes to folders, first come, first served.
+// Limiter bounds the requests to one host, the connections, or the writes to folders: first come, first served.
 // It halves the bound when a host asks for less, and raises it again slowly.
 type Limiter struct {
 	mu                        sync.Mutex

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 func TestADeadHostIsGivenUpOnce(t *testing.T) {
@@ -37,7 +38,7 @@ func TestABrokenRepositoryDoesNotStopItsHost(t *testing.T) {
 
 func TestIdleConnectionsMakeWayForAnotherHosts(t *testing.T) {
 	s, other := newSite(t, Options{}), fake.NewRegistry(t)
-	s.client.transports.connections.open = make(chan struct{}, 1)
+	s.client.transports.connections = sched.NewLimiter(1)
 	other.Push("app:1", s.image)
 	for _, host := range []string{s.Host, other.Host, s.Host} {
 		_, err := s.client.Reader(config.Reference{Host: host, Repository: "app"}).Manifest(s.Context(), "1")

@@ -70,7 +70,7 @@ func newHost(client *Client, settings config.Registry) *host {
 
 // isCrowded reports whether a request waits for one that is under way.
 func (h *host) isCrowded() bool {
-	return h.limiter.HasWaiters() || h.uploads.HasWaiters() || h.client.transports.connections.waiters.Load() > 0
+	return h.limiter.HasWaiters() || h.uploads.HasWaiters() || h.client.transports.connections.HasWaiters()
 }
 
 // mayBePlain reports whether a URL is safe for credentials or marked as if it were.

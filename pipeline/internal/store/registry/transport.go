@@ -11,16 +11,16 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // transports holds the connections of a run, by the TLS settings that they need.
 type transports struct {
-	connections *connections
+	// connections bounds the sockets of a run, to whichever host and with whichever TLS settings.
+	connections *sched.Limiter
 	plain       *http.Transport
 	// own has a host's CA and client certificate; caOnly has its CA alone.
 	own, caOnly map[string]*http.Transport
@@ -28,7 +28,7 @@ type transports struct {
 
 func newTransports(registries []config.Registry, maxConnections int) (*transports, error) {
 	t := &transports{own: map[string]*http.Transport{}, caOnly: map[string]*http.Transport{}}
-	t.connections = &connections{open: make(chan struct{}, maxConnections), closeIdle: t.closeIdle}
+	t.connections = sched.NewLimiter(maxConnections)
 	t.plain = t.newTransport(nil, nil)
 	for _, r := range registries {
 		var roots *x509.CertPool
@@ -67,7 +67,7 @@ func (t *transports) newTransport(roots *x509.CertPool, certificates []tls.Certi
 	return &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		OnProxyConnectResponse: checkTunnel,
-		DialContext:            t.connections.dial,
+		DialContext:            t.dial,
 		TLSClientConfig: &tls.Config{
 			RootCAs: roots, Certificates: certificates, MinVersion: tls.VersionTLS12,
 			ClientSessionCache: tls.NewLRUClientSessionCache(0),
@@ -145,18 +145,11 @@ func checkTunnel(_ context.Context, proxy *url.URL, _ *http.Request, response *h
 	return &tunnelError{proxy.Host, response.StatusCode}
 }
 
-// connections bounds the sockets of a run, to whichever host and with whichever TLS settings.
-type connections struct {
-	open      chan struct{}
-	closeIdle func()
-	waiters   atomic.Int64
-}
-
-func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if err := c.acquire(ctx); err != nil {
+func (t *transports) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	release, err := t.awaitConnection(ctx)
+	if err != nil {
 		return nil, err
 	}
-	release := sync.OnceFunc(func() { <-c.open })
 	dialer := net.Dialer{Timeout: 15 * time.Second, KeepAlive: 30 * time.Second}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
@@ -166,24 +159,16 @@ func (c *connections) dial(ctx context.Context, network, address string) (net.Co
 	return &countedConn{conn, release}, nil
 }
 
-// acquire closes idle connections while it waits, since they may be another host's.
-func (c *connections) acquire(ctx context.Context) error {
-	select {
-	case c.open <- struct{}{}:
-		return nil
-	default:
-	}
-	c.waiters.Add(1)
-	defer c.waiters.Add(-1)
+// awaitConnection closes idle connections while it waits, since they may be another host's.
+func (t *transports) awaitConnection(ctx context.Context) (release func(), err error) {
 	for {
-		select {
-		case c.open <- struct{}{}:
-			return nil
-		case <-time.After(20 * time.Millisecond):
-			c.closeIdle()
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		briefly, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+		release, err := t.connections.Acquire(briefly)
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			return release, err
 		}
+		t.closeIdle()
 	}
 }
 
