@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -48,6 +49,24 @@ func (c *Config) finish(s section) {
 	}
 }
 
+func (c *Config) checkReplicas(s section) {
+	mirrors := c.Mirrors()
+	for i, mirror := range mirrors {
+		if slices.Index(mirrors, mirror) < i {
+			s.reject("replicas", "replicas: %s is listed twice, or is the mirror itself: remove it", mirror)
+		}
+	}
+	for i := range c.Images {
+		image := &c.Images[i]
+		for _, replica := range c.Replicas {
+			if name, inside := replica.NameOf(image.Source); inside && slices.Contains(c.Repositories(image), name) {
+				s.reject("replicas", "replicas: %s would overwrite its source %s, on line %d: make it the first mirror",
+					replica, image.Source, image.Line)
+			}
+		}
+	}
+}
+
 // Verbatim reports whether the image is published unchanged whatever is found:
 // a digest with no tag, or strategy copy.
 func (i *Image) Verbatim() bool {
@@ -59,9 +78,7 @@ const changesACopy = "would change an image that is copied unchanged (strategy c
 
 func (i *Image) finish(s section) {
 	i.Line = s.line
-	if i.Strategy == "" {
-		i.Strategy = Auto
-	}
+	i.Strategy = cmp.Or(i.Strategy, Auto)
 	if i.Source != (Reference{}) {
 		i.checkSource(s)
 	}
@@ -71,14 +88,16 @@ func (i *Image) finish(s section) {
 			s.reject("names", "names: %v", err)
 		}
 	}
-	i.checkPatch(s)
+	if i.Verbatim() {
+		s.forbid(changesACopy, "patch")
+	} else if s.has("patch") && i.Strategy != Auto {
+		s.reject("patch", "strategy %s never applies a patch: remove one of the two", i.Strategy)
+	}
 	if i.Strategy == Rebuild && !s.has("recipe") {
 		s.reject("strategy", "strategy rebuild needs a recipe")
 	}
-	for _, key := range []string{"env", "platforms", "platform-tags"} {
-		if s.has(key) && i.Verbatim() {
-			s.reject(key, "%s %s", key, changesACopy)
-		}
+	if i.Verbatim() {
+		s.forbid(changesACopy, "env", "platforms", "platform-tags")
 	}
 	if i.Verbatim() && i.Strategy != Auto && i.Strategy != Copy {
 		s.reject("strategy", "a digest with no tag is copied unchanged: add a tag to the source, or remove strategy")
@@ -119,27 +138,20 @@ func (t *Tags) finish(s section) {
 }
 
 func (r *Recipe) finish(s section) {
-	kind := "a built-in recipe"
-	foreign := []string{"context", "dockerfile", "target", "args"}
 	switch {
+	case !s.has("name") && !s.has("context"):
+		s.reject("", "recipe needs a name (etcd, coredns or pause), or a context for a Dockerfile of your own")
+		return
 	case !s.has("name"):
-		kind = "a recipe with a context"
-		foreign = []string{"from", "releases", "source", "base", "toolchain"}
-		if !s.has("context") {
-			s.reject("", "recipe needs a name (etcd, coredns or pause), or a context for a Dockerfile of your own")
-			return
-		}
+		s.forbid("does not apply to a recipe with a context", "from", "releases", "source", "base", "toolchain")
 	case r.Name == "pause":
-		kind = "the pause recipe, which builds from source"
-		foreign = append(foreign, "releases")
 		if r.From == "release" {
 			s.reject("from", "pause has no release archives: remove from")
 		}
-	}
-	for _, key := range foreign {
-		if s.has(key) {
-			s.reject(key, "%s does not apply to %s", key, kind)
-		}
+		s.forbid("does not apply to the pause recipe, which builds from source",
+			"context", "dockerfile", "target", "args", "releases")
+	default:
+		s.forbid("does not apply to a built-in recipe", "context", "dockerfile", "target", "args")
 	}
 	r.Releases = strings.TrimRight(r.Releases, "/")
 	s.checkURL("releases", r.Releases)
@@ -161,7 +173,7 @@ func (r *Recipe) finish(s section) {
 }
 
 func (a *Allowance) finish(s section) {
-	if _, err := oneOf(string(a.Code), finding.Codes()); a.Code != "" && err != nil {
+	if err := oneOf(a.Code, finding.Codes()); a.Code != "" && err != nil {
 		s.reject("code", "code: %v", err)
 	}
 	if slices.Contains([]finding.Code{
@@ -197,7 +209,14 @@ func (g *Signing) finish(s section) {
 	g.Key = s.pathOrURL(g.Key)
 	g.PublicKey = s.pathOrURL(g.PublicKey)
 	g.TrustedRoot = s.path(g.TrustedRoot)
-	g.checkSecondKey(s)
+	g.SecondKey = s.pathOrURL(g.SecondKey)
+	g.SecondPublicKey = s.pathOrURL(g.SecondPublicKey)
+	switch {
+	case g.SecondKey == "" && g.SecondPublicKey != "":
+		s.reject("second-public-key", "second-public-key goes with second-key: give both")
+	case g.SecondKey != "" && (g.Key == "" || g.Key == g.SecondKey):
+		s.reject("second-key", "second-key signs beside key: give key too, and make them two different keys")
+	}
 	if g.isZero() && len(s.lines) > 0 && len(s.problems) == 0 {
 		s.reject("key", "signing needs key or `keyless: true`; remove the section to publish unsigned")
 	}
@@ -227,13 +246,11 @@ func (g *Signing) finish(s section) {
 func (b *Builder) finish(s section) {
 	scheme, _, _ := strings.Cut(b.Address, "://")
 	schemes := []string{"unix", "tcp", "docker-container", "podman-container", "kube-pod", "ssh"}
-	if _, err := oneOf(scheme, schemes); b.Address != "" && err != nil {
+	if err := oneOf(scheme, schemes); b.Address != "" && err != nil {
 		s.reject("address", "address must start with a scheme and ://, and %v", err)
 	}
-	for _, key := range []string{"ca", "client-cert", "server-name"} {
-		if s.has(key) && scheme != "tcp" {
-			s.reject(key, "%s applies only to a tcp:// builder", key)
-		}
+	if scheme != "tcp" {
+		s.forbid("applies only to a tcp:// builder", "ca", "client-cert", "server-name")
 	}
 	s.resolveTLS(&b.CA, &b.ClientCert, &b.ClientKey)
 }

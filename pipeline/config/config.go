@@ -29,6 +29,22 @@ type Config struct {
 	File string `yaml:"-"`
 }
 
+// Mirrors lists the mirror, and then its replicas.
+func (c *Config) Mirrors() []Mirror { return append([]Mirror{c.Mirror}, c.Replicas...) }
+
+const defaultHistory = 2
+
+// HistoryOf is how many earlier digests each of an image's names keeps.
+func (c *Config) HistoryOf(image *Image) int {
+	switch {
+	case image.History != nil:
+		return *image.History
+	case c.History != nil:
+		return *c.History
+	}
+	return defaultHistory
+}
+
 // Image is one entry of images.
 type Image struct {
 	Source       Reference     `yaml:"source" doc:"A repository with a tag, a digest or both; oci:DIR[:name]; or an image archive." short:"true" required:"true"`
@@ -36,7 +52,7 @@ type Image struct {
 	Names        []string      `yaml:"names" doc:"repository or repository:tag under the mirror. The tag may use {tag} and {version}."`
 	Platforms    Platforms     `yaml:"platforms" doc:"The platforms that this image must have. 'others' keeps the rest too."`
 	PlatformTags []PlatformTag `yaml:"platform-tags" doc:"One tag or full reference per platform, for upstreams that publish no manifest list."`
-	Strategy     Strategy      `yaml:"strategy" doc:"How far publish may go to repair the image."`
+	Strategy     Strategy      `yaml:"strategy" doc:"How far publish may go to repair the image." enum:"auto,relabel,rebuild,keep,copy"`
 	Patch        *Patch        `yaml:"patch" doc:"How to repair without a Dockerfile: another base, or other files."`
 	Recipe       *Recipe       `yaml:"recipe" doc:"How to rebuild: etcd, coredns, pause, or a Dockerfile of your own."`
 	Env          Env           `yaml:"env" doc:"Variables to set in the config, for all platforms or under a platform's name."`
@@ -152,6 +168,14 @@ func (g *Signing) PublicKeyRef() string {
 		return g.Key
 	}
 	return strings.TrimSuffix(g.Key, filepath.Ext(g.Key)) + ".pub"
+}
+
+// Keys has the settings, and then the same for the second key if there is one.
+func (g *Signing) Keys() []Signing {
+	if g.SecondKey == "" {
+		return []Signing{*g}
+	}
+	return []Signing{*g, {Key: g.SecondKey, PublicKey: g.SecondPublicKey, Rekor: g.Rekor}}
 }
 
 // Builder is one BuildKit daemon.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -18,11 +19,6 @@ type decoder struct {
 	lookupEnv func(string) (string, bool)
 	dir       string
 	problems  []Problem
-}
-
-// A selfDecoder is a type whose YAML is not the plain image of its fields.
-type selfDecoder interface {
-	decodeFrom(d *decoder, n *document.Node, key string)
 }
 
 // A finisher checks a struct's fields against each other and resolves its paths.
@@ -45,6 +41,13 @@ func (s section) reject(key, format string, args ...any) {
 		line = s.line
 	}
 	s.failAt(line, format, args...)
+}
+
+// forbid rejects each of the keys that the section has.
+func (s section) forbid(why string, keys ...string) {
+	for _, key := range filter.Where(keys, s.has) {
+		s.reject(key, "%s %s", key, why)
+	}
 }
 
 func (d *decoder) fail(n *document.Node, format string, args ...any) {
@@ -70,10 +73,22 @@ func isEmpty(n *document.Node) bool {
 
 func (d *decoder) decode(n *document.Node, v reflect.Value, key string) {
 	switch target := v.Addr().Interface().(type) {
-	case selfDecoder:
-		target.decodeFrom(d, n, key)
+	case *Reference:
+		*target = parseScalar(d, n, key, ParseReference)
+		target.Layout, target.Archive = d.path(target.Layout), d.path(target.Archive)
+	case *Mirror:
+		*target = parseScalar(d, n, key, ParseMirror)
+		target.Layout = d.path(target.Layout)
 	case *platforms.Platform:
-		parseScalar(d, n, key, target, platforms.Parse)
+		*target = parseScalar(d, n, key, platforms.Parse)
+	case *Platforms:
+		*target = d.platforms(n, key)
+	case *Tags:
+		*target = d.tags(n, key)
+	case *Env:
+		*target = d.env(n, key)
+	case *Command:
+		*target = d.command(n, key)
 	case *[]PlatformTag:
 		*target = d.platformTags(n, key)
 	case *[]PatchFile:
@@ -81,12 +96,11 @@ func (d *decoder) decode(n *document.Node, v reflect.Value, key string) {
 	case *[]Checksum:
 		*target = d.checksums(n, key)
 	case *bool:
-		parseScalar(d, n, key, target, parseBool)
+		*target = parseScalar(d, n, key, parseBool)
 	case **int: // a count that may be absent may also be 0
-		*target = new(int)
-		parseScalar(d, n, key, *target, countFrom(0))
+		*target = new(parseScalar(d, n, key, countFrom(0)))
 	case *int:
-		parseScalar(d, n, key, target, countFrom(1))
+		*target = parseScalar(d, n, key, countFrom(1))
 	case *map[string]string:
 		*target = map[string]string{}
 		for _, p := range d.pairs(n, key) {
@@ -109,9 +123,9 @@ func (d *decoder) decodeKind(n *document.Node, v reflect.Value, key string) {
 			return
 		}
 		v.Grow(len(list))
-		for _, item := range list {
-			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
-			d.decode(item, v.Index(v.Len()-1), key)
+		v.SetLen(len(list))
+		for i, item := range list {
+			d.decode(item, v.Index(i), key)
 		}
 	case reflect.Struct:
 		d.decodeStruct(n, v, key)
@@ -208,8 +222,9 @@ func (d *decoder) decodeField(p document.Pair, field reflect.StructField, v refl
 		values = []string{v.String()}
 	}
 	for _, value := range values {
-		if _, err := oneOf(value, strings.Split(choices, ",")); err != nil {
+		if err := oneOf(value, strings.Split(choices, ",")); err != nil {
 			d.fail(p.Value, "%s: %v", p.Key.Value, err)
+			v.SetZero() // so that no later check stumbles on it too
 		}
 	}
 }
@@ -228,17 +243,18 @@ func fieldsOf(t reflect.Type) (fields map[string]reflect.StructField, short stri
 	return fields, short
 }
 
-func parseScalar[T any](d *decoder, n *document.Node, key string, target *T, parse func(string) (T, error)) {
+// parseScalar gives a scalar's value, or the zero value after a mistake.
+func parseScalar[T any](d *decoder, n *document.Node, key string, parse func(string) (T, error)) (zero T) {
 	text, ok := d.text(n, key)
 	if !ok {
-		return
+		return zero
 	}
 	value, err := parse(strings.TrimSpace(text))
 	if err != nil {
 		d.fail(n, "%s: %v", key, err)
-		return
+		return zero
 	}
-	*target = value
+	return value
 }
 
 func parseBool(text string) (bool, error) {

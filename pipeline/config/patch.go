@@ -126,17 +126,10 @@ func (d *decoder) checksums(n *document.Node, key string) (sums []Checksum) {
 		}
 		sums = append(sums, Checksum{platform, hex})
 	}
-	if n.Kind != document.Mapping {
+	if n.Kind == document.Mapping {
+		d.byPlatform(n, key, add)
+	} else {
 		add(platforms.Platform{}, n)
-		return sums
-	}
-	for _, p := range d.pairs(n, key) {
-		var platform platforms.Platform
-		parseScalar(d, p.Key, key, &platform, platforms.Parse)
-		if slices.ContainsFunc(sums, func(c Checksum) bool { return c.Platform.Is(platform) }) {
-			d.fail(p.Key, "%s: %s is repeated", key, platform)
-		}
-		add(platform, p.Value)
 	}
 	return sums
 }

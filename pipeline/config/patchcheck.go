@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 var (
@@ -12,29 +14,19 @@ var (
 	patchPlaceholders = []string{"{tag}", "{version}", "{arch}", "{variant}", "{machine}"}
 )
 
-func (d *decoder) checkPlaceholders(line int, key, text string, more ...string) {
+func (s section) checkPlaceholders(key, text string, more ...string) {
 	known := slices.Concat(patchPlaceholders, more)
 	for _, used := range placeholder.FindAllString(text, -1) {
 		if !slices.Contains(known, used) {
-			d.failAt(line, "%s: %s is not one of %s", key, used, strings.Join(known, ", "))
+			s.reject(key, "%s: %s is not one of %s", key, used, strings.Join(known, ", "))
 		}
 	}
 }
 
 func (s section) checkImage(key, text string, more ...string) {
-	s.checkPlaceholders(s.lines[key], key, text, more...)
+	s.checkPlaceholders(key, text, more...)
 	if _, err := ParseReference(placeholder.ReplaceAllString(text, "1")); text != "" && err != nil {
 		s.reject(key, "%s: %v", key, err)
-	}
-}
-
-func (i *Image) checkPatch(s section) {
-	switch {
-	case !s.has("patch"):
-	case i.Verbatim():
-		s.reject("patch", "patch %s", changesACopy)
-	case i.Strategy != Auto:
-		s.reject("patch", "strategy %s never applies a patch: remove one of the two", i.Strategy)
 	}
 }
 
@@ -55,32 +47,28 @@ func (b *PatchBase) finish(s section) {
 }
 
 func (f *PatchFile) finish(s section) {
-	sources := slices.DeleteFunc([]string{"go", "image", "url", "file"}, func(key string) bool { return !s.has(key) })
+	sources := filter.Where([]string{"go", "image", "url", "file"}, s.has)
 	if len(sources) != 1 {
 		s.reject("", "%s needs just one of go, image, url and file; with no settings, write `%[1]s: go`", f.Target)
 		return
 	}
 	foreign := map[string][]string{"go": {"path", "sha256", "add"}, "image": {"sha256"}}
-	for _, key := range foreign[sources[0]] {
-		if s.has(key) {
-			s.reject(key, "%s does not apply to %s", key, sources[0])
-		}
-	}
+	s.forbid("does not apply to "+sources[0], foreign[sources[0]]...)
 	if s.has("url") && !s.has("sha256") {
 		s.reject("url", "url needs sha256, such as `sha256: {linux/arm64: SUM}`")
 	}
 	s.checkImage("image", f.Image)
 	s.checkURL("url", placeholder.ReplaceAllString(f.URL, "1"))
-	s.checkPlaceholders(s.lines["url"], "url", f.URL)
-	s.checkPlaceholders(s.lines["file"], "file", f.File)
-	s.checkPlaceholders(s.lines["path"], "path", f.Path)
+	s.checkPlaceholders("url", f.URL)
+	s.checkPlaceholders("file", f.File)
+	s.checkPlaceholders("path", f.Path)
 	f.File = s.path(f.File)
 }
 
 func (g *PatchGo) finish(s section) {
 	s.checkImage("toolchain", g.Toolchain, "{go}")
-	s.checkPlaceholders(s.lines["source"], "source", g.Source)
-	s.checkPlaceholders(s.lines["ldflags"], "ldflags", g.LDFlags, "{commit}")
+	s.checkPlaceholders("source", g.Source)
+	s.checkPlaceholders("ldflags", g.LDFlags, "{commit}")
 	if strings.HasPrefix(g.Source, "#") {
 		s.reject("source", "source needs the repository before the #")
 	}

@@ -228,3 +228,10 @@ func (m Mirror) At(name string) Reference {
 	repository, tag := SplitName(name)
 	return Reference{Host: m.Host, Layout: m.Layout, Repository: path.Join(m.Prefix, repository), Tag: tag}
 }
+
+// NameOf gives a reference's repository as it is called under the mirror, if it lies there.
+func (m Mirror) NameOf(ref Reference) (repository string, inside bool) {
+	repository = strings.TrimPrefix(ref.Repository, m.Prefix+"/")
+	at := m.At(repository)
+	return repository, at.Host == ref.Host && at.Layout == ref.Layout && at.Repository == ref.Repository
+}

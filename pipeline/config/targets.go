@@ -81,10 +81,9 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 func (c *Config) Repositories(image *Image) []string {
 	t := &Target{Image: image, Source: image.Source}
 	t.Source.Tag = "1"
-	var repositories []string
-	for _, name := range append(c.names(t, false), c.names(t, true)...) {
-		repository, _ := SplitName(name)
-		repositories = append(repositories, repository)
+	repositories := append(c.names(t, false), c.names(t, true)...)
+	for i, name := range repositories {
+		repositories[i], _ = SplitName(name)
 	}
 	slices.Sort(repositories)
 	return slices.Compact(repositories)
@@ -133,15 +132,10 @@ func (c *Config) names(t *Target, extra bool) []string {
 
 // defaultRepository is the source's path. For a source inside the mirror, it is its path under the mirror.
 func (c *Config) defaultRepository(source Reference) string {
-	if c.isInMirror(source) {
-		return strings.TrimPrefix(source.Repository, c.Mirror.Prefix+"/")
+	if name, inside := c.Mirror.NameOf(source); inside {
+		return name
 	}
 	return c.hostFolder(source) + source.Repository
-}
-
-func (c *Config) isInMirror(source Reference) bool {
-	underPrefix := c.Mirror.Prefix == "" || strings.HasPrefix(source.Repository, c.Mirror.Prefix+"/")
-	return source.Host == c.Mirror.Host && underPrefix
 }
 
 // notInPath matches what a host may hold and a path may not, such as the colon before a port.
@@ -149,7 +143,7 @@ var notInPath = regexp.MustCompile(`[:\[\]]+`)
 
 // hostFolder is what keep-host puts before a default name.
 func (c *Config) hostFolder(source Reference) string {
-	if !c.KeepHost || source.Host == "" || c.isInMirror(source) {
+	if _, inside := c.Mirror.NameOf(source); inside || !c.KeepHost || source.Host == "" {
 		return ""
 	}
 	return strings.Trim(notInPath.ReplaceAllString(source.Host, "-"), "-") + "/"

@@ -83,18 +83,19 @@ func (d *decoder) pathOrURL(name string) string {
 	return d.path(name)
 }
 
-func oneOf[T ~string](text string, choices []T) (T, error) {
-	if slices.Contains(choices, T(text)) {
-		return T(text), nil
+// oneOf fails unless the text is one of the choices.
+func oneOf[T ~string](text T, choices []T) error {
+	if slices.Contains(choices, text) {
+		return nil
 	}
 	var names []string
 	for _, choice := range choices {
 		names = append(names, string(choice))
 	}
 	if len(names) > 6 {
-		return "", fmt.Errorf("%q is not known: the nearest valid value is %q", text, nearest(text, names))
+		return fmt.Errorf("%q is not known: the nearest valid value is %q", text, nearest(string(text), names))
 	}
-	return "", fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
+	return fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
 }
 
 // nearest picks the choice that takes the fewest edits to reach.

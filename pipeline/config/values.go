@@ -12,22 +12,6 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-func (r *Reference) decodeFrom(d *decoder, n *document.Node, key string) {
-	parseScalar(d, n, key, r, ParseReference)
-	r.Layout, r.Archive = d.path(r.Layout), d.path(r.Archive)
-}
-
-func (m *Mirror) decodeFrom(d *decoder, n *document.Node, key string) {
-	parseScalar(d, n, key, m, ParseMirror)
-	m.Layout = d.path(m.Layout)
-}
-
-func (s *Strategy) decodeFrom(d *decoder, n *document.Node, key string) {
-	parseScalar(d, n, key, s, func(text string) (Strategy, error) {
-		return oneOf(text, []Strategy{Auto, Relabel, Rebuild, Keep, Copy})
-	})
-}
-
 // words lists a sequence's values; like buildx's --platform, one may hold several.
 func (d *decoder) words(n *document.Node, key string, use func(item *document.Node, word string)) {
 	for _, item := range items(n) {
@@ -42,7 +26,7 @@ func (d *decoder) words(n *document.Node, key string, use func(item *document.No
 	}
 }
 
-func (p *Platforms) decodeFrom(d *decoder, n *document.Node, key string) {
+func (d *decoder) platforms(n *document.Node, key string) (p Platforms) {
 	d.words(n, key, func(item *document.Node, word string) {
 		switch platform, err := platforms.Parse(strings.TrimRight(word, "/")); {
 		case word == "others":
@@ -53,12 +37,13 @@ func (p *Platforms) decodeFrom(d *decoder, n *document.Node, key string) {
 			p.Required = append(p.Required, platform)
 		}
 	})
+	return p
 }
 
-func (t *Tags) decodeFrom(d *decoder, n *document.Node, key string) {
+func (d *decoder) tags(n *document.Node, key string) (t Tags) {
 	if n.Kind == document.Mapping {
-		d.decodeStruct(n, reflect.ValueOf(t).Elem(), key)
-		return
+		d.decodeStruct(n, reflect.ValueOf(&t).Elem(), key)
+		return t
 	}
 	d.words(n, key, func(item *document.Node, tag string) {
 		tag = chartTag(tag)
@@ -68,46 +53,54 @@ func (t *Tags) decodeFrom(d *decoder, n *document.Node, key string) {
 			t.List = append(t.List, tag)
 		}
 	})
+	return t
 }
 
-func (d *decoder) platformTags(n *document.Node, key string) []PlatformTag {
-	var tags []PlatformTag
+// byPlatform reads a map whose keys are platforms.
+func (d *decoder) byPlatform(n *document.Node, key string, use func(platforms.Platform, *document.Node)) {
+	var seen []platforms.Platform
 	for _, p := range d.pairs(n, key) {
-		var tag PlatformTag
-		parseScalar(d, p.Key, key, &tag.Platform, platforms.Parse)
-		if slices.ContainsFunc(tags, func(t PlatformTag) bool { return t.Platform.Is(tag.Platform) }) {
-			d.fail(p.Key, "%s: %s is repeated", key, tag.Platform)
+		platform := parseScalar(d, p.Key, key, platforms.Parse)
+		if slices.ContainsFunc(seen, platform.Is) {
+			d.fail(p.Key, "%s: %s is repeated", key, platform)
 		}
-		parseScalar(d, p.Value, key, &tag.Template, func(template string) (string, error) {
-			_, err := PlatformTag{tag.Platform, template}.Source(Reference{Tag: "1"})
+		seen = append(seen, platform)
+		use(platform, p.Value)
+	}
+}
+
+func (d *decoder) platformTags(n *document.Node, key string) (tags []PlatformTag) {
+	d.byPlatform(n, key, func(platform platforms.Platform, value *document.Node) {
+		template := parseScalar(d, value, key, func(template string) (string, error) {
+			_, err := PlatformTag{platform, template}.Source(Reference{Tag: "1"})
 			return template, err
 		})
-		tags = append(tags, tag)
-	}
+		tags = append(tags, PlatformTag{platform, template})
+	})
 	return tags
 }
 
 var variableName = regexp.MustCompile(`^[^=\s/]+$`)
 
-func (e *Env) decodeFrom(d *decoder, n *document.Node, key string) {
+func (d *decoder) env(n *document.Node, key string) (env Env) {
 	add := func(platform platforms.Platform, p document.Pair) {
 		if !variableName.MatchString(p.Key.Value) {
 			d.fail(p.Key, "%s: %q is not a variable's name", key, p.Key.Value)
 		}
 		value, _ := d.text(p.Value, p.Key.Value)
-		*e = append(*e, Variable{Platform: platform, Name: p.Key.Value, Value: value})
+		env = append(env, Variable{Platform: platform, Name: p.Key.Value, Value: value})
 	}
 	for _, p := range d.pairs(n, key) {
 		if p.Value.Kind != document.Mapping && !strings.Contains(p.Key.Value, "/") {
 			add(platforms.Platform{}, p)
 			continue
 		}
-		var platform platforms.Platform
-		parseScalar(d, p.Key, key, &platform, platforms.Parse)
+		platform := parseScalar(d, p.Key, key, platforms.Parse)
 		for _, inner := range d.pairs(p.Value, p.Key.Value) {
 			add(platform, inner)
 		}
 	}
+	return env
 }
 
 // For gives one platform's variables. Its own values win over those for all.
@@ -121,13 +114,13 @@ func (e Env) For(platform platforms.Platform) map[string]string {
 	return values
 }
 
-func (c *Command) decodeFrom(d *decoder, n *document.Node, key string) {
+func (d *decoder) command(n *document.Node, key string) (command Command) {
 	if n.Kind != document.Sequence {
-		parseScalar(d, n, key, (*[]string)(c), shlex.Split)
-		return
+		return parseScalar(d, n, key, shlex.Split)
 	}
 	for _, item := range items(n) {
 		argument, _ := d.text(item, key)
-		*c = append(*c, argument)
+		command = append(command, argument)
 	}
+	return command
 }

@@ -1,7 +1,10 @@
 // Package finding describes what can be wrong with an image.
 package finding
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Code names a kind of finding. Codes never change between releases.
 type Code string
@@ -105,11 +108,4 @@ func (f Finding) Counts() bool { return f.Severity == Error && f.Accepted == "" 
 func (c Code) Summary() string { return catalogue[c].summary }
 
 // Codes lists every code, sorted.
-func Codes() []Code {
-	codes := make([]Code, 0, len(catalogue))
-	for code := range catalogue {
-		codes = append(codes, code)
-	}
-	slices.Sort(codes)
-	return codes
-}
+func Codes() []Code { return slices.Sorted(maps.Keys(catalogue)) }

@@ -76,8 +76,6 @@ func (g generator) of(t reflect.Type, enum string) *node {
 		return typed("string")
 	case reflect.TypeFor[config.Platforms]():
 		return oneOrMany(typed("string"))
-	case reflect.TypeFor[config.Strategy]():
-		return words(config.Auto, config.Relabel, config.Rebuild, config.Keep, config.Copy)
 	case reflect.TypeFor[finding.Code]():
 		return words(finding.Codes()...)
 	case reflect.TypeFor[config.Tags]():
