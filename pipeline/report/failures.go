@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
-	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -22,20 +22,15 @@ type failure struct {
 
 // groupFailures marks the images that share a failure, and takes from them the notes that it reports.
 func groupFailures(images []imageView) (failures []failure) {
-	var causes []string
-	members := map[string][]*imageView{}
-	for i, image := range images {
-		if image.Error == "" {
-			continue
+	var failed []*imageView
+	for i := range images {
+		if images[i].Error != "" {
+			failed = append(failed, &images[i])
 		}
-		cause := string(image.Status) + " " + cmp.Or(image.Cause, image.Error)
-		if members[cause] == nil {
-			causes = append(causes, cause)
-		}
-		members[cause] = append(members[cause], &images[i])
 	}
-	for _, cause := range causes {
-		failures = append(failures, failureOf(members[cause]))
+	causeOf := func(image *imageView) string { return string(image.Status) + " " + cmp.Or(image.Cause, image.Error) }
+	for _, members := range groupBy(failed, causeOf) {
+		failures = append(failures, failureOf(members))
 	}
 	return failures
 }
@@ -86,23 +81,14 @@ func failureLines(v view) string {
 		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.Flat(f.Error))
 	}
 	for _, image := range v.Images {
-		if f, found := firstToActOn(image.Image); found && image.Error == "" && hasFailed(image.Image) {
-			fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(image.Source), text.OneLine(string(f.Code)),
-				text.Flat(f.Message))
+		causes := filter.Where(image.Findings, finding.Finding.Counts)
+		if len(causes) == 0 || image.Error != "" || !hasFailed(image.Image) {
+			continue
 		}
+		// A finding with no next step was to be repaired, and what stopped that is the cause.
+		f := causes[max(0, slices.IndexFunc(causes, func(f finding.Finding) bool { return f.Next != "" }))]
+		fmt.Fprintf(&out, "%s: %s: %s\n",
+			text.OneLine(image.Source), text.OneLine(string(f.Code)), text.Flat(f.Message))
 	}
 	return out.String()
-}
-
-// firstToActOn is the finding that failed an image. It passes over one with no next step: that was to be repaired, and
-// what stopped it is the cause.
-func firstToActOn(image *pipeline.Image) (f finding.Finding, found bool) {
-	at := slices.IndexFunc(image.Findings, func(f finding.Finding) bool { return f.Counts() && f.Next != "" })
-	if at < 0 {
-		at = slices.IndexFunc(image.Findings, finding.Finding.Counts)
-	}
-	if at < 0 {
-		return f, false
-	}
-	return image.Findings[at], true
 }

@@ -87,7 +87,7 @@ func (v view) tagChanges(states ...pipeline.TagState) (changes []tagChange) {
 }
 
 func (v view) changeOf(n pipeline.Name, to digest.Digest) tagChange {
-	change := tagChange{Name: v.UnderMirror(n.Reference), From: n.Previous, To: to}
+	change := tagChange{Name: v.UnderMirror(n.Reference), Verdict: verdict{v.State(n), good}, From: n.Previous, To: to}
 	switch n.State {
 	case pipeline.Moved:
 		change.Verdict = verdict{v.tense("moved", "to move"), changed}
@@ -95,10 +95,8 @@ func (v view) changeOf(n pipeline.Name, to digest.Digest) tagChange {
 		change.Verdict = verdict{"held", caution}
 		change.To = n.Previous
 	case pipeline.Deleted:
-		change.Verdict = verdict{v.State(n), caution}
+		change.Verdict.Tone = caution
 		change.To = ""
-	case pipeline.Created, pipeline.Unchanged:
-		change.Verdict = verdict{v.State(n), good}
 	}
 	return change
 }

@@ -2,7 +2,10 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 var marks = [...]string{quiet: "", good: "✅ ", changed: "🔧 ", caution: "⚠️ ", bad: "❌ "}
@@ -36,7 +39,12 @@ func markdown(v view) string {
 		fmt.Fprintf(&out, "| %s | %s |\n", strings.Join(cells, " | "), codeSpan(shortDigest(digest)))
 	}
 	for _, f := range v.SharedFailures() {
-		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(markdownFailure(f), "\n- "))
+		items := []string{
+			f.Verdict.markdown() + ": " + markdownLines(f.Error),
+			"Images: " + strings.Join(each(f.Sources, codeSpan), ", "),
+		}
+		items = append(items, each(f.Notes, inertMarkdown)...)
+		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(items, "\n- "))
 	}
 	for _, image := range v.Images {
 		if items := markdownItems(v, image); len(items) > 0 {
@@ -44,18 +52,6 @@ func markdown(v view) string {
 		}
 	}
 	return out.String()
-}
-
-func markdownFailure(f failure) []string {
-	var sources []string
-	for _, source := range f.Sources {
-		sources = append(sources, codeSpan(source))
-	}
-	items := []string{f.Verdict.markdown() + ": " + markdownLines(f.Error), "Images: " + strings.Join(sources, ", ")}
-	for _, note := range f.Notes {
-		items = append(items, inertMarkdown(note))
-	}
-	return items
 }
 
 func markdownItems(v view, image imageView) (items []string) {
@@ -88,19 +84,46 @@ func markdownItems(v view, image imageView) (items []string) {
 			items = append(items, codeSpan(n.Reference)+" "+inertMarkdown(v.State(n)))
 		}
 	}
-	for _, note := range image.Notes {
-		items = append(items, inertMarkdown(note))
-	}
-	return items
+	return append(items, each(image.Notes, inertMarkdown)...)
 }
 
-func markdownLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = codeSpan(line)
-		if i == 0 {
-			lines[i] = inertMarkdown(line)
-		}
+func markdownLines(message string) string {
+	lines := strings.Split(message, "\n")
+	shown := each(lines, codeSpan)
+	shown[0] = inertMarkdown(lines[0])
+	return strings.Join(shown, "<br>")
+}
+
+// each spells several texts in one way.
+func each(texts []string, spell func(string) string) (spelled []string) {
+	for _, s := range texts {
+		spelled = append(spelled, spell(s))
 	}
-	return strings.Join(lines, "<br>")
+	return spelled
+}
+
+// patchBlock is a finding's patch as a code block inside a Markdown list item. An indented
+// block has no fence that its text could close.
+func patchBlock(lines string) string {
+	block := "\n"
+	for line := range strings.Lines(lines) {
+		block += "\n      " + text.OneLine(strings.TrimSuffix(line, "\n"))
+	}
+	return block
+}
+
+var markdownSyntax = regexp.MustCompile("[\\\\`*_\\[\\]<>|#~&!$]")
+
+// inertMarkdown escapes Markdown's syntax, and keeps GitHub from making links and mentions.
+func inertMarkdown(s string) string {
+	const breaker = "&#8203;"
+	s = markdownSyntax.ReplaceAllString(text.OneLine(s), `\$0`)
+	return strings.NewReplacer("@", "@"+breaker, "://", `\://`, "www.", `www\.`, `\#`, `\#`+breaker).Replace(s)
+}
+
+func codeSpan(s string) string {
+	if s == "" {
+		return ""
+	}
+	return "`" + strings.NewReplacer("`", `\x60`, "|", `\x7c`).Replace(text.OneLine(s)) + "`"
 }

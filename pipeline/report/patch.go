@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
 
@@ -29,16 +28,6 @@ func patchNotes(image *pipeline.Image) (notes []string) {
 		}
 	}
 	return notes
-}
-
-// patchBlock is a finding's patch as a code block inside a Markdown list item. An indented
-// block has no fence that its text could close.
-func patchBlock(lines string) string {
-	block := "\n"
-	for line := range strings.Lines(lines) {
-		block += "\n      " + text.OneLine(strings.TrimSuffix(line, "\n"))
-	}
-	return block
 }
 
 func origin(f pipeline.PatchedFile) string {

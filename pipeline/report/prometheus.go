@@ -8,6 +8,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
@@ -28,11 +29,7 @@ func metrics(r *pipeline.Report) (string, error) {
 		if image.Changed {
 			changed++
 		}
-		for _, f := range image.Findings {
-			if isWarning(f) {
-				warnings++
-			}
-		}
+		warnings += float64(len(filter.Where(image.Findings, isWarning)))
 	}
 	var byStatus []*dto.Metric
 	for _, status := range slices.Sorted(maps.Keys(counts)) {

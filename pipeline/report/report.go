@@ -92,3 +92,9 @@ func inertJSON[T *pipeline.Report | sarifLog](value T) (string, error) {
 	err := encoder.Encode(value)
 	return text.InertJSON(out.String()), err
 }
+
+// Inert makes text safe for a terminal and a CI log. It keeps line breaks.
+func Inert(s string) string { return text.Inert(s) }
+
+// Size words a number of bytes.
+func Size(bytes int64) string { return text.Size(bytes) }

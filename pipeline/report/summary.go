@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 )
@@ -26,26 +27,15 @@ func (v view) Summary() string {
 
 func (v view) counts() string {
 	var labels []string
-	counts := map[string]int{}
-	for _, image := range v.Images {
-		counts[image.Verdict.Label]++
-		if counts[image.Verdict.Label] == 1 {
-			labels = append(labels, image.Verdict.Label)
-		}
-	}
-	for i, label := range labels {
-		labels[i] = fmt.Sprint(counts[label], " ", label)
+	for _, same := range groupBy(v.Images, func(image imageView) string { return image.Verdict.Label }) {
+		labels = append(labels, fmt.Sprint(len(same), " ", same[0].Verdict.Label))
 	}
 	return strings.TrimSuffix(text.Plural(len(v.Images), "image")+": "+strings.Join(labels, ", "), ": ") + "."
 }
 
 func (v view) warnings() (count int) {
 	for _, image := range v.Images {
-		for _, f := range image.Findings {
-			if isWarning(f) {
-				count++
-			}
-		}
+		count += len(filter.Where(image.Findings, isWarning))
 	}
 	return count
 }
@@ -68,12 +58,9 @@ func (v view) written() string {
 		return v.tense("Nothing was written.", "")
 	case !v.Changed:
 		return v.tense("Nothing was written.", "Nothing to write.")
-	case failed && !tagged && !v.foresees():
+	case failed && !tagged && !v.planned:
 		// Blobs go up before their image is judged.
 		return Size(bytes) + " uploaded, and no tag moved."
 	}
 	return Size(bytes) + v.tense(" uploaded.", " to upload.")
 }
-
-// Size words a number of bytes.
-func Size(bytes int64) string { return text.Size(bytes) }

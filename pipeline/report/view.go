@@ -13,6 +13,7 @@ import (
 // view is a report in words, for all the formats that people read.
 type view struct {
 	*pipeline.Report
+	timing
 	Images []imageView
 	// Columns are the platforms of all images, without Windows versions.
 	Columns []string
@@ -22,14 +23,13 @@ type view struct {
 
 type imageView struct {
 	*pipeline.Image
+	timing
 	Verdict verdict
 	Rows    []row
 	// Notes are the image's own, and those about its patches.
 	Notes []string
 	// SharesFailure means that the image's error is reported with those of others.
 	SharesFailure bool
-	// planned means that the image's repairs are still to be made.
-	planned bool
 }
 
 type row struct {
@@ -39,7 +39,7 @@ type row struct {
 }
 
 func newView(r *pipeline.Report) view {
-	v := view{Report: r}
+	v := view{Report: r, timing: timing{planned: r.Command == "plan" || r.DryRun}}
 	for _, image := range r.Images {
 		iv := v.viewOf(image)
 		for _, row := range iv.Rows {
@@ -67,7 +67,7 @@ func column(platform string) string {
 }
 
 func (v view) viewOf(image *pipeline.Image) imageView {
-	iv := imageView{Image: image, Verdict: v.statusOf(image), planned: v.foresees() && !repairedEarlier(image)}
+	iv := imageView{Image: image, Verdict: v.statusOf(image), timing: timing{v.planned && !repairedEarlier(image)}}
 	iv.Notes = append(patchNotes(image), image.Notes...)
 	for _, p := range image.Platforms {
 		iv.Rows = append(iv.Rows, row{Platform: p})
@@ -91,17 +91,11 @@ func (v view) viewOf(image *pipeline.Image) imageView {
 // Repairs reports whether the command acts on platforms, or says how it would.
 func (v view) Repairs() bool { return v.Command == "publish" || v.Command == "plan" }
 
-func (v view) foresees() bool { return v.Command == "plan" || v.DryRun }
+// timing says whether a run's work, or an image's repairs, are still to be done.
+type timing struct{ planned bool }
 
-func (v view) tense(past, future string) string {
-	if v.foresees() {
-		return future
-	}
-	return past
-}
-
-func (iv imageView) tense(past, future string) string {
-	if iv.planned {
+func (t timing) tense(past, future string) string {
+	if t.planned {
 		return future
 	}
 	return past
@@ -166,7 +160,6 @@ func (v view) State(n pipeline.Name) string {
 		return "held at " + shortDigest(n.Previous)
 	case pipeline.Deleted:
 		return v.tense("deleted", "to delete")
-	case pipeline.Unchanged:
 	}
 	return string(n.State)
 }
@@ -178,4 +171,18 @@ func (v view) UnderMirror(reference string) string {
 		return reference
 	}
 	return name[1:]
+}
+
+// groupBy gathers the items that have one key, in the order in which the keys first come.
+func groupBy[T any, Key comparable](items []T, keyOf func(T) Key) (groups [][]T) {
+	places := map[Key]int{}
+	for _, item := range items {
+		key := keyOf(item)
+		if _, known := places[key]; !known {
+			places[key] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], item)
+	}
+	return groups
 }
