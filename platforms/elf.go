@@ -2,6 +2,7 @@ package platforms
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
@@ -56,13 +57,8 @@ func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
 		order = binary.BigEndian
 	}
 	m.number = elf.Machine(order.Uint16(head[18:]))
-	exe.Platform = Platform{OS: "linux", Architecture: architectures[m]}
-	if exe.Platform.Architecture == "" {
-		exe.Platform.Architecture = fmt.Sprintf("elf%d-machine-%d", 32*int(head[4]), m.number)
-	}
-	if system, ok := elfSystems[elf.OSABI(head[7])]; ok {
-		exe.Platform.OS = system
-	}
+	exe.Platform.OS = cmp.Or(elfSystems[elf.OSABI(head[7])], "linux")
+	exe.Platform.Architecture = cmp.Or(architectures[m], fmt.Sprintf("elf%d-machine-%d", 32*int(head[4]), m.number))
 	kind := elf.Type(order.Uint16(head[16:]))
 	if kind != elf.ET_EXEC && kind != elf.ET_DYN || m.number == elf.EM_BPF {
 		exe.Object = true
@@ -78,9 +74,8 @@ func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
 		// A tool moved the table to the end, past what it points to. The platform is still known.
 		return exe, nil
 	}
-	body := &stream{head: head, rest: rest}
 	segments := parseSegments(head[table.offset:][:table.limit], entrySize, m.wide, order)
-	return exe, readSegments(exe, body, segments, fileSize)
+	return exe, readSegments(exe, segments, head, rest, fileSize)
 }
 
 // programHeaders locates the table; its limit is 0 if the header makes no sense.
@@ -111,7 +106,7 @@ func parseSegments(table []byte, entrySize int, wide bool, order binary.ByteOrde
 	return segments
 }
 
-func readSegments(exe *Executable, body *stream, segments []segment, size uint64) error {
+func readSegments(exe *Executable, segments []segment, head []byte, rest io.Reader, size uint64) error {
 	var loader, properties span
 	for _, s := range segments {
 		switch s.kind {
@@ -126,12 +121,13 @@ func readSegments(exe *Executable, body *stream, segments []segment, size uint64
 		default:
 		}
 	}
-	goInfo, attributes := newGoInfoSearch(), newARMAttributeSearch()
+	goInfo := &search{marker: []byte(goInfoStart), limit: 192 << 10}
+	attributes := &search{marker: []byte("aeabi\x00\x01"), limit: 128}
 	watchers := []watcher{&loader, &properties, goInfo}
 	if exe.Platform.Architecture == "arm" {
 		watchers = append(watchers, attributes)
 	}
-	if err := body.feed(watchers); err != nil {
+	if err := feed(watchers, head, rest); err != nil {
 		return err
 	}
 	name, _, _ := bytes.Cut(loader.data, []byte{0})
@@ -155,10 +151,6 @@ func x86Level(note []byte) string {
 		}
 	}
 	return ""
-}
-
-func newARMAttributeSearch() *search {
-	return &search{marker: []byte("aeabi\x00\x01"), limit: 128}
 }
 
 // armLevel reads Tag_CPU_arch from what follows the "aeabi" vendor name.

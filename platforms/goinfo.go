@@ -15,10 +15,6 @@ const (
 	goInfoEnd   = "\xf92C1\x86\x18 r\x00\x82B\x10A\x16\xd8\xf2"
 )
 
-func newGoInfoSearch() *search {
-	return &search{marker: []byte(goInfoStart), limit: 192 << 10}
-}
-
 // applyGoInfo adds what the program's own build info says. From Go 1.18 that is
 // the first copy in writable data; earlier copies may be an embedded program's.
 func applyGoInfo(exe *Executable, found []span, segments []segment) {

@@ -3,6 +3,7 @@
 package platforms
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -116,9 +117,7 @@ func (p Platform) unalias() Platform {
 	p.OS, p.Architecture, p.Variant = strings.ToLower(p.OS), strings.ToLower(p.Architecture), strings.ToLower(p.Variant)
 	if alias, ok := aliases[p.Architecture]; ok {
 		p.Architecture = alias.Architecture
-		if p.Variant == "" {
-			p.Variant = alias.Variant
-		}
+		p.Variant = cmp.Or(p.Variant, alias.Variant)
 	}
 	if len(p.Variant) == 1 {
 		p.Variant = "v" + p.Variant

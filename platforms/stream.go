@@ -11,19 +11,13 @@ type watcher interface {
 	see(offset uint64, chunk []byte)
 }
 
-// stream is a file whose head is already read.
-type stream struct {
-	head []byte
-	rest io.Reader
-}
-
-// feed shows the whole file to the watchers. It overwrites the head.
-func (s *stream) feed(watchers []watcher) error {
+// feed shows the watchers a whole file, whose head is already read. It overwrites the head.
+func feed(watchers []watcher, head []byte, rest io.Reader) error {
 	var offset uint64
 	var err error
-	for chunk := s.head; ; {
+	for n := len(head); ; n, err = rest.Read(head) {
 		for _, w := range watchers {
-			w.see(offset, chunk)
+			w.see(offset, head[:n])
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -31,10 +25,7 @@ func (s *stream) feed(watchers []watcher) error {
 		if err != nil {
 			return err
 		}
-		offset += uint64(len(chunk))
-		var n int
-		n, err = s.rest.Read(s.head)
-		chunk = s.head[:n]
+		offset += uint64(n) //nolint:gosec // a count is not negative
 	}
 }
 
