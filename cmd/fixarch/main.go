@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"io"
+	"math"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -25,4 +27,12 @@ func main() {
 	// A second Ctrl-C does not wait for the clean-up.
 	context.AfterFunc(ctx, stop)
 	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// keepWithin tells Go of a container's memory limit, unless GOMEMLIMIT is lower. The pipeline's budget
+// follows Go's limit. A fifth is left for what Go does not count, such as the program's own code.
+func keepWithin(container memlimit.Provider) {
+	if limit, err := container(); err == nil && limit < math.MaxInt64 {
+		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limit/5*4)))
+	}
 }

@@ -24,8 +24,7 @@ standard input). With --config it judges that file's sources too.`,
 	j := a.newJob(cmd, "")
 	j.addSelection(cmd)
 	j.failOn = addChoice(cmd, "fail-on", "", "the least finding that gives exit code 1", "error", "warning")
-	lists := cmd.Flags().StringArray("from-list", nil, "judge the images in `file` (- for standard input): "+
-		"a plain list, kubeadm's output, Kubernetes objects or a Compose file; repeatable")
+	lists := cmd.Flags().StringArray("from-list", nil, "judge the images in "+listHelp)
 	required := cmd.Flags().StringSlice("platform", nil, "require this `platform`, and judge no other; repeatable")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var what pipeline.AuditOptions
@@ -41,11 +40,10 @@ standard input). With --config it judges that file's sources too.`,
 		if what.References, err = a.references(args, *lists); err != nil {
 			return err
 		}
-		audit := withOptions(pipeline.Audit, what)
 		if j.config == "" {
-			return j.run(cmd.Context(), &config.Config{}, audit)
+			return run(cmd.Context(), j, &config.Config{}, pipeline.Audit, what)
 		}
-		return j.runWithConfig(cmd.Context(), audit)
+		return runWithConfig(cmd.Context(), j, pipeline.Audit, what)
 	}
 	return cmd
 }

@@ -31,7 +31,7 @@ ask for and images.yaml lacks. CLIENT is one of:
 		Args:      cobra.ExactArgs(1),
 	}
 	var request clients.Request
-	file := cmd.Flags().StringP("config", "c", defaultConfig, "the images.yaml `file`, or - for standard input")
+	file := cmd.Flags().StringP("config", "c", defaultConfig, configHelp)
 	to := cmd.Flags().String("to", "",
 		"write the files under this `folder`, by their paths on a node, in place of printing them")
 	cmd.Flags().StringVar(&request.Kubernetes, "kubernetes", "",
@@ -44,7 +44,8 @@ ask for and images.yaml lacks. CLIENT is one of:
 		if request.Config, err = a.loadConfig(*file); err != nil {
 			return err
 		}
-		request.ConfigPath, request.LockPath = absolutePath(*file), absolutePath(*lock)
+		request.ConfigPath = absolutePath(*file)
+		request.LockPath = absolutePath(*lock)
 		request.Published = func() (*rewrite.Mirror, error) { return a.loadMirror(request.Config, *lock) }
 		request.PublicKey = func(ref string) ([]byte, error) { return signing.PublicKey(cmd.Context(), ref) }
 		request.Complete = func(release kubernetes.Release) (kubernetes.Release, string) {

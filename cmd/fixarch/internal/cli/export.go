@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"math"
 
 	"github.com/dustin/go-humanize"
@@ -31,8 +30,8 @@ the layers that the other side has already.`,
 	j.addSelection(cmd)
 	j.addLock(cmd)
 	targets := cmd.Flags().StringSlice("platform", nil, "pack only this `platform`, for nodes; repeatable")
-	cmd.Flags().
-		StringVar(&how.To, "to", "", "the archive's `path`, - for standard output, or with --per-image a folder")
+	cmd.Flags().StringVar(&how.To, "to", "",
+		"the archive's `path`, - for standard output, or with --per-image a folder")
 	cmd.Flags().BoolVar(&how.UpstreamNames, "upstream-names", false,
 		"name a node's images as their sources, not as the mirror does")
 	cmd.Flags().BoolVar(&how.PerImage, "per-image", false,
@@ -60,11 +59,7 @@ the layers that the other side has already.`,
 			how.Stream = a.stdout
 			j.to = a.stderr
 		}
-		return j.runWithConfig(cmd.Context(),
-			func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
-				return pipeline.Export(ctx, cfg, options, how)
-			},
-		)
+		return runWithConfig(cmd.Context(), j, pipeline.Export, how)
 	}
 	return cmd
 }

@@ -47,7 +47,7 @@ any other archive, once the mirror holds what it builds on.`,
 			}
 		}
 		how.From = args[0]
-		return j.run(cmd.Context(), cfg, withOptions(pipeline.Import, how))
+		return run(cmd.Context(), j, cfg, pipeline.Import, how)
 	}
 	return cmd
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
 	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/internal/text"
@@ -73,8 +74,7 @@ what an existing one lacks.`,
 	flags.StringVarP(&f.config, "config", "c", defaultConfig, "the `file` to write, or - for standard output")
 	flags.StringVar(&f.mirror, "mirror", "", "the `registry` that images go to, as host[/prefix] or oci:DIR")
 	flags.StringSliceVar(&f.versions, "kubernetes", nil, "add kubeadm's images for this `version`; repeatable")
-	flags.StringArrayVar(&f.lists, "from-list", nil, "add the images in `file` (- for standard input): "+
-		"a plain list, kubeadm's output, Kubernetes objects or a Compose file; repeatable")
+	flags.StringArrayVar(&f.lists, "from-list", nil, "add the images in "+listHelp)
 	flags.StringVar(&f.sync, "from-sync", "", "translate this regsync or skopeo sync `file` (- for standard input)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "require this `platform`, "+
 		"or with the word others keep the rest too; repeatable (default: amd64, arm64, others)")
@@ -216,4 +216,39 @@ func (a *app) announce(result scaffold.Result, done string) error {
 	a.reportAll(result.Notes)
 	_, err := fmt.Fprintln(a.stdout, text.Inert(done))
 	return err
+}
+
+// translateSync is init --from-sync.
+func (a *app) translateSync(f initFlags, request scaffold.Request) error {
+	data, err := a.readFile(f.sync, "--from-sync")
+	if err != nil {
+		return err
+	}
+	translation, err := syncfile.Read(data, syncfile.Options{
+		Mirror: request.Mirror, KeepHost: f.keepHost, LookupEnv: os.LookupEnv, ReadDir: os.ReadDir,
+	})
+	if translation != nil {
+		a.reportRemarks(f.sync, translation.Notes)
+	}
+	if err != nil {
+		return usage("--from-sync %s: %w", f.sync, err)
+	}
+	result, err := scaffold.FromSync(request, translation)
+	if bad, ok := errors.AsType[*config.Error](err); ok {
+		return usage("--from-sync %s: its entries do not make a valid images.yaml: %s", f.sync, bad.Problems[0].Message)
+	}
+	if err := a.writeConfig(f, result); err != nil {
+		return err
+	}
+	for name, content := range translation.Certificates {
+		name = filepath.Join(filepath.Dir(f.config), name)
+		if existing, _ := os.ReadFile(name); string(existing) == content {
+			continue
+		}
+		if err := createFile(name, []byte(content), 0o644); err != nil {
+			return usage("%s names a certificate that could not be written: %w", f.config, err)
+		}
+		a.report("wrote the certificate %s", name)
+	}
+	return nil
 }

@@ -17,7 +17,14 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-const defaultConfig = "images.yaml"
+const (
+	defaultConfig = "images.yaml"
+
+	configHelp = "the images.yaml `file`, or - for standard input"
+	lockHelp   = "the lock `file` (default: the config's name, ending in .lock)"
+	listHelp   = "`file` (- for standard input): " +
+		"a plain list, kubeadm's output, Kubernetes objects or a Compose file; repeatable"
+)
 
 // takeStdin claims standard input. A reader that shared it would get nothing.
 func (a *app) takeStdin(forWhat string) error {

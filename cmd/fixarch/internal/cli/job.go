@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -22,7 +23,6 @@ import (
 
 // job has the flags and the wiring of a command that works on images.
 type job struct {
-	*app
 	*output
 	options             pipeline.Options
 	config, lock, shard string
@@ -32,8 +32,8 @@ type job struct {
 }
 
 func (a *app) newJob(cmd *cobra.Command, configDefault string) *job {
-	j := &job{app: a, output: newOutput(a, cmd)}
-	cmd.Flags().StringVarP(&j.config, "config", "c", configDefault, "the images.yaml `file`, or - for standard input")
+	j := &job{output: newOutput(a, cmd)}
+	cmd.Flags().StringVarP(&j.config, "config", "c", configDefault, configHelp)
 	cmd.Flags().DurationVar(&j.options.StallTimeout, "stall-timeout", time.Minute,
 		"retry a request that makes no progress for this long")
 	cmd.Flags().BoolVar(&j.verbose, "verbose", false, "write a line on standard error for each request, with no secret")
@@ -48,29 +48,20 @@ func (j *job) addSelection(cmd *cobra.Command) {
 }
 
 func (j *job) addLock(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&j.lock, "lock", "", "the lock `file` (default: the config's name, ending in .lock)")
+	cmd.Flags().StringVar(&j.lock, "lock", "", lockHelp)
 }
 
-func (j *job) addRun(cmd *cobra.Command, run *bool, help string) {
-	cmd.Flags().BoolVar(run, "run", false, help)
+func (j *job) addRun(cmd *cobra.Command, wanted *bool, help string) {
+	cmd.Flags().BoolVar(wanted, "run", false, help)
 	cmd.Flags().StringVar(&j.builderSocket, "builder-socket", "",
 		"the `socket` at which to look for a running buildkitd (default: BuildKit's usual ones)")
 }
 
-// work is one of the pipeline's jobs.
-type work func(context.Context, *config.Config, pipeline.Options) (*pipeline.Report, error)
-
 // command is one of the pipeline's commands, which each have options of their own.
 type command[How any] func(context.Context, *config.Config, pipeline.Options, How) (*pipeline.Report, error)
 
-// withOptions binds a command to its own options.
-func withOptions[How any](do command[How], how How) work {
-	return func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
-		return do(ctx, cfg, options, how)
-	}
-}
-
-func (j *job) runWithConfig(ctx context.Context, do work) error {
+// runWithConfig is run for the config that --config names.
+func runWithConfig[How any](ctx context.Context, j *job, do command[How], how How) error {
 	cfg, err := j.loadConfig(j.config)
 	if bad, ok := errors.AsType[*config.Error](err); ok && j.github {
 		return errors.Join(err, annotateConfig(j.stderr, bad))
@@ -78,10 +69,11 @@ func (j *job) runWithConfig(ctx context.Context, do work) error {
 	if err != nil {
 		return err
 	}
-	return j.run(ctx, cfg, do)
+	return run(ctx, j, cfg, do, how)
 }
 
-func (j *job) run(ctx context.Context, cfg *config.Config, do work) error {
+// run does a command and shows its report.
+func run[How any](ctx context.Context, j *job, cfg *config.Config, do command[How], how How) error {
 	options, err := j.pipelineOptions()
 	if err = cmp.Or(err, j.check()); err != nil {
 		return err
@@ -95,7 +87,7 @@ func (j *job) run(ctx context.Context, cfg *config.Config, do work) error {
 	display := j.display()
 	options.Builder = builder
 	options.Events = display.Show
-	result, err := do(ctx, cfg, options)
+	result, err := do(ctx, cfg, options, how)
 	display.Close()
 	if result == nil {
 		return err
@@ -107,11 +99,11 @@ func (j *job) run(ctx context.Context, cfg *config.Config, do work) error {
 func (j *job) display() progress.Display {
 	switch {
 	case j.progress.value == "none", j.progress.value == "auto" && j.quiet:
-		return progress.None()
+		return progress.Lines(io.Discard)
 	case j.progress.value == "auto" && !j.verbose && isTerminal(j.stderr) && os.Getenv("TERM") != "dumb":
 		return progress.Bars(j.stderr, func() int { return width(j.stderr) })
 	}
-	return progress.Lines(j.stderr, 5*time.Second)
+	return progress.Lines(j.stderr)
 }
 
 func (j *job) pipelineOptions() (options pipeline.Options, err error) {

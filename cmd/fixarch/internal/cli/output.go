@@ -20,7 +20,7 @@ import (
 
 // output is where a command's report goes, and what it means for the exit code.
 type output struct {
-	owner  *app
+	*app
 	to     io.Writer
 	format *choice
 	files  []string
@@ -28,10 +28,12 @@ type output struct {
 	quiet  bool
 	// failOn is nil for commands in which a warning never fails.
 	failOn *choice
+	// changeFails is plan's --exit-code.
+	changeFails bool
 }
 
 func newOutput(a *app, cmd *cobra.Command) *output {
-	o := &output{owner: a, to: a.stdout}
+	o := &output{app: a, to: a.stdout}
 	o.format = addChoice(cmd, "output", "o", "the report on standard output",
 		"text", "json", "markdown", "sarif", "html")
 	cmd.Flags().StringArrayVar(&o.files, "report", nil,
@@ -74,7 +76,7 @@ func (o *output) check() error {
 }
 
 func (o *output) show(r *pipeline.Report) error {
-	o.owner.code = o.exitCode(r)
+	o.code = o.exitCode(r)
 	// Files come first, since a pipe may be closed or never read.
 	var failures []error
 	for _, file := range o.files {
@@ -85,14 +87,14 @@ func (o *output) show(r *pipeline.Report) error {
 	printErr := report.Write(o.to, r, report.Format(o.format.value), o.style())
 	failures = append(failures, printErr)
 	if o.github {
-		failures = append(failures, reportToGitHub(o.owner.stderr, r, o.files))
+		failures = append(failures, reportToGitHub(o.stderr, r, o.files))
 	}
 	// The report may have gone to a program or a file, and the log should still say why the run failed.
 	if printErr != nil || !o.reachesLog() {
 		var lines strings.Builder
 		failures = append(failures, report.Write(&lines, r, report.Failures, report.Options{}))
 		for line := range strings.Lines(lines.String()) {
-			o.owner.report("%s", strings.TrimSuffix(line, "\n"))
+			o.report("%s", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {
@@ -115,7 +117,7 @@ func (o *output) style() report.Options {
 // reachesLog reports whether those who read standard error see the report too. Text that is piped from a terminal
 // goes to tee or a pager, and GitHub's log has both streams.
 func (o *output) reachesLog() bool {
-	log := o.owner.stderr
+	log := o.stderr
 	if sameStream(o.to, log) || isTerminal(o.to) && isTerminal(log) {
 		return true
 	}
@@ -134,6 +136,9 @@ func (o *output) exitCode(r *pipeline.Report) (code int) {
 		case image.Status == pipeline.Faulty, warned && o.warningsFail():
 			code = exitFaulty
 		}
+	}
+	if code == exitDone && o.changeFails && r.Changed {
+		return exitWouldWrite
 	}
 	return code
 }

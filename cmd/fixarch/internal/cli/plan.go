@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/pipeline"
-	"github.com/fixarch/fixarch/pipeline/config"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -21,19 +18,10 @@ that it would upload. It writes nothing, and needs no builder or private key.`,
 		Args: cobra.NoArgs,
 	}
 	j, how := a.newPublishJob(cmd)
-	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 4 if a publish would write something; 1 and 3 win")
+	cmd.Flags().BoolVar(&j.changeFails, "exit-code", false,
+		"exit with 4 if a publish would write something; 1 and 3 win")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var wouldWrite bool
-		plan := func(ctx context.Context, cfg *config.Config, options pipeline.Options) (*pipeline.Report, error) {
-			result, err := pipeline.Plan(ctx, cfg, options, *how)
-			wouldWrite = result != nil && result.Changed
-			return result, err
-		}
-		err := j.runWithConfig(cmd.Context(), plan)
-		if *exitCode && wouldWrite && a.code == exitDone {
-			a.code = exitWouldWrite
-		}
-		return err
+		return runWithConfig(cmd.Context(), j, pipeline.Plan, *how)
 	}
 	return cmd
 }

@@ -35,11 +35,10 @@ them from the mirror and its replicas, but never what another tag needs.`,
 		if how.InUse, err = a.readKeepLists(*lists); err != nil {
 			return err
 		}
-		prune := withOptions(pipeline.Prune, how)
 		if how.Cache {
-			return j.run(cmd.Context(), &config.Config{}, prune)
+			return run(cmd.Context(), j, &config.Config{}, pipeline.Prune, how)
 		}
-		return j.runWithConfig(cmd.Context(), prune)
+		return runWithConfig(cmd.Context(), j, pipeline.Prune, how)
 	}
 	return cmd
 }

@@ -22,7 +22,7 @@ signature is there. A run with nothing to do writes nothing.`,
 	j.addRun(cmd, &how.Run,
 		"before tagging, start each repaired platform, and each image that has a run command, inside BuildKit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return j.runWithConfig(cmd.Context(), withOptions(pipeline.Publish, *how))
+		return runWithConfig(cmd.Context(), j, pipeline.Publish, *how)
 	}
 	return cmd
 }

@@ -36,8 +36,8 @@ input. An image that is not mirrored gives exit code 1 and no output.`,
 		RunE: func(_ *cobra.Command, files []string) error { return a.rewrite(f, files) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&f.config, "config", "c", defaultConfig, "the images.yaml `file`, or - for standard input")
-	flags.StringVar(&f.lock, "lock", "", "the lock `file` (default: the config's name, ending in .lock)")
+	flags.StringVarP(&f.config, "config", "c", defaultConfig, configHelp)
+	flags.StringVar(&f.lock, "lock", "", lockHelp)
 	flags.BoolVar(&f.write, "write", false, "edit the files in place; if one of them has a problem, none is changed")
 	flags.BoolVar(&f.pin, "pin", false, "add the published digest to every reference")
 	flags.BoolVar(&f.allowMissing, "allow-missing", false, "leave images that are not mirrored as they are, and warn")
@@ -67,11 +67,13 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 		return err
 	}
 	var files []rewritten
+	var contents [][]byte
 	var problems []error
 	missing := 0
 	for _, name := range names {
 		file, err := a.rewriteFile(mirror, name, f.pin)
 		files = append(files, file)
+		contents = append(contents, file.Content)
 		problems = append(problems, err)
 		missing += len(file.Missing)
 	}
@@ -86,7 +88,8 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 	case f.write:
 		return a.writeRewritten(files)
 	}
-	return a.printRewritten(files)
+	_, err = a.stdout.Write(rewrite.Join(contents))
+	return err
 }
 
 // loadMirror reads the lock, which may be absent unless --lock names it.
@@ -127,15 +130,6 @@ func (a *app) rewriteFile(mirror *rewrite.Mirror, name string, pin bool) (rewrit
 	a.reportSkipped(name, result.Skipped)
 	a.reportRemarks(name, slices.Concat(result.Notes, result.Missing))
 	return rewritten{Result: result, name: name, old: data}, nil
-}
-
-func (a *app) printRewritten(files []rewritten) error {
-	var contents [][]byte
-	for _, file := range files {
-		contents = append(contents, file.Content)
-	}
-	_, err := a.stdout.Write(rewrite.Join(contents))
-	return err
 }
 
 // writeRewritten puts back the files that it has changed if a later one cannot be written.

@@ -26,7 +26,7 @@ publishes leave the name there until its source moves to yet another digest.`,
 		"move the name to its newest digest, and let it follow its source again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		how.Names = args
-		return j.runWithConfig(cmd.Context(), withOptions(pipeline.Rollback, how))
+		return runWithConfig(cmd.Context(), j, pipeline.Rollback, how)
 	}
 	return cmd
 }

@@ -24,13 +24,7 @@ func statOf(w io.Writer) fs.FileInfo {
 }
 
 // sameStream reports whether two outputs end in one place, as after 2>&1.
-func sameStream(a, b io.Writer) bool {
-	first, second := statOf(a), statOf(b)
-	if first == nil || second == nil {
-		return a == b
-	}
-	return os.SameFile(first, second)
-}
+func sameStream(a, b io.Writer) bool { return a == b || os.SameFile(statOf(a), statOf(b)) }
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)

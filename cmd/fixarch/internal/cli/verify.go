@@ -24,7 +24,7 @@ it finds missing.`,
 	j.addLock(cmd)
 	j.addRun(cmd, &how.Run, "start each platform that has a recipe or a run command, inside BuildKit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return j.runWithConfig(cmd.Context(), withOptions(pipeline.Verify, how))
+		return runWithConfig(cmd.Context(), j, pipeline.Verify, how)
 	}
 	return cmd
 }

@@ -66,6 +66,16 @@ func Configure(client string, r Request) (Settings, error) {
 		return Settings{}, err
 	}
 	s := &site{Request: r, targets: targets, mirror: r.Config.Mirror.String()}
+	for i, image := range r.Config.Images {
+		if _, inside := r.Config.Mirror.NameOf(image.Source); image.Source.Host != "" && !inside {
+			s.sources = append(s.sources, &r.Config.Images[i])
+		}
+	}
+	for _, registry := range r.Config.Registries {
+		if registry.Host == r.Config.Mirror.Host {
+			s.registry = registry
+		}
+	}
 	if r.Kubernetes == "" {
 		// Without a kube-apiserver, the release stays unknown.
 		s.release, _ = kubernetes.Parse(s.newest(s.kubernetesFolder() + "kube-apiserver"))
@@ -89,6 +99,10 @@ type site struct {
 	Settings
 	targets []config.Target
 	mirror  string
+	// sources are the images that come from a registry, and not from the mirror itself.
+	sources []*config.Image
+	// registry has the settings of the mirror's host.
+	registry config.Registry
 	// release has no Version if nothing names one.
 	release kubernetes.Release
 }

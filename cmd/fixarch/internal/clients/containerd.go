@@ -10,7 +10,12 @@ import (
 	"strings"
 )
 
-const certsFolder = "/etc/containerd/certs.d"
+const (
+	certsFolder = "/etc/containerd/certs.d"
+	// plugin2 and plugin3 have the settings for images, in a config of version 2 and in one of version 3 or later.
+	plugin2 = "io.containerd.grpc.v1.cri"
+	plugin3 = "io.containerd.cri.v1.images"
+)
 
 // containerdPause is each release line's own sandbox image.
 var containerdPause = map[string]string{
@@ -27,8 +32,8 @@ func (s *site) containerd() error {
 		return fmt.Errorf("--runtime-version %q: write containerd's version like 1.7 or 2.1.4", s.RuntimeVersion)
 	}
 	s.hostFiles(certsFolder, s.upstreams())
-	s.file("/etc/containerd/config.toml", "# Merge into the existing file, and restart containerd.\n%s\n%s",
-		containerdConfig(line, s.pause("containerd")), s.containerdPassword(line))
+	s.file("/etc/containerd/config.toml", "# Merge into the existing file, and restart containerd.\n%s",
+		s.containerdConfig(line))
 	s.checkRoutes("containerd", s.hostRoutes())
 	if s.release.Version != "" {
 		s.need("containerd", s.release.Images(false)...)
@@ -38,7 +43,8 @@ func (s *site) containerd() error {
 }
 
 // containerdConfig gives both spellings where the release line is not known: each config version ignores the other's.
-func containerdConfig(line, pause string) string {
+func (s *site) containerdConfig(line string) string {
+	pause := s.pause("containerd")
 	keys := func(plugin, sandboxFormat string) string {
 		registry := fmt.Sprintf("[plugins.%q.registry]\n  config_path = %q\n", plugin, certsFolder)
 		if pause == "" {
@@ -46,29 +52,19 @@ func containerdConfig(line, pause string) string {
 		}
 		return fmt.Sprintf(sandboxFormat, plugin, pause) + registry
 	}
-	version2 := keys("io.containerd.grpc.v1.cri", "[plugins.%q]\n  sandbox_image = %q\n")
-	version3 := keys("io.containerd.cri.v1.images", "[plugins.%q.pinned_images]\n  sandbox = %q\n")
+	version2 := keys(plugin2, "[plugins.%q]\n  sandbox_image = %q\n")
+	version3 := keys(plugin3, "[plugins.%q.pinned_images]\n  sandbox = %q\n")
+	const password = "\n# If the mirror has a password, add this, and let only root read the file:\n"
 	switch {
 	case strings.HasPrefix(line, "1."):
-		return "version = 2\n" + version2
+		return "version = 2\n" + version2 + password + s.containerdAuth(plugin2)
 	case strings.HasPrefix(line, "2."):
-		return "version = 3\n" + version3
+		return "version = 3\n" + version3 + password + s.containerdAuth(plugin3)
 	}
 	return "version = 2 # an existing file keeps its own\n" +
 		"\n# For a file of version 2, as containerd 1 writes it.\n" + version2 +
-		"\n# For a file of version 3 or later, as containerd 2 writes it.\n" + version3
-}
-
-func (s *site) containerdPassword(line string) string {
-	const version2, version3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images"
-	const heading = "# If the mirror has a password, add this, and let only root read the file:\n"
-	switch {
-	case strings.HasPrefix(line, "1."):
-		return heading + s.containerdAuth(version2)
-	case strings.HasPrefix(line, "2."):
-		return heading + s.containerdAuth(version3)
-	}
-	return heading + s.containerdAuth(version2) + "# In a file of version 3 or later, the plugin is " + version3 + ".\n"
+		"\n# For a file of version 3 or later, as containerd 2 writes it.\n" + version3 +
+		password + s.containerdAuth(plugin2) + "# In a file of version 3 or later, the plugin is " + plugin3 + ".\n"
 }
 
 // containerdAuth is the mirror's password, as a comment to fill in. containerd looks credentials up by the host that it
@@ -94,16 +90,14 @@ func (s *site) checkOwnPause(line string) {
 	}
 }
 
-func (s *site) needsOwnHostFile() bool {
-	return s.plainHTTP() || s.registry().CA+s.registry().ClientCert != ""
-}
+func (s *site) needsOwnHostFile() bool { return s.plainHTTP() || s.hasCertificates() }
 
 // hostFiles writes each hosts.toml. The mirror is the server too: containerd would otherwise fall back to upstream.
 func (s *site) hostFiles(folder string, upstreams []string) {
 	origin := s.origin()
 	keys := "capabilities = [\"pull\", \"resolve\"]\n"
 	var advice string
-	if r := s.registry(); r.CA+r.ClientCert != "" {
+	if r := s.registry; s.hasCertificates() {
 		advice = "# Copy the certificate files to the same paths on the node.\n"
 		if r.CA != "" {
 			keys += fmt.Sprintf("ca = %q\n", r.CA)

@@ -22,7 +22,7 @@ func (s *site) criO() error {
 		fmt.Fprintf(&registries, "\n[[registry]]\nprefix = %q\nlocation = %q\n%s", prefix, routes[prefix], insecure)
 	}
 	var advice string
-	if r := s.registry(); r.CA+r.ClientCert != "" {
+	if s.hasCertificates() {
 		advice = "# Put the mirror's ca.crt, client.cert and client.key in /etc/containers/certs.d/" +
 			s.Config.Mirror.Host + ".\n"
 	}
@@ -33,11 +33,7 @@ func (s *site) criO() error {
 		"# Every pull under these prefixes goes to the mirror, with no fallback.\n%s%s", advice, registries.String())
 	s.crioDropIn()
 	if s.release.Version != "" {
-		asked := s.release.Images(false)
-		if s.Config.Flatten {
-			asked = s.release.Images(true)
-		}
-		s.need("CRI-O", asked...)
+		s.need("CRI-O", s.release.Images(s.Config.Flatten)...)
 	}
 	s.checkRoutes("CRI-O", routes)
 	return s.signaturePolicy(routes)

@@ -51,7 +51,7 @@ func (s *site) k3sRewrites(host string, routes map[string]string) map[string]str
 	if len(rewrites) == 0 && folder != "" {
 		return map[string]string{"^(.*)$": folder + "$1"}
 	}
-	for image := range s.sources {
+	for _, image := range s.sources {
 		for _, repository := range s.Config.Repositories(image) {
 			asked := strings.TrimPrefix(s.under(repository), routes[host]+"/")
 			keepsPath := image.Source.Host == host && image.Source.Repository == asked
@@ -67,7 +67,7 @@ func (s *site) k3sRewrites(host string, routes map[string]string) map[string]str
 func (s *site) k3sConfigs() string {
 	const auth = "    # If the mirror has a password, add it here:\n    # auth: {username: NAME, password: PASSWORD}\n"
 	var tls string
-	r := s.registry()
+	r := s.registry
 	if r.CA != "" {
 		tls = fmt.Sprintf("      ca_file: %q\n", r.CA)
 	}

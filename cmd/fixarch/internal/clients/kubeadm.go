@@ -95,9 +95,9 @@ const kindPause = "pause:3.10"
 
 func (s *site) kind() error {
 	repositories := s.kubeadmRepositories("kind")
-	runtime := "[plugins.\"io.containerd.grpc.v1.cri\".registry]\n  config_path = \"" + certsFolder + "\"\n"
+	runtime := fmt.Sprintf("[plugins.%q.registry]\n  config_path = %q\n", plugin2, certsFolder)
 	if pause := s.pause("kind"); pause != "" {
-		runtime += fmt.Sprintf("[plugins.\"io.containerd.grpc.v1.cri\"]\n  sandbox_image = %q\n", pause)
+		runtime += fmt.Sprintf("[plugins.%q]\n  sandbox_image = %q\n", plugin2, pause)
 	}
 	if !s.hasKubernetes(kindPause) {
 		s.warn("kind's own sandbox image is %s, which %s does not list: "+
@@ -122,7 +122,7 @@ kubeadmConfigPatches:
     kind: ClusterConfiguration
 %scontainerdConfigPatches:
   - |
-%s%s`, s.containerdAuth("io.containerd.grpc.v1.cri"), indent(4, repositories), indent(4, runtime), nodes)
+%s%s`, s.containerdAuth(plugin2), indent(4, repositories), indent(4, runtime), nodes)
 	s.hostFiles("certs.d", hosts)
 	if len(hosts) > 0 {
 		s.checkRoutes("kind", s.hostRoutes())

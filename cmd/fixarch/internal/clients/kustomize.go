@@ -38,7 +38,7 @@ func (s *site) kustomize() error {
 			exceptions = append(exceptions, kustomizeEntries(asked, kustomizeKeys(to))...)
 		}
 	}
-	for image := range s.sources {
+	for _, image := range s.sources {
 		if image.Tags.IsSelector() {
 			move(image.Source, s.mirror+"/"+s.mainRepository(image))
 		}

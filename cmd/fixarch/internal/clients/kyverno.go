@@ -18,8 +18,8 @@ func (s *site) kyverno() error {
 	var registry string
 	if s.plainHTTP() {
 		registry = "          imageRegistryCredentials: {allowInsecureRegistry: true}\n"
-	} else if s.registry().CA != "" {
-		s.warn("Kyverno must trust the mirror's CA too: add %s to its certificates", s.registry().CA)
+	} else if s.registry.CA != "" {
+		s.warn("Kyverno must trust the mirror's CA too: add %s to its certificates", s.registry.CA)
 	}
 	s.file("kyverno.yaml", `# Admits a pod only if each image that it takes from the mirror has the mirror's signature.
 # Images with other names are not checked, so point workloads at the mirror with "fixarch rewrite".

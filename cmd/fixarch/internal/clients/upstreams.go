@@ -13,25 +13,12 @@ import (
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
-// sources yields the images that come from a registry, and not from the mirror itself.
-func (s *site) sources(yield func(*config.Image) bool) {
-	for i := range s.Config.Images {
-		image := &s.Config.Images[i]
-		if image.Source.Host != "" && !strings.HasPrefix(image.Source.String(), s.mirror+"/") && !yield(image) {
-			return
-		}
-	}
-}
-
 // servesKubernetes reports whether a host is Kubernetes' own, or stands in for it.
 func (s *site) servesKubernetes(host string) bool {
-	for image := range s.sources {
+	return kubernetes.IsRegistry(host) || slices.ContainsFunc(s.sources, func(image *config.Image) bool {
 		name := path.Base(image.Source.Repository)
-		if image.Source.Host == host && (name == "kube-apiserver" || name == "pause") {
-			return true
-		}
-	}
-	return kubernetes.IsRegistry(host)
+		return image.Source.Host == host && (name == "kube-apiserver" || name == "pause")
+	})
 }
 
 // isStandIn reports whether an image is renamed to what nodes ask Kubernetes' own host for.
@@ -44,12 +31,9 @@ func (s *site) hasAddOns() bool {
 	kubeadms := []string{
 		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "coredns", "pause",
 	}
-	for image := range s.sources {
-		if s.servesKubernetes(image.Source.Host) && !slices.Contains(kubeadms, path.Base(image.Source.Repository)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.sources, func(image *config.Image) bool {
+		return s.servesKubernetes(image.Source.Host) && !slices.Contains(kubeadms, path.Base(image.Source.Repository))
+	})
 }
 
 // hostRoutes leads each host that the mirror replaces to its place there.
@@ -58,12 +42,10 @@ func (s *site) hostRoutes() map[string]string {
 	if s.release.Version != "" {
 		routes[s.release.DefaultRegistry()] = s.under(s.kubernetesFolder())
 	}
-	for image := range s.sources {
-		if s.servesKubernetes(image.Source.Host) {
-			routes[kubernetes.Registry] = s.under(s.kubernetesFolder())
-		}
+	if slices.ContainsFunc(s.sources, func(image *config.Image) bool { return s.servesKubernetes(image.Source.Host) }) {
+		routes[kubernetes.Registry] = s.under(s.kubernetesFolder())
 	}
-	for image := range s.sources {
+	for _, image := range s.sources {
 		if !s.isStandIn(image) {
 			routes[image.Source.Host] = s.under(s.hostFolder(image.Source.Host))
 		}
@@ -76,7 +58,7 @@ func (s *site) hostRoutes() map[string]string {
 func (s *site) routes() map[string]string {
 	routes := s.hostRoutes()
 	kept := map[string]bool{}
-	for image := range s.sources {
+	for _, image := range s.sources {
 		source := image.Source
 		repository := s.mainRepository(image)
 		asked := source.Host + "/" + source.Repository
@@ -88,7 +70,8 @@ func (s *site) routes() map[string]string {
 		case kept[asked] && routes[source.Host] != "":
 			delete(routes, asked)
 		case s.Config.Flatten && s.servesKubernetes(source.Host) && repository == "coredns":
-			routes[asked], routes[kubernetes.Registry+"/coredns/coredns"] = place, place
+			routes[asked] = place
+			routes[kubernetes.Registry+"/coredns/coredns"] = place
 		case !s.isStandIn(image):
 			routes[asked] = place
 		}
@@ -101,10 +84,9 @@ func (s *site) upstreams() []string { return slices.Sorted(maps.Keys(s.hostRoute
 // checkRoutes warns of each source whose own name does not lead to its copy.
 func (s *site) checkRoutes(client string, routes map[string]string, exceptRecipes ...string) {
 	var lost []string
-	images := slices.Collect(s.sources)
 	for _, t := range s.targets {
 		source := t.Source
-		if !slices.Contains(images, t.Image) || source.Tag == "" || s.isStandIn(t.Image) ||
+		if !slices.Contains(s.sources, t.Image) || source.Tag == "" || s.isStandIn(t.Image) ||
 			slices.Contains(exceptRecipes, recipes.ForRepository(source.Repository)) {
 			continue
 		}
@@ -119,18 +101,10 @@ func (s *site) checkRoutes(client string, routes map[string]string, exceptRecipe
 	}
 }
 
-func (s *site) registry() config.Registry {
-	for _, registry := range s.Config.Registries {
-		if registry.Host == s.Config.Mirror.Host {
-			return registry
-		}
-	}
-	return config.Registry{}
-}
+func (s *site) hasCertificates() bool { return s.registry.CA != "" || s.registry.ClientCert != "" }
 
 func (s *site) plainHTTP() bool {
-	settings := s.registry()
-	return settings.PlainHTTP || loopback.Is(s.Config.Mirror.Host) && settings.CA+settings.ClientCert == ""
+	return s.registry.PlainHTTP || loopback.Is(s.Config.Mirror.Host) && !s.hasCertificates()
 }
 
 // origin is the mirror's scheme and host.

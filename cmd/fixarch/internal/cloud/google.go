@@ -13,24 +13,22 @@ func (k Keychain) google(ctx context.Context, _ string) (authn.AuthConfig, error
 	if k.client != nil {
 		ctx = context.WithValue(ctx, oauth2.HTTPClient, k.client)
 	}
-	type result struct {
-		token *oauth2.Token
-		err   error
-	}
 	// The library's requests to the metadata service do not watch the context.
-	done := make(chan result, 1)
+	var token *oauth2.Token
+	done := make(chan error, 1)
 	go func() {
-		token, err := googleToken(ctx)
-		done <- result{token, err}
+		var err error
+		token, err = googleToken(ctx)
+		done <- err
 	}()
 	select {
 	case <-ctx.Done():
 		return authn.AuthConfig{}, context.Cause(ctx)
-	case r := <-done:
-		if r.err != nil {
-			return authn.AuthConfig{}, r.err
+	case err := <-done:
+		if err != nil {
+			return authn.AuthConfig{}, err
 		}
-		return authn.AuthConfig{Username: "oauth2accesstoken", Password: r.token.AccessToken}, nil
+		return authn.AuthConfig{Username: "oauth2accesstoken", Password: token.AccessToken}, nil
 	}
 }
 

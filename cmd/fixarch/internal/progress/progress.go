@@ -21,14 +21,6 @@ type Display interface {
 	Close()
 }
 
-// None shows nothing.
-func None() Display { return none{} }
-
-type none struct{}
-
-func (none) Show(pipeline.Event) {}
-func (none) Close()              {}
-
 // tally is what the events so far add up to.
 type tally struct {
 	mu                  sync.Mutex
@@ -95,7 +87,8 @@ func (t *tally) summary() string {
 }
 
 // Lines writes one line at each interval, so a short run writes none.
-func Lines(w io.Writer, interval time.Duration) Display {
+func Lines(w io.Writer) Display {
+	const interval = 5 * time.Second
 	l := &lines{tally: newTally(), w: w, stop: make(chan struct{})}
 	l.ticking.Go(func() {
 		for ticks := time.Tick(interval); ; {

@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -85,16 +86,15 @@ func (e *entries) learn(cfg *config.Config) error {
 			standIn = config.Mirror{Host: t.Source.Host, Prefix: strings.TrimSuffix(prefix, "/")}
 		}
 	}
-	if e.Upstream == (config.Mirror{}) {
-		e.Upstream = standIn
-	}
+	e.Upstream = cmp.Or(e.Upstream, standIn)
 	e.listed = func(source config.Reference) bool { return isListed(cfg, targets, source) }
 	return err
 }
 
 func isListed(cfg *config.Config, targets []config.Target, source config.Reference) bool {
 	tagged, repository := source, source
-	tagged.Digest, repository.Tag = "", ""
+	tagged.Digest = ""
+	repository.Tag = ""
 	for _, t := range targets {
 		// A cluster that uses the mirror already lists the mirror's own names, and perhaps its digests.
 		isPublished := func(name string) bool {

@@ -167,7 +167,8 @@ func (p parts) spread(to config.Reference) map[*document.Node]string {
 		if strings.HasSuffix(rest, "/"+p.name.Value) {
 			cut = len(rest) - len(p.name.Value) - 1
 		}
-		values[p.repository], rest = rest[:max(cut, 0)], rest[cut+1:]
+		values[p.repository] = rest[:max(cut, 0)]
+		rest = rest[cut+1:]
 	}
 	values[last] = rest
 	if p.tag != nil {

@@ -85,7 +85,7 @@ func find(file *document.File) (List, error) {
 	if f.refusal != nil {
 		return List{}, f.refusal
 	}
-	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, joinProblems(f.problems)
+	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
 }
 
 // skipped lists the doubts, except one about an anchored value that an alias has settled.

@@ -100,9 +100,5 @@ func readLines(text string) (refs []config.Reference, err error) {
 			}
 		}
 	}
-	return refs, joinProblems(problems)
-}
-
-func joinProblems(problems []error) error {
-	return errors.Join(problems[:min(len(problems), maxProblems)]...)
+	return refs, errors.Join(problems[:min(len(problems), maxProblems)]...)
 }

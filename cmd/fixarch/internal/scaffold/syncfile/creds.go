@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/pem"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,10 +13,10 @@ import (
 
 // readCreds reads regsync's settings for each registry.
 func (r *reader) readCreds(entries []*document.Node) {
-	var mirrors []string
+	isMirror := map[string]bool{}
 	for _, entry := range entries {
 		for _, mirror := range entry.Get("mirrors").List() {
-			mirrors = append(mirrors, mirror.Value)
+			isMirror[mirror.Value] = true
 		}
 	}
 	for _, entry := range entries {
@@ -35,7 +34,7 @@ func (r *reader) readCreds(entries []*document.Node) {
 		translated := []string{
 			"registry", "tls", "scheme", "regcert", "clientCert", "clientKey", "reqConcurrent", "mirrors",
 		}
-		if slices.Contains(mirrors, name) {
+		if isMirror[name] {
 			translated = append(translated, "pathPrefix")
 		}
 		r.noteRest(entry, translated...)

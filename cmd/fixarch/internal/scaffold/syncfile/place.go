@@ -1,6 +1,7 @@
 package syncfile
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -15,10 +16,7 @@ func (r *reader) place(steps []step) {
 	if len(steps) == 0 {
 		return
 	}
-	r.out.Mirror = r.Mirror
-	if r.Mirror == (config.Mirror{}) {
-		r.out.Mirror = config.Mirror{Host: steps[0].target.Host, Prefix: commonPrefix(steps)}
-	}
+	r.out.Mirror = cmp.Or(r.Mirror, config.Mirror{Host: steps[0].target.Host, Prefix: commonPrefix(steps)})
 	// --mirror replaces the targets' host. Its path is not repeated if they all start with it.
 	prefix := r.out.Mirror.Prefix + "/"
 	if slices.ContainsFunc(steps, func(s step) bool { return !strings.HasPrefix(s.target.Repository, prefix) }) {
@@ -43,7 +41,7 @@ func (r *reader) forOneRegistry(steps []step) (kept []step) {
 	for _, s := range steps {
 		hosts[s.target.Host] = true
 	}
-	if len(hosts) == 1 {
+	if len(hosts) <= 1 {
 		return steps
 	}
 	if !hosts[r.Mirror.Host] {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -31,9 +32,7 @@ func (r *reader) readRegsync(root *document.Node) {
 		}
 		steps = append(steps, r.readEntry(entry)...)
 	}
-	if len(steps) > 0 {
-		r.place(steps)
-	}
+	r.place(steps)
 }
 
 func (r *reader) readEntry(entry *document.Node) (steps []step) {
@@ -93,12 +92,8 @@ func (r *reader) imageSteps(entry *document.Node, source, target string) []step 
 	if !ok {
 		return nil
 	}
-	if s.image.Source.Digest == "" {
-		s.image.Source.Tag = cmp.Or(s.image.Source.Tag, "latest")
-	}
-	if s.target.Digest == "" {
-		s.target.Tag = cmp.Or(s.target.Tag, "latest")
-	}
+	s.image.Source = workload.WithDefaultTag(s.image.Source)
+	s.target = workload.WithDefaultTag(s.target)
 	if s.target.Tag == "" {
 		s.image.Source.Tag = ""
 		s.image.Source.Digest = s.target.Digest

@@ -116,14 +116,14 @@ func (r *reader) readSkopeoTLS(name, settings *document.Node) {
 	if folder.Text() == "" {
 		return
 	}
-	files, err := r.ListFolder(folder.Value)
+	files, err := r.ReadDir(folder.Value)
 	if err != nil {
 		r.note(folder, "cert-dir cannot be read (%v): name the certificates of %s under `registries`", err, ref.Host)
 	}
 	registry := config.Registry{Host: ref.Host}
 	for _, file := range files {
-		path := filepath.Join(folder.Value, file)
-		switch suffix := filepath.Ext(file); {
+		path := filepath.Join(folder.Value, file.Name())
+		switch suffix := filepath.Ext(path); {
 		case suffix == ".crt" && registry.CA == "":
 			registry.CA = path
 		case suffix == ".cert" && registry.ClientCert == "":
@@ -131,7 +131,7 @@ func (r *reader) readSkopeoTLS(name, settings *document.Node) {
 			registry.ClientKey = strings.TrimSuffix(path, suffix) + ".key"
 		case suffix == ".crt" || suffix == ".cert":
 			r.note(folder, "%s is left out: a registry has one `ca` file, which may hold several certificates, "+
-				"and one `client-cert`", file)
+				"and one `client-cert`", file.Name())
 		}
 	}
 	r.addRegistry(name, registry)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -21,8 +22,8 @@ type Options struct {
 	// KeepHost stands for skopeo's --scoped.
 	KeepHost  bool
 	LookupEnv func(name string) (string, bool)
-	// ListFolder gives the names of the files in a folder of certificates.
-	ListFolder func(path string) ([]string, error)
+	// ReadDir lists a folder of certificates.
+	ReadDir func(path string) ([]fs.DirEntry, error)
 }
 
 // Translation is a sync file in fixarch's terms.
@@ -115,28 +116,24 @@ func (r *reader) noteRest(n *document.Node, translated ...string) {
 	}
 }
 
-// mappings lists the items of a list that must each be a mapping.
-func (r *reader) mappings(n *document.Node, what string) (items []*document.Node) {
+// listOf gives the items of a list that are of one kind, and fails at each other one.
+func (r *reader) listOf(kind document.Kind, n *document.Node, complaint string) (items []*document.Node) {
 	for _, item := range n.List() {
-		if item.Kind == document.Mapping {
+		if item.Kind == kind {
 			items = append(items, item)
 		} else {
-			r.fail(item, "%s must be made of `key: value` lines: check the indentation", what)
+			r.fail(item, "%s", complaint)
 		}
 	}
 	return items
 }
 
-// texts lists the items of a list that must each be one value.
-func (r *reader) texts(n *document.Node) (items []*document.Node) {
-	for _, item := range n.List() {
-		if item.Kind == document.Scalar {
-			items = append(items, item)
-		} else {
-			r.fail(item, "this must be one value: put quotes around one that starts with { or [")
-		}
-	}
-	return items
+func (r *reader) mappings(n *document.Node, what string) []*document.Node {
+	return r.listOf(document.Mapping, n, what+" must be made of `key: value` lines: check the indentation")
+}
+
+func (r *reader) texts(n *document.Node) []*document.Node {
+	return r.listOf(document.Scalar, n, "this must be one value: put quotes around one that starts with { or [")
 }
 
 func (r *reader) readPlatforms(nodes []*document.Node) (chosen config.Platforms) {

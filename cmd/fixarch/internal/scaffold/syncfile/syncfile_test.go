@@ -3,9 +3,11 @@ package syncfile_test
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
@@ -17,9 +19,11 @@ var upstreamTags = strings.Fields("1.2.0 1.2.5 1.3.0-alpine 1.3.0-1 2.0.0 edge e
 // translate gives the images.yaml and the notes, and the names that the file would publish.
 func translate(text, mirror string, keepHost bool) (output, names string, err error) {
 	options := syncfile.Options{
-		KeepHost:   keepHost,
-		LookupEnv:  func(name string) (string, bool) { return "m.io", name == "TARGET" },
-		ListFolder: func(string) ([]string, error) { return []string{"ca.crt", "me.cert", "me.key"}, nil },
+		KeepHost:  keepHost,
+		LookupEnv: func(name string) (string, bool) { return "m.io", name == "TARGET" },
+		ReadDir: func(string) ([]fs.DirEntry, error) {
+			return fstest.MapFS{"ca.crt": {}, "me.cert": {}, "me.key": {}}.ReadDir(".")
+		},
 	}
 	options.Mirror, _ = config.ParseMirror(mirror)
 	translation, err := syncfile.Read([]byte(text), options)

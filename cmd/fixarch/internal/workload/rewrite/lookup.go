@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -29,14 +28,10 @@ func (m *Mirror) Lookup(asked config.Reference, pin bool) (config.Reference, err
 	}
 	// A source may lie inside the mirror too.
 	isSource := slices.ContainsFunc(copies, func(c mirrored) bool { return c.isFor(asked) })
-	if err != nil && m.holds(asked) && !isSource {
+	if _, inside := m.config.Mirror.NameOf(asked); err != nil && inside && !isSource {
 		err = errNotOurs
 	}
 	return to, err
-}
-
-func (m *Mirror) holds(ref config.Reference) bool {
-	return strings.HasPrefix(ref.String(), m.config.Mirror.String()+"/")
 }
 
 // isFor reports whether the copy was made from the repository that is asked for.

@@ -66,7 +66,8 @@ func (m *Mirror) Sources() (sources []config.Reference) {
 		both := t.Source
 		both.Digest = cmp.Or(both.Digest, m.copiesOf(t)[0].locked.SourceDigest)
 		tagged, pinned := both, both
-		tagged.Digest, pinned.Tag = "", ""
+		tagged.Digest = ""
+		pinned.Tag = ""
 		for _, ref := range []config.Reference{both, pinned, tagged} {
 			if ref.Host != "" && (ref.Tag != "" || ref.Digest != "") && !seen[ref] {
 				seen[ref] = true
