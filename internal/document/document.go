@@ -42,7 +42,7 @@ func New(data []byte) *File { return &File{data: data, content: string(text.Deco
 // Plain is the content without what editors, terminals and web pages add, for a file that is neither YAML nor JSON.
 // Its lines are the file's lines.
 func (f *File) Plain() string {
-	tidied, _ := tidy(f.content, captured)
+	tidied, _ := tidy(f.content, indented)
 	return tidied
 }
 
@@ -70,8 +70,8 @@ func (f *File) parse(maxValues int) ([]*Node, error) {
 	s := newSource(f.content, nil)
 	s.values.left = maxValues
 	roots, err := s.parse()
-	for _, kind := range []debris{pasted, captured} {
-		if err == nil && !s.misread || errors.Is(err, ErrTooManyValues) || kind == captured && f.KeepValues {
+	for kind := pasted; kind <= indented; kind++ {
+		if err == nil && !s.misread || errors.Is(err, ErrTooManyValues) || kind > pasted && f.KeepValues {
 			break
 		}
 		tidied, moved := tidy(f.content, kind)

@@ -2,31 +2,47 @@ package document
 
 import (
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 )
 
-// debris is what editors, web pages and terminals add to a file. Each kind includes the one before.
+// debris is what editors, web pages and terminals add to a file. Each kind includes the one before, and is more
+// easily mistaken for content.
 type debris int
 
 const (
 	// pasted debris is never part of a value: code fences, blank lines with tabs, no-break spaces as indentation.
 	pasted debris = iota
-	// captured debris could be: log lines, and invisible characters anywhere.
+	// logged debris could be: invisible characters anywhere, klog's lines, and the warnings of kubeadm's checks.
+	logged
+	// captured debris could be a top-level key: what else kubeadm and kubectl write to standard error.
 	captured
+	// indented debris could be a line of a script: kubeadm's phases, after somebody has indented them.
+	indented
 )
 
-const klogStart = `[IWEF]\d{4} \d\d:\d\d:\d\d`
+const (
+	klogStart = `^[IWEF]\d{4} \d\d:\d\d:\d\d`
+	// kubeadm starts a line with one of these.
+	checkLabel = `\[WARNING[^\]]*\]:? +[^\s#,]`
+	phaseLabel = `\[[a-z/-]+\]:? +[^\s#,]`
+)
+
+var debrisLines = []*regexp.Regexp{
+	// YAML's parser trips over tabs before nothing or a comment.
+	pasted:   regexp.MustCompile("^(```\\w*| *\t)\\s*(#.*)?$"),
+	logged:   regexp.MustCompile(klogStart + `|^[ \t]*` + checkLabel),
+	captured: regexp.MustCompile(`^(?i:warning):? \S|^` + phaseLabel),
+	indented: regexp.MustCompile(`^[ \t]+` + phaseLabel),
+}
 
 var (
-	// pastedLine matches Markdown's fences, and tabs before nothing or a comment, which YAML's parser trips over.
-	pastedLine = regexp.MustCompile("^(```\\w*| *\t)\\s*(#.*)?$")
-	// logLine matches what kubeadm and kubectl write to standard error.
-	logLine = regexp.MustCompile(`^(` + klogStart + `|(?i:warning):? \S|[ \t]*\[(WARNING[^\]]*|[a-z/-]+)\]:? +[^\s#,])`)
 	// entryLine matches a key whose value is more than prose.
-	entryLine = regexp.MustCompile(`^[\w ]+: +([{|>&*!#]|[\["'](.*[\]"'])?\s*(#.*)?$)`)
+	entryLine = regexp.MustCompile(`^[\w ./-]+: +([{|>&*!#]|[\["'](.*[\]"'])?\s*(#.*)?$)`)
 
-	klogLine = regexp.MustCompile(`^` + klogStart)
+	klogLine  = regexp.MustCompile(klogStart + `.*\]`)
+	checkLine = regexp.MustCompile(checkLabel)
 	// strayRune matches an invisible character, or a no-break space where YAML's syntax has a space.
 	strayRune = regexp.MustCompile(`(?m)[\x{200b}\x{feff}]|^[ -]*\x{a0}|: *\x{a0}|\x{a0}(#|$)`)
 )
@@ -66,7 +82,8 @@ func (d debris) isLine(line string) bool {
 	if rest := strings.TrimLeft(line, " \t"); rest != line && rest != "" && rest[0] != '[' && rest[0] != '#' {
 		return false
 	}
-	return pastedLine.MatchString(line) || d == captured && logLine.MatchString(line) && !entryLine.MatchString(line)
+	matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(line) }
+	return slices.ContainsFunc(debrisLines[:d+1], matches) && !entryLine.MatchString(line)
 }
 
 // respell gives what a parser is to see in place of a character.
@@ -77,11 +94,11 @@ func (d debris) respell(r rune, isSyntax bool) (_ rune, kept bool) {
 	case '\ufeff', '\u200b':
 		return r, d == pasted
 	case '\u00a0':
-		if isSyntax || d == captured {
+		if isSyntax || d > pasted {
 			return ' ', true
 		}
 	case '\u0085', '\u2028', '\u2029': // line breaks to YAML, and not to an editor
-		if d == captured {
+		if d > pasted {
 			return '\ufffd', true
 		}
 	}
@@ -97,8 +114,16 @@ func (n *Node) holdsDebris() bool {
 	if !n.IsBare() {
 		return false
 	}
-	bracket := strings.Index(n.Value, " [")
-	return n.column == 1 && klogLine.MatchString(n.Value) || bracket >= 0 && logLine.MatchString(n.Value[bracket:])
+	if n.column == 1 && klogLine.MatchString(n.Value) {
+		return true
+	}
+	at := checkLine.FindStringIndex(n.Value)
+	if at == nil {
+		return false
+	}
+	// In the middle of a line, as after `echo`, it is content.
+	before := strings.TrimRight(n.source.text[:n.Whole().Slice(at[0], at[1]).inSource().from], " \t")
+	return strings.HasSuffix(before, "\n") || strings.HasSuffix(before, "\r")
 }
 
 // shifts lead from a tidied text back to the file's content.

@@ -85,6 +85,32 @@ func TestContentIsNeverTakenForDebris(t *testing.T) {
 	checkReadAs(t, New([]byte("a: Note:\u00a0b")), "(a=Note:\u00a0b)")
 }
 
+func TestDebrisElsewhereCostsNoContent(t *testing.T) {
+	for content, want := range map[string]string{
+		"warning image: r.io/a:1":           "warning image=r.io/a:1",
+		"warning rules:\n  image: a":        "warning rules=(image=a)",
+		"warning: some long\n  text":        "warning=some long text",
+		"[init]: {image: a}":                "(init)=(image=a)",
+		"args: |\n  [setup] --image=r.io/a": "args=[setup] --image=r.io/a\n",
+	} {
+		for before, read := range map[string]string{
+			"x: echo [info] starting\n":           "x=echo [info] starting",
+			"x: echo [WARNING] old\n":             "x=echo [WARNING] old",
+			"x: prose that is\n  [optional] so\n": "x=prose that is [optional] so",
+			"x: \"a\u200bb\"\n":                   "x=ab",
+			"x: a\n    [WARNING Swap] is on\n":    "x=a",
+			klog + "x: a\n":                       "x=a",
+		} {
+			checkReadAs(t, New([]byte(before+content+"\n")), "("+read+" "+want+")")
+		}
+	}
+	const kubectl = "Warning: old: use new\n"
+	checkReadAs(t, New([]byte(kubectl+"a: |\n  [setup] r.io/a\n")), "(a=[setup] r.io/a\n)")
+	checkReadAs(t, New([]byte(kubectl+"warning high-load: {image: a}\n")), "(warning high-load=(image=a))")
+	checkReadAs(t, New([]byte("  [preflight] Running checks\n  a: b\n")), "(a=b)")
+	checkReadAs(t, New([]byte("E0102 15:04:05: {image: a}\n")), "(E0102 15:04:05=(image=a))")
+}
+
 func TestKeepValuesTidiesOnlyTheSyntax(t *testing.T) {
 	file := New([]byte("```\na:\n\u00a0\u00a0b: \"1,\u00a02\u200b\"\n```"))
 	file.KeepValues = true
