@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -111,11 +112,21 @@ func readPEM(ref string) ([]byte, error) {
 		}
 		return []byte(os.Getenv(name)), nil
 	}
-	content, err := os.ReadFile(ref)
+	content, err := readSmall(ref)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
-	return text.Decode(content), err
+	return content, err
+}
+
+// readSmall gives the text of a key or a trusted root. It reads only the start of a large file, which is neither.
+func readSmall(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(text.NewReader(file), 8<<20))
 }
 
 func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {

@@ -49,13 +49,7 @@ func NewVerifier(ctx context.Context, trust Trust) (*Verifier, error) {
 		}
 		return keyVerifier(key)
 	}
-	var material root.TrustedMaterial
-	var err error
-	if trust.TrustedRoot != "" {
-		material, err = root.NewTrustedRootFromPath(trust.TrustedRoot)
-	} else {
-		material, err = cosign.TrustedRoot()
-	}
+	material, err := loadRoot(trust.TrustedRoot)
 	if err != nil {
 		return nil, fmt.Errorf("loading Sigstore's trusted root: %w; "+
 			"`trusted-root` names a trusted_root.json on disk", err)
@@ -65,6 +59,18 @@ func NewVerifier(ctx context.Context, trust Trust) (*Verifier, error) {
 		// A private Sigstore may run no certificate log.
 		IgnoreSCT: len(material.CTLogs()) == 0, Offline: true,
 	}}, nil
+}
+
+// loadRoot reads a trusted root. With no file, it fetches the public Sigstore's.
+func loadRoot(file string) (root.TrustedMaterial, error) {
+	if file == "" {
+		return cosign.TrustedRoot()
+	}
+	content, err := readSmall(file)
+	if err != nil {
+		return nil, fmt.Errorf("failed to read trusted root %w", err)
+	}
+	return root.NewTrustedRootFromJSON(content)
 }
 
 func keyVerifier(key crypto.PublicKey) (*Verifier, error) {
