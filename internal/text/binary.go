@@ -28,12 +28,13 @@ func ReadAll(r io.Reader) ([]byte, error) {
 	}
 }
 
-// isBinary reports whether a chunk is not text. It knows a tar or a disk by its runs of zeros, and what is compressed
-// or compiled by its control characters. Text may have zeros between its characters or at its end, and a terminal's
-// colours.
+// isBinary reports whether a chunk is not text. It knows a tar or a disk by its runs of zeros, firmware by its runs of
+// ones, and what is compressed or compiled by its control characters. Text may have zeros between its characters or at
+// its end, and a terminal's colours.
 func isBinary(chunk []byte) bool {
 	content := bytes.TrimRight(chunk, "\x00")
-	if len(chunk)-len(content) == chunkBytes || bytes.Contains(content, make([]byte, 8)) {
+	hasRun := func(of byte) bool { return bytes.Contains(content, bytes.Repeat([]byte{of}, 8)) }
+	if len(chunk)-len(content) == chunkBytes || hasRun(0) || hasRun(0xff) {
 		return true
 	}
 	controls := 0

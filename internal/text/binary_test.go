@@ -24,6 +24,7 @@ func TestBinaryDataIsRefusedEarly(t *testing.T) {
 	for name, start := range map[string]string{
 		"a tar of text":             archive.String() + lines,
 		"zeros":                     string(make([]byte, 4*chunkBytes)),
+		"erased flash":              strings.Repeat("\xff", 4*chunkBytes),
 		"compressed data":           string(random),
 		"a script with its archive": lines + string(random),
 	} {

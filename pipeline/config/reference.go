@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/limits"
 )
 
 // Reference names an image or a repository: in a registry (Host), in an OCI
@@ -42,6 +44,8 @@ func ParseReference(text string) (Reference, error) {
 	text = strings.TrimSpace(text)
 	scheme, rest, _ := strings.Cut(text, ":")
 	switch {
+	case len(text) > limits.PathBytes:
+		return Reference{}, fmt.Errorf("a text of %d bytes is too long to be an image reference", len(text))
 	case scheme == "oci" && !strings.HasPrefix(rest, "//"):
 		ref, dir, err := parseLocal(rest)
 		ref.Layout = dir

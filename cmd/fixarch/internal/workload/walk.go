@@ -69,15 +69,16 @@ func find(file *document.File) (List, error) {
 	if err != nil {
 		return List{}, err
 	}
+	if len(roots) == 1 && roots[0].Kind == document.Scalar {
+		const message = "this is text, and not Kubernetes objects or a Compose file"
+		return List{}, &document.Error{Line: roots[0].StartLine(), Message: message}
+	}
 	f := &finder{
 		visited:    map[visit]bool{},
 		embedded:   map[*document.Node][]*document.Node{},
 		taken:      map[document.Excerpt]bool{},
 		listed:     map[Use]bool{},
 		valuesLeft: file.MaxValues(),
-	}
-	if len(roots) == 1 && roots[0].Kind == document.Scalar {
-		f.fail(roots[0].Whole(), "this is text, and not Kubernetes objects or a Compose file")
 	}
 	for _, root := range roots {
 		f.readRoot(root)

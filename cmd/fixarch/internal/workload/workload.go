@@ -83,18 +83,23 @@ func readLines(text string) (refs []config.Reference, err error) {
 	var problems []error
 	separators := strings.NewReplacer(",", " ", `"`, " ", "'", " ")
 	isBare := func(word string) bool { return !strings.ContainsAny(word, ":/@") }
-	for i, line := range strings.Split(comment.ReplaceAllString(text, ""), "\n") {
+	number := 0
+	for line := range strings.Lines(comment.ReplaceAllString(text, "")) {
+		if len(problems) >= maxProblems {
+			break
+		}
+		number++
 		words := strings.Fields(separators.Replace(line))
 		// A sentence's words, or a table's columns, would each be an image on Docker Hub.
 		if len(words) > 1 && slices.ContainsFunc(words, isBare) {
 			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own",
 				strings.TrimSpace(line))
-			problems = append(problems, &document.Error{Line: i + 1, Message: message})
+			problems = append(problems, &document.Error{Line: number, Message: message})
 			continue
 		}
 		for _, word := range words {
 			if ref, err := config.ParseReference(word); err != nil {
-				problems = append(problems, &document.Error{Line: i + 1, Message: err.Error()})
+				problems = append(problems, &document.Error{Line: number, Message: err.Error()})
 			} else {
 				refs = append(refs, ref)
 			}

@@ -49,3 +49,19 @@ func TestWhatIsNoListIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeTextThatIsNoListIsRefusedCheaply(t *testing.T) {
+	for name, text := range map[string]string{
+		"one long word":  strings.Repeat("Zm9v", 50_000),
+		"many bad words": strings.Repeat("A\n", 100_000),
+	} {
+		var err error
+		allocations := testing.AllocsPerRun(1, func() { _, _, err = Parse([]byte(text)) })
+		if err == nil || len(err.Error()) > 4000 || allocations > 10_000 {
+			t.Errorf("%s: %.0f allocations, and a message of %d bytes", name, allocations, len(fmt.Sprint(err)))
+		}
+	}
+	if list, err := Find([]byte("GET r.io/a:1 took a while")); err == nil || len(list.Skipped) > 0 {
+		t.Errorf("a log is searched word by word: %v, %v", list.Skipped, err)
+	}
+}
