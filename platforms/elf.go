@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 )
 
 // debug/elf needs random access and trusts its input, so the few fields that
@@ -37,12 +38,6 @@ var architectures = map[machine]string{
 var elfSystems = map[elf.OSABI]string{
 	elf.ELFOSABI_FREEBSD: "freebsd", elf.ELFOSABI_NETBSD: "netbsd",
 	elf.ELFOSABI_OPENBSD: "openbsd", elf.ELFOSABI_SOLARIS: "solaris",
-}
-
-type segment struct {
-	kind         elf.ProgType
-	writable     bool
-	offset, size uint64
 }
 
 func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
@@ -91,34 +86,33 @@ func programHeaders(head []byte, wide bool, order binary.ByteOrder) (table span,
 	return span{offset: offset, limit: int(count) * entrySize}, entrySize
 }
 
-func parseSegments(table []byte, entrySize int, wide bool, order binary.ByteOrder) []segment {
-	var segments []segment
-	for ; len(table) >= entrySize; table = table[entrySize:] {
-		s := segment{kind: elf.ProgType(order.Uint32(table))}
-		flags := order.Uint32(table[24:])
-		s.offset, s.size = uint64(order.Uint32(table[4:])), uint64(order.Uint32(table[16:]))
+func parseSegments(table []byte, entrySize int, wide bool, order binary.ByteOrder) (segments []elf.ProgHeader) {
+	for entry := range slices.Chunk(table, entrySize) {
+		s := elf.ProgHeader{Type: elf.ProgType(order.Uint32(entry))}
 		if wide {
-			flags, s.offset, s.size = order.Uint32(table[4:]), order.Uint64(table[8:]), order.Uint64(table[32:])
+			s.Flags = elf.ProgFlag(order.Uint32(entry[4:]))
+			s.Off, s.Filesz = order.Uint64(entry[8:]), order.Uint64(entry[32:])
+		} else {
+			s.Flags = elf.ProgFlag(order.Uint32(entry[24:]))
+			s.Off, s.Filesz = uint64(order.Uint32(entry[4:])), uint64(order.Uint32(entry[16:]))
 		}
-		s.writable = elf.ProgFlag(flags)&elf.PF_W != 0
 		segments = append(segments, s)
 	}
 	return segments
 }
 
-func readSegments(exe *Executable, segments []segment, head []byte, rest io.Reader, size uint64) error {
+func readSegments(exe *Executable, segments []elf.ProgHeader, head []byte, rest io.Reader, size uint64) error {
 	var loader, properties span
 	for _, s := range segments {
-		switch s.kind {
+		switch s.Type {
 		case elf.PT_INTERP:
-			loader = span{offset: s.offset, limit: int(min(s.size, 4096))}
+			loader = span{offset: s.Off, limit: int(min(s.Filesz, 4096))}
 		case elf.PT_GNU_PROPERTY:
-			properties = span{offset: s.offset, limit: int(min(s.size, 4096))}
+			properties = span{offset: s.Off, limit: int(min(s.Filesz, 4096))}
 		case elf.PT_LOAD:
-			if s.size > 0 && (s.offset > size || s.size > size-s.offset) {
+			if s.Filesz > 0 && (s.Off > size || s.Filesz > size-s.Off) {
 				exe.Damage = fmt.Sprintf("it is cut short at %d bytes", size)
 			}
-		default:
 		}
 	}
 	goInfo := &search{marker: []byte(goInfoStart), limit: 192 << 10}

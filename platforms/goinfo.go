@@ -17,13 +17,13 @@ const (
 
 // applyGoInfo adds what the program's own build info says. From Go 1.18 that is
 // the first copy in writable data; earlier copies may be an embedded program's.
-func applyGoInfo(exe *Executable, found []span, segments []segment) {
+func applyGoInfo(exe *Executable, found []span, segments []elf.ProgHeader) {
 	if len(found) == 0 {
 		return
 	}
 	own := slices.IndexFunc(found, func(f span) bool {
-		return slices.ContainsFunc(segments, func(s segment) bool {
-			return s.kind == elf.PT_LOAD && s.writable && f.offset >= s.offset && f.offset-s.offset < s.size
+		return slices.ContainsFunc(segments, func(s elf.ProgHeader) bool {
+			return s.Type == elf.PT_LOAD && s.Flags&elf.PF_W != 0 && f.offset >= s.Off && f.offset-s.Off < s.Filesz
 		})
 	})
 	text, _, whole := bytes.Cut(found[max(own, 0)].data, []byte(goInfoEnd))

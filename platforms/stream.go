@@ -25,7 +25,7 @@ func feed(watchers []watcher, head []byte, rest io.Reader) error {
 		if err != nil {
 			return err
 		}
-		offset += uint64(n) //nolint:gosec // a count is not negative
+		offset += uint64(n)
 	}
 }
 

@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -37,10 +38,8 @@ func (v view) shown(options Options) (images []imageView) {
 // today.
 func (iv imageView) asBefore() imageView {
 	image := *iv.Image
-	image.Names = slices.DeleteFunc(slices.Clone(image.Names),
-		func(n pipeline.Name) bool { return n.State == pipeline.Unchanged })
-	image.Findings = slices.DeleteFunc(slices.Clone(image.Findings),
-		func(f finding.Finding) bool { return f.Code != finding.MovedTag })
+	image.Names = filter.Where(image.Names, func(n pipeline.Name) bool { return n.State != pipeline.Unchanged })
+	image.Findings = filter.Where(image.Findings, func(f finding.Finding) bool { return f.Code == finding.MovedTag })
 	iv.Image = &image
 	iv.Rows = nil
 	iv.Notes = without(iv.Notes, image.LastingNotes)

@@ -43,9 +43,9 @@ func failureOf(images []*imageView) failure {
 	if len(images) == 1 {
 		return f
 	}
-	f.Notes = slices.Clone(images[0].Notes)
+	f.Notes = images[0].Notes
 	for _, image := range images {
-		f.Notes = slices.DeleteFunc(f.Notes, func(note string) bool { return !slices.Contains(image.Notes, note) })
+		f.Notes = filter.Where(f.Notes, func(note string) bool { return slices.Contains(image.Notes, note) })
 	}
 	for _, image := range images {
 		image.SharesFailure = true
@@ -60,7 +60,7 @@ func without(notes, reported []string) []string {
 
 // SharedFailures are those of more than one image.
 func (v view) SharedFailures() []failure {
-	return slices.DeleteFunc(slices.Clone(v.Failures), func(f failure) bool { return len(f.Sources) == 1 })
+	return filter.Where(v.Failures, func(f failure) bool { return len(f.Sources) > 1 })
 }
 
 // Title names the image, or counts them.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // matrix has one line for each image, with a column for each platform if there is room for that.
@@ -46,28 +48,21 @@ func (t *terminal) compact(v view, images []imageView, lines [][]span) [][]span 
 
 // platformsInOneCell reads "arm64 FAULT; amd64 s390x ok". To fit, it counts in place of naming, from the best up.
 func platformsInOneCell(v view, image imageView, room int) span {
-	var verdicts []verdict
-	names := map[verdict][]string{}
-	for _, name := range v.Columns {
-		if c := image.Cell(name); len(c.Rows) > 0 {
-			if names[c.Verdict] == nil {
-				verdicts = append(verdicts, c.Verdict)
-			}
-			names[c.Verdict] = append(names[c.Verdict], short(name))
-		}
-	}
-	if len(verdicts) == 0 {
+	present := filter.Where(v.Columns, func(name string) bool { return len(image.Cell(name).Rows) > 0 })
+	if len(present) == 0 {
 		return span{"-", dim}
 	}
-	slices.SortStableFunc(verdicts, func(a, b verdict) int { return cmp.Compare(b.Tone, a.Tone) })
-	parts := make([]string, len(verdicts))
-	for i, verdict := range verdicts {
-		parts[i] = strings.Join(names[verdict], " ") + " " + verdict.Label
+	groups := groupBy(present, func(name string) verdict { return image.Cell(name).Verdict })
+	verdictOf := func(names []string) verdict { return image.Cell(names[0]).Verdict }
+	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(verdictOf(b).Tone, verdictOf(a).Tone) })
+	parts := make([]string, len(groups))
+	for i, names := range groups {
+		parts[i] = short(strings.Join(names, " ")) + " " + verdictOf(names).Label
 	}
 	for i := len(parts) - 1; i >= 0 && widthOf(strings.Join(parts, "; ")) > room; i-- {
-		parts[i] = fmt.Sprint(len(names[verdicts[i]]), " ", verdicts[i].Label)
+		parts[i] = fmt.Sprint(len(groups[i]), " ", verdictOf(groups[i]).Label)
 	}
-	return span{strings.Join(parts, "; "), verdicts[0].span().colour}
+	return span{strings.Join(parts, "; "), verdictOf(groups[0]).span().colour}
 }
 
 func columnWidths(lines [][]span) []int {

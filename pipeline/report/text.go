@@ -2,9 +2,9 @@ package report
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -60,8 +60,7 @@ func (t *terminal) sharedFailure(v view, f failure) {
 // details writes an image's error, findings and notes. It leaves out what has been repaired: the table says that, and
 // nobody need act.
 func (t *terminal) details(image imageView) {
-	findings := slices.DeleteFunc(slices.Clone(image.Findings),
-		func(f finding.Finding) bool { return f.Mended && !image.planned })
+	findings := filter.Where(image.Findings, func(f finding.Finding) bool { return !f.Mended || image.planned })
 	ownError := image.Error != "" && !image.SharesFailure
 	if len(findings)+len(image.Notes) == 0 && !ownError {
 		return

@@ -54,17 +54,18 @@ func (s *site) containerdConfig(line string) string {
 	}
 	version2 := keys(plugin2, "[plugins.%q]\n  sandbox_image = %q\n")
 	version3 := keys(plugin3, "[plugins.%q.pinned_images]\n  sandbox = %q\n")
-	const password = "\n# If the mirror has a password, add this, and let only root read the file:\n"
+	const authHeading = "\n# If the mirror has a password, add this, and let only root read the file:\n"
 	switch {
 	case strings.HasPrefix(line, "1."):
-		return "version = 2\n" + version2 + password + s.containerdAuth(plugin2)
+		return "version = 2\n" + version2 + authHeading + s.containerdAuth(plugin2)
 	case strings.HasPrefix(line, "2."):
-		return "version = 3\n" + version3 + password + s.containerdAuth(plugin3)
+		return "version = 3\n" + version3 + authHeading + s.containerdAuth(plugin3)
 	}
 	return "version = 2 # an existing file keeps its own\n" +
 		"\n# For a file of version 2, as containerd 1 writes it.\n" + version2 +
 		"\n# For a file of version 3 or later, as containerd 2 writes it.\n" + version3 +
-		password + s.containerdAuth(plugin2) + "# In a file of version 3 or later, the plugin is " + plugin3 + ".\n"
+		authHeading + s.containerdAuth(plugin2) +
+		"# In a file of version 3 or later, the plugin is " + plugin3 + ".\n"
 }
 
 // containerdAuth is the mirror's password, as a comment to fill in. containerd looks credentials up by the host that it

@@ -53,10 +53,8 @@ type finder struct {
 	embedded map[*document.Node][]*document.Node
 	taken    map[document.Excerpt]bool
 	listed   map[Use]bool
-	// valuesLeft may still be read. One under several keys is read once for each.
+	// valuesLeft may still be read. One under several keys is read once for each. Below 0, the walk ends.
 	valuesLeft int
-	// refusal is set once a limit is passed, and ends the walk.
-	refusal error
 }
 
 type doubt struct {
@@ -83,8 +81,8 @@ func find(file *document.File) (List, error) {
 	for _, root := range roots {
 		f.readRoot(root)
 	}
-	if f.refusal != nil {
-		return List{}, f.refusal
+	if f.valuesLeft < 0 {
+		return List{}, document.ErrTooManyValues
 	}
 	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
 }
@@ -117,10 +115,7 @@ func (f *finder) mayRead(n *document.Node) bool { return f.count(n.Weight()) }
 // count reports whether the file is still within its limits.
 func (f *finder) count(values int) bool {
 	f.valuesLeft -= values
-	if f.valuesLeft < 0 {
-		f.refusal = document.ErrTooManyValues
-	}
-	return f.refusal == nil
+	return f.valuesLeft >= 0
 }
 
 func (f *finder) walk(n *document.Node, p place) {
@@ -211,7 +206,7 @@ func (f *finder) walkEmbedded(n *document.Node, p place) bool {
 		var err error
 		// A text that does not parse is searched for references word by word.
 		if roots, err = n.Embedded(); errors.Is(err, document.ErrTooManyValues) {
-			f.refusal = err
+			f.valuesLeft = -1
 			return true
 		}
 		f.embedded[n] = roots
