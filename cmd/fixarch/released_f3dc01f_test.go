@@ -61,10 +61,10 @@ func TestTheSecondReleasesLockKeepsItsHistoryAndRollback(t *testing.T) {
 	}
 	released := Must(os.ReadFile("images.lock"))
 	Check(json.Unmarshal(released, &lock))
-	moving, mirror := lock.Names["moving:1"], fileStates("mirror")
+	moving, mirror := lock.Names["moving:1"], mirrorFiles()
 	for _, args := range []string{"verify", "plan", "publish", "publish --locked", "publish --recheck", "publish --refresh"} {
 		fixarch(strings.Fields(args)...)
-		if !maps.Equal(fileStates("mirror"), mirror) {
+		if !maps.Equal(mirrorFiles(), mirror) {
 			t.Fatalf("%s wrote to the mirror", args)
 		}
 		if now := Must(os.ReadFile("images.lock")); string(now) != string(released) {
@@ -76,7 +76,7 @@ func TestTheSecondReleasesLockKeepsItsHistoryAndRollback(t *testing.T) {
 	} {
 		fixarch(strings.Fields(step.args)...)
 		fixarch("verify")
-		if got := layoutTags("mirror")["moving:1"]; got != step.want {
+		if got := mirrorTags()["moving:1"]; got != step.want {
 			t.Errorf("%s gave %s, want %s", step.args, got, step.want)
 		}
 	}
@@ -84,9 +84,9 @@ func TestTheSecondReleasesLockKeepsItsHistoryAndRollback(t *testing.T) {
 
 func TestTheSecondReleasesPatchKeepsItsDigest(t *testing.T) {
 	fixarch := enterSecondRelease(t)
-	want, mirror := lockedNames("images.lock")["patched:1"], fileStates("mirror")
+	want, mirror := lockedNames("images.lock")["patched:1"], mirrorFiles()
 	fixarch("publish", "--only", "patched:1", "--lock", "new.lock")
-	if got := lockedNames("new.lock")["patched:1"]; got != want || !maps.Equal(fileStates("mirror"), mirror) {
+	if got := lockedNames("new.lock")["patched:1"]; got != want || !maps.Equal(mirrorFiles(), mirror) {
 		t.Errorf("without its lock, got %v, want %v and the mirror as it was", got, want)
 	}
 	if !HasFormerGzip() {
@@ -94,7 +94,7 @@ func TestTheSecondReleasesPatchKeepsItsDigest(t *testing.T) {
 	}
 	Check(os.RemoveAll("mirror"))
 	fixarch("publish", "--only", "patched:1", "--locked")
-	if got := layoutTags("mirror")["patched:1"]; got != want.Digest {
+	if got := mirrorTags()["patched:1"]; got != want.Digest {
 		t.Errorf("on an empty mirror, got %s, want %s", got, want.Digest)
 	}
 }
@@ -113,7 +113,7 @@ func TestTheSecondReleasesSplitArchiveAndUpdateAreImported(t *testing.T) {
 		fixarch("import", step.archive, "--config", "images.yaml")
 		fixarch("verify")
 		for name, want := range step.want {
-			if got := layoutTags("mirror")[name]; got != want.Digest {
+			if got := mirrorTags()[name]; got != want.Digest {
 				t.Errorf("%s gave %s %s, want %s", step.archive, name, got, want.Digest)
 			}
 		}

@@ -60,10 +60,10 @@ func enterRelease(t *testing.T, release string, record func(released func(args s
 
 func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
 	fixarch := enterRelease(t, "871a32d", recordFirstRelease)
-	mirror, locked := fileStates("mirror"), lockedNames("images.lock")
+	mirror, locked := mirrorFiles(), lockedNames("images.lock")
 	for _, args := range []string{"verify", "publish --locked", "publish --recheck", "publish --lock new.lock"} {
 		fixarch(strings.Fields(args)...)
-		if !maps.Equal(fileStates("mirror"), mirror) {
+		if !maps.Equal(mirrorFiles(), mirror) {
 			t.Fatalf("%s wrote to the mirror", args)
 		}
 	}
@@ -73,21 +73,21 @@ func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
 		}
 	}
 
-	tags := layoutTags("mirror")
+	tags := mirrorTags()
 	Check(errors.Join(os.RemoveAll("mirror"), os.RemoveAll("upstream"), os.Remove("images.lock")))
 	fixarch("import", "export.tar", "--config", "images.yaml")
 	fixarch("verify")
-	if imported := layoutTags("mirror"); !maps.Equal(imported, tags) {
+	if imported := mirrorTags(); !maps.Equal(imported, tags) {
 		t.Errorf("the archive gave %v, and the mirror had %v", imported, tags)
 	}
 }
 
-func fileStates(dir string) map[string]string {
+func mirrorFiles() map[string]string {
 	states := map[string]string{}
-	for _, file := range Tree(dir, "") {
+	for _, file := range Tree("mirror", "") {
 		// Lock files are no content.
 		if file.Typeflag != tar.TypeDir && !strings.HasPrefix(file.Name, ".") {
-			states[file.Name] = Must(os.Stat(filepath.Join(dir, file.Name))).ModTime().String() + string(file.Data)
+			states[file.Name] = Must(os.Stat(filepath.Join("mirror", file.Name))).ModTime().String() + string(file.Data)
 		}
 	}
 	return states
@@ -107,9 +107,9 @@ func lockedNames(file string) map[string]lockedName {
 // referrersTag lists referrers in the order in which they arrived.
 var referrersTag = regexp.MustCompile(`:sha256-[0-9a-f]{64}$`)
 
-func layoutTags(dir string) map[string]string {
+func mirrorTags() map[string]string {
 	var index ocispec.Index
-	Check(json.Unmarshal(Must(os.ReadFile(filepath.Join(dir, "index.json"))), &index))
+	Check(json.Unmarshal(Must(os.ReadFile(filepath.Join("mirror", "index.json"))), &index))
 	tags := map[string]string{}
 	for _, entry := range index.Manifests {
 		if name := entry.Annotations[ocispec.AnnotationRefName]; referrersTag.MatchString(name) {
