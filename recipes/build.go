@@ -109,8 +109,7 @@ func Plan(ctx context.Context, r Request) (*Build, error) {
 	for name, value := range s.Args {
 		b.Args[name] = fill.Replace(value)
 	}
-	known := builtIns[s.Name]
-	if known != nil {
+	if known, isBuiltIn := builtIns[s.Name]; isBuiltIn {
 		if err := b.planBuiltIn(known, &s, tag); err != nil {
 			return nil, err
 		}
@@ -145,7 +144,7 @@ func (b *Build) imagesAsInputs() map[string]string {
 	return images
 }
 
-func (b *Build) planBuiltIn(known *builtIn, s *Settings, tag string) error {
+func (b *Build) planBuiltIn(known builtIn, s *Settings, tag string) error {
 	version := parseVersion(tag)
 	if version == nil || b.Platform.OS != "linux" {
 		return fmt.Errorf("%w: %s builds Linux images for a tag that is a version", ErrUnsupported, s.Name)
@@ -155,7 +154,8 @@ func (b *Build) planBuiltIn(known *builtIn, s *Settings, tag string) error {
 	}
 	s.From = cmp.Or(s.From, "release")
 	s.Releases = cmp.Or(s.Releases, known.defaults.Releases)
-	b.Args["FROM"], b.Args["VERSION"] = s.From, b.version
+	b.Args["FROM"] = s.From
+	b.Args["VERSION"] = b.version
 	b.Images["base"] = cmp.Or(s.Base, known.defaults.Base)
 	if s.From == "source" {
 		s.Context = cmp.Or(s.Source, known.defaults.Source)

@@ -7,7 +7,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-var coreDNS = &builtIn{
+var coreDNS = builtIn{
 	program:       "coredns",
 	names:         coreDNSNames,
 	line:          func(modules map[string]string) string { return releaseLine(modules["github.com/coredns/coredns"]) },
@@ -52,7 +52,8 @@ func configureCoreDNS(b *Build, v *semver.Version) {
 	if atLeast(v, 1, 11, 0) {
 		b.Target = "as-user"
 		b.bindsLowPorts = true
-		b.Args["RUN_AS"], b.NumericUser = "nonroot:nonroot", "65532:65532"
+		b.NumericUser = "65532:65532"
+		b.Args["RUN_AS"] = "nonroot:nonroot"
 		b.Args["BIND_LOW_PORTS"] = "true"
 	}
 	if atLeast(v, 1, 14, 2) {

@@ -11,7 +11,7 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-var etcd = &builtIn{
+var etcd = builtIn{
 	program:       "etcd",
 	env:           etcdEnv,
 	line:          etcdLine,

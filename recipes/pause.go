@@ -6,7 +6,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-var pause = &builtIn{
+var pause = builtIn{
 	program:       "pause",
 	versionFlag:   "-v",
 	versionOutput: regexp.MustCompile(`pause\.c (\S+)`),

@@ -18,7 +18,7 @@ import (
 //go:embed etcd coredns pause
 var files embed.FS
 
-// builtIn is what a built-in recipe knows. Any function may be nil.
+// builtIn is what a built-in recipe knows. Any function may be nil, and its zero value stands for any other recipe.
 type builtIn struct {
 	program string
 	names   func(tag string) []string
@@ -39,11 +39,11 @@ type builtIn struct {
 	adapt func(dockerfile, contextDir string) string
 }
 
-var builtIns = map[string]*builtIn{"etcd": etcd, "coredns": coreDNS, "pause": pause}
+var builtIns = map[string]builtIn{"etcd": etcd, "coredns": coreDNS, "pause": pause}
 
 // ForRepository names the built-in recipe for a repository, or gives "".
 func ForRepository(repository string) string {
-	if name := path.Base(repository); builtIns[name] != nil {
+	if name := path.Base(repository); builtIns[name].program != "" {
 		return name
 	}
 	return ""
@@ -83,8 +83,8 @@ func releaseLine(version string) string {
 // Names gives the "repository:tag" names under which clients ask for a
 // recipe's image, beside the source's own.
 func Names(recipe, tag string) []string {
-	if known := builtIns[recipe]; known != nil && known.names != nil {
-		return known.names(tag)
+	if names := builtIns[recipe].names; names != nil {
+		return names(tag)
 	}
 	return nil
 }
@@ -96,19 +96,14 @@ type Checks struct {
 }
 
 // Program is the name of the recipe's main program, or "".
-func (c Checks) Program() string {
-	if known := builtIns[c.Recipe]; known != nil {
-		return known.program
-	}
-	return ""
-}
+func (c Checks) Program() string { return builtIns[c.Recipe].program }
 
 // Line is the "major.minor" that the tag promises, or "".
 func (c Checks) Line() string { return releaseLine(c.Tag) }
 
 // LineOf is the "major.minor" that the program's build info shows, or "".
 func (c Checks) LineOf(program *platforms.Executable) string {
-	if known := builtIns[c.Recipe]; known != nil && known.line != nil && program != nil {
+	if known := builtIns[c.Recipe]; known.line != nil && program != nil {
 		return known.line(program.Modules)
 	}
 	return ""
@@ -118,25 +113,20 @@ func (c Checks) LineOf(program *platforms.Executable) string {
 // program's own version wins over the tag's.
 func (c Checks) Env(platform platforms.Platform, program *platforms.Executable) map[string]string {
 	known, version := builtIns[c.Recipe], parseVersion(cmp.Or(c.LineOf(program), c.Line()))
-	if known == nil || known.env == nil || version == nil {
+	if known.env == nil || version == nil {
 		return nil
 	}
 	return known.env(version, platform)
 }
 
 // VersionFlag makes the program print its version and exit.
-func (c Checks) VersionFlag() string {
-	if known := builtIns[c.Recipe]; known != nil {
-		return known.versionFlag
-	}
-	return ""
-}
+func (c Checks) VersionFlag() string { return builtIns[c.Recipe].versionFlag }
 
 // LineIn reads the output of VersionFlag. It is not ok if the output is not
 // the program's; the line is "" if the output does not tell.
 func (c Checks) LineIn(output string) (line string, ok bool) {
 	known := builtIns[c.Recipe]
-	if known == nil {
+	if known.versionOutput == nil {
 		return "", false
 	}
 	match := known.versionOutput.FindStringSubmatch(output)

@@ -2,6 +2,7 @@
 package buildkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,9 +89,7 @@ func (b *Builder) pick(ctx context.Context, target platforms.Platform) (*connect
 		if err := c.open(ctx); err != nil || c.native.Is(target) {
 			return c, err
 		}
-		if chosen == nil {
-			chosen = c
-		}
+		chosen = cmp.Or(chosen, c)
 	}
 	if chosen == nil {
 		return nil, fmt.Errorf("%w: add %s to a builder's `platforms`, or list a builder without any",
@@ -103,10 +102,10 @@ func (b *Builder) known(ctx context.Context) ([]*connection, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.daemons) == 0 && b.notFound == nil {
-		var found *connection
-		found, b.notFound = b.find(ctx)
-		if found != nil {
-			b.daemons = []*connection{found}
+		var address string
+		address, b.notFound = b.find(ctx)
+		if b.notFound == nil {
+			b.daemons = []*connection{{Daemon: Daemon{Address: address}}}
 		}
 	}
 	return b.daemons, b.notFound

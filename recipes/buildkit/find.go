@@ -18,29 +18,28 @@ import (
 const howToGetOne = "set builder.address or BUILDKIT_HOST, run `docker buildx create --bootstrap`, " +
 	"or install buildkitd and runc and run as root"
 
-// find looks for a daemon where the config names none.
-func (b *Builder) find(ctx context.Context) (*connection, error) {
-	at := func(address string) *connection { return &connection{Daemon: Daemon{Address: address}} }
+// find gives the address of a daemon, where the config names none.
+func (b *Builder) find(ctx context.Context) (string, error) {
 	if address := os.Getenv("BUILDKIT_HOST"); address != "" {
-		return at(address), nil
+		return address, nil
 	}
 	for _, socket := range b.sockets() {
 		if listens(ctx, socket) {
-			return at("unix://" + socket), nil
+			return "unix://" + socket, nil
 		}
 	}
 	if name := buildxContainer(ctx); name != "" {
-		return at("docker-container://" + name), nil
+		return "docker-container://" + name, nil
 	}
 	if _, err := exec.LookPath("buildkitd"); err != nil {
-		return nil, errors.New("this needs BuildKit, and none was found: " + howToGetOne)
+		return "", errors.New("this needs BuildKit, and none was found: " + howToGetOne)
 	}
 	socket, stop, err := startPrivate(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("starting a private buildkitd: %w; %s", err, howToGetOne)
+		return "", fmt.Errorf("starting a private buildkitd: %w; %s", err, howToGetOne)
 	}
 	b.stop = stop
-	return at("unix://" + socket), nil
+	return "unix://" + socket, nil
 }
 
 func (b *Builder) sockets() []string {

@@ -2,30 +2,22 @@ package buildkit
 
 import (
 	"strings"
-	"sync"
 
 	"github.com/moby/buildkit/client"
 	"github.com/opencontainers/go-digest"
 )
 
-// tail keeps the end of a log.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
+// tail is the end of a log. It is read only once its writer has ended.
+type tail struct{ data []byte }
 
 func (t *tail) Write(p []byte) (int, error) {
 	const kept = 16 << 10
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	t.data = append(t.data, p...)
 	t.data = t.data[max(0, len(t.data)-kept):]
 	return len(p), nil
 }
 
 func (t *tail) lastLines(n int) string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	lines := strings.Split(strings.TrimSpace(string(t.data)), "\n")
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }

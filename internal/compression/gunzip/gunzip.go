@@ -96,7 +96,7 @@ func (r *Reader) slide() {
 
 func (r *Reader) sum() {
 	r.crc = crc32.Update(r.crc, crc32.IEEETable, r.out[r.summed:r.outAt])
-	r.size = r.size + uint32(r.outAt-r.summed)
+	r.size += uint32(r.outAt - r.summed)
 	r.summed = r.outAt
 }
 

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
-	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -116,7 +115,7 @@ func (c Content) platforms(ctx context.Context, found inspect.Diagnosis) (s stag
 			if err != nil {
 				return s, err
 			}
-			row.Run = lock.Trial(result.Outcome)
+			row.Run = result.Outcome
 			s.Findings = append(s.Findings, result.Findings...)
 			s.RunNotes = append(s.RunNotes, result.Notes...)
 		}

@@ -69,9 +69,8 @@ var systemFile = regexp.MustCompile(`^(sh|busybox|ld-.*\.so.*|ld64\.so.*|libc\.s
 func (j *judgement) foreignBase(platform platforms.Platform) int {
 	files := j.Evidence.native()
 	baseEnd := -1
-	for _, f := range files {
-		isForeignSystem := systemFile.MatchString(path.Base(f.Path)) && !platform.Runs(f.Platform)
-		if isForeignSystem && (baseEnd < 0 || f.Layer < baseEnd) {
+	for _, f := range foreignTo(platform, files) {
+		if systemFile.MatchString(path.Base(f.Path)) && (baseEnd < 0 || f.Layer < baseEnd) {
 			baseEnd = f.Layer
 		}
 	}
@@ -106,8 +105,8 @@ func (j *judgement) reportAsBase(baseEnd int) {
 // to do. baseEnd is as foreignBase gives it.
 func (j *judgement) patchLines(platform platforms.Platform, files []File, baseEnd int) string {
 	var entries []string
-	for _, f := range files {
-		if f.Layer > baseEnd && !platform.Runs(f.Platform) {
+	for _, f := range foreignTo(platform, files) {
+		if f.Layer > baseEnd {
 			entries = append(entries, yamlText(f.Path)+": "+j.sourceFor(f))
 		}
 	}

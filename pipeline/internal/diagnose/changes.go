@@ -129,7 +129,7 @@ func (c *changes) add(list []string, name shell.Word) []string {
 	if !name.Known || len(list) >= maxWritten {
 		return list
 	}
-	for _, spelling := range []string{path.Clean(name.Text), c.view.realPath(name.Text)} {
+	for _, spelling := range []string{path.Clean(name.Text), c.view.fs.RealPath(name.Text)} {
 		if !slices.Contains(list, spelling) {
 			list = append(list, spelling)
 		}
@@ -141,6 +141,9 @@ func (c *changes) add(list []string, name shell.Word) []string {
 func (c *changes) mayPermit(name string) bool {
 	return c.anyPermission || within(c.permitted, name) || c.wrote(name)
 }
+
+// noteUnread records that a script has run which could not be followed.
+func (c *changes) noteUnread() { c.unknown, c.searchPath = true, true }
 
 func (c *changes) noteText(script string) {
 	c.searchPath = c.searchPath || strings.Contains(script, "LD_")
@@ -166,7 +169,7 @@ func (c *changes) wrote(names ...string) bool { return within(c.written, names..
 func (c *changes) cover(names ...string) bool {
 	if len(c.written)+len(c.volumes) > 0 {
 		for _, name := range slices.Clone(names) {
-			names = append(names, c.view.realPath(name))
+			names = append(names, c.view.fs.RealPath(name))
 		}
 	}
 	inUnknownFolder := slices.ContainsFunc(names,

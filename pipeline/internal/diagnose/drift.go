@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -58,11 +57,7 @@ func (p Policy) ConfigDrift(platform platforms.Platform, now image.Process, orig
 	if len(fatal) == 0 {
 		f.Severity = finding.Warning
 	}
-	for _, allowance := range p.Allow {
-		if allowance.Accepts(f) {
-			f.Accepted = cmp.Or(f.Accepted, allowance.Reason)
-		}
-	}
+	f.Accepted = p.Accepted(f)
 	return []finding.Finding{f}
 }
 

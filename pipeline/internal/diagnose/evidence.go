@@ -109,7 +109,7 @@ func newGatherer(v *view, partial bool) *gatherer {
 	}
 	volumes := slices.Sorted(maps.Keys(v.process.Volumes))
 	for _, volume := range volumes[:min(len(volumes), maxWritten)] {
-		g.changes.volumes = append(g.changes.volumes, path.Join("/", volume), v.realPath(path.Join("/", volume)))
+		g.changes.volumes = append(g.changes.volumes, path.Join("/", volume), v.fs.RealPath(path.Join("/", volume)))
 	}
 	return g
 }

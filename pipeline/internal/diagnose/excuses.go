@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/platforms"
@@ -44,10 +45,5 @@ var (
 func isExcused(name string, built platforms.Platform) bool {
 	name = strings.ToLower(name)
 	patterns := []*regexp.Regexp{emulator, bystander, platformWords[built.Architecture], platformWords[built.OS]}
-	for _, pattern := range patterns {
-		if pattern != nil && pattern.MatchString(name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p != nil && p.MatchString(name) })
 }

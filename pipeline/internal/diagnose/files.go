@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -30,23 +31,18 @@ func (j *judgement) reportFiles(code finding.Code, files []File) (counts bool) {
 // foreignCode tells a wrong program on a right base from the reverse. Under
 // amd64, which builders write by default, it is the base that gave the stated platform.
 func (j *judgement) foreignCode() finding.Code {
-	wrongMain := slices.ContainsFunc(j.decisive,
-		func(f File) bool { return f.Path == j.Evidence.Main && !j.stated.Runs(f.Platform) })
-	if j.actual != (platforms.Platform{}) || wrongMain && (j.stated.Architecture != "amd64" || j.mainIsForAnotherOS()) {
+	mains := filter.Where(j.decisive, func(f File) bool { return f.Path == j.Evidence.Main })
+	otherOS := slices.ContainsFunc(mains, func(f File) bool { return f.Platform.OS != j.stated.OS })
+	if j.judged() || len(foreignTo(j.stated, mains)) > 0 && (j.stated.Architecture != "amd64" || otherOS) {
 		return finding.WrongBinary
 	}
 	return finding.MixedBinaries
 }
 
-func (j *judgement) mainIsForAnotherOS() bool {
-	return slices.ContainsFunc(j.decisive,
-		func(f File) bool { return f.Path == j.Evidence.Main && f.Platform.OS != j.stated.OS })
-}
-
 // checkFiles reports on the files, now that the child's platform is settled.
 func (j *judgement) checkFiles() {
 	e := j.Evidence
-	foreign := slices.DeleteFunc(slices.Clone(j.decisive), fits(j.Platform))
+	foreign := foreignTo(j.Platform, j.decisive)
 	switch code := j.foreignCode(); {
 	case len(foreign) == 0:
 	case code == finding.WrongBinary:
@@ -56,16 +52,12 @@ func (j *judgement) checkFiles() {
 	default:
 		j.broken = j.reportFiles(code, foreign)
 	}
-	byCode := map[finding.Code][]File{}
-	for _, f := range slices.DeleteFunc(slices.Clone(j.setAside), fits(j.Platform)) {
-		code := finding.MixedBinaries
-		if j.accepted(finding.Finding{Code: code, Path: f.Path}) == "" {
-			code = finding.WrongBinary
-		}
-		byCode[code] = append(byCode[code], f)
+	isAcceptedAsMixed := func(f File) bool {
+		return j.policy.Accepted(finding.Finding{Code: finding.MixedBinaries, Path: f.Path}) != ""
 	}
-	j.reportFiles(finding.MixedBinaries, byCode[finding.MixedBinaries])
-	j.reportFiles(finding.WrongBinary, byCode[finding.WrongBinary])
+	setAside := foreignTo(j.Platform, j.setAside)
+	j.reportFiles(finding.MixedBinaries, filter.Where(setAside, isAcceptedAsMixed))
+	j.reportFiles(finding.WrongBinary, slices.DeleteFunc(setAside, isAcceptedAsMixed))
 	for _, p := range e.Problems {
 		// A foreign program's missing loader is the same fault again.
 		if p.Of == (platforms.Platform{}) || j.Platform.Runs(p.Of) {

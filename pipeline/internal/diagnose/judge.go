@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
@@ -65,27 +66,21 @@ func (j *judgement) weighFiles() {
 	j.decisive = slices.Concat(e.Startup, e.OnPath)
 	if len(j.decisive) == 0 {
 		// Stray files are weak evidence: any that fit the stated platform bear it out.
-		j.decisive = slices.DeleteFunc(slices.Clone(e.Elsewhere), foreignTo(j.stated))
-		if len(j.decisive) == 0 {
-			j.decisive = e.Elsewhere
-		}
+		j.decisive = filter.Where(e.Elsewhere, fits(j.stated))
+	}
+	if len(j.decisive) == 0 {
+		j.decisive = e.Elsewhere
 	}
 	j.Executables = describePlatforms(j.decisive)
-	j.decisive = slices.DeleteFunc(slices.Clone(j.decisive), func(f File) bool {
-		named := j.allowedByPath(f, finding.MixedBinaries) || j.allowedByPath(f, finding.WrongBinary)
-		if named {
-			j.setAside = append(j.setAside, f)
-		}
-		return named
-	})
+	j.setAside = filter.Where(j.decisive, j.isAllowedByPath)
+	j.decisive = slices.DeleteFunc(slices.Clone(j.decisive), j.isAllowedByPath)
 	j.actual = common(j.decisive)
-	if j.actual == (platforms.Platform{}) && slices.ContainsFunc(j.decisive, fits(j.stated)) {
-		// An allowance for all foreign files leaves the rest to speak.
-		if j.accepted(finding.New(j.foreignCode(), "", "", "")) != "" {
-			j.setAside = append(j.setAside, slices.DeleteFunc(slices.Clone(j.decisive), fits(j.stated))...)
-			j.decisive = slices.DeleteFunc(j.decisive, foreignTo(j.stated))
-			j.actual = common(j.decisive)
-		}
+	// An allowance for all foreign files leaves the rest to speak.
+	isMixed := !j.judged() && slices.ContainsFunc(j.decisive, fits(j.stated))
+	if isMixed && j.policy.Accepted(finding.Finding{Code: j.foreignCode()}) != "" {
+		j.setAside = append(j.setAside, foreignTo(j.stated, j.decisive)...)
+		j.decisive = filter.Where(j.decisive, fits(j.stated))
+		j.actual = common(j.decisive)
 	}
 }
 
@@ -93,8 +88,8 @@ func fits(platform platforms.Platform) func(File) bool {
 	return func(f File) bool { return platform.Runs(f.Platform) }
 }
 
-func foreignTo(platform platforms.Platform) func(File) bool {
-	return func(f File) bool { return !platform.Runs(f.Platform) }
+func foreignTo(platform platforms.Platform, files []File) []File {
+	return slices.DeleteFunc(slices.Clone(files), fits(platform))
 }
 
 // common is the least platform that runs all the files, or zero.
@@ -127,14 +122,16 @@ func describePlatforms(files []File) string {
 	return strings.Join(names, " + ")
 }
 
-func (j *judgement) allowedByPath(f File, code finding.Code) bool {
+func (j *judgement) isAllowedByPath(f File) bool {
 	return slices.ContainsFunc(j.policy.Allow, func(a config.Allowance) bool {
-		return a.Path != "" && a.Accepts(finding.Finding{Code: code, Path: f.Path})
+		isAboutFiles := a.Code == finding.MixedBinaries || a.Code == finding.WrongBinary
+		return isAboutFiles && a.Path != "" && a.Accepts(finding.Finding{Code: a.Code, Path: f.Path})
 	})
 }
 
-func (j *judgement) accepted(f finding.Finding) (reason string) {
-	for _, a := range j.policy.Allow {
+// Accepted gives the reason for which `allow` accepts a finding, or "".
+func (p Policy) Accepted(f finding.Finding) (reason string) {
+	for _, a := range p.Allow {
 		if a.Accepts(f) {
 			return cmp.Or(a.Reason, "allowed")
 		}
@@ -148,7 +145,7 @@ func (j *judgement) report(code finding.Code, path, format string, args ...any) 
 	f.List = j.List
 	f.Config = j.Verdict.Config
 	f.Executables = j.Executables
-	f.Accepted = j.accepted(f)
+	f.Accepted = j.policy.Accepted(f)
 	j.Findings = append(j.Findings, f)
 	return f.Counts()
 }

@@ -22,7 +22,7 @@ func (g *gatherer) checkLoading(l launch, name string, program scan.Entry) {
 	loaderName := view.absolute(wanted)
 	loader, found := view.stat(loaderName)
 	switch {
-	case l.by != byRuntime && (g.changes.installed || g.changes.wrote(loaderName, view.realPath(loaderName))):
+	case l.by != byRuntime && (g.changes.installed || g.changes.wrote(loaderName, view.fs.RealPath(loaderName))):
 	case !found:
 		g.problem(l, Problem{
 			Code: finding.LoaderMissing, Path: name, Of: program.Code.Platform, Needs: wanted,
@@ -60,7 +60,10 @@ func (g *gatherer) checkLibraries(l launch, name string, process ldso.Process) {
 		l.Certainty = min(l.Certainty, shell.Likely)
 	}
 	g.loaded[program.Path] = true
-	process.MayRead = func(file scan.Entry) bool { return g.mayOpen(l.user, file, readable, process.WorkingDir) }
+	process.MayRead = func(file scan.Entry) bool {
+		_, blocked := g.obstacle(l.user, file, readable, process.WorkingDir)
+		return !blocked
+	}
 	process.MayChange = func(name string) bool { return g.changes.cover(name) }
 
 	result := g.linker.Load(process)

@@ -86,7 +86,7 @@ func withoutPlatform(name string) string {
 	}), "-")
 }
 
-// isOptionalModule covers packages that choose among builds as they run and do without one, and test data.
+// isOptionalModule reports whether a module is test data, or one that its package chooses as it runs and can lack.
 func isOptionalModule(m Module) bool {
 	return bystander.MatchString(strings.ToLower(m.Path)) || m.Package == "fsevents"
 }
@@ -125,7 +125,7 @@ func (j *judgement) firstFew(problems []Problem, plural string) (kept []Problem)
 	groups := make([][]Problem, 3)
 	for _, p := range problems {
 		weight := 0
-		if j.accepted(finding.Finding{Code: p.Code, Path: p.Path}) != "" {
+		if j.policy.Accepted(finding.Finding{Code: p.Code, Path: p.Path}) != "" {
 			weight = 2
 		} else if p.Uncertain {
 			weight = 1

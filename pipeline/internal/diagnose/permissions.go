@@ -45,16 +45,11 @@ func (g *gatherer) obstacle(user *account, file scan.Entry, right uint16, from s
 	return file, !user.may(file, right) && !g.changes.mayPermit(file.Path)
 }
 
-func (g *gatherer) mayOpen(user *account, file scan.Entry, right uint16, from string) bool {
-	_, blocked := g.obstacle(user, file, right, from)
-	return !blocked
-}
-
 // refusal says why l's user lacks a right to the file that l names, or gives "".
 func (g *gatherer) refusal(l launch, file scan.Entry, right uint16) string {
 	from := ""
 	if !path.IsAbs(l.Args[0].Text) {
-		from = g.view.realPath(l.Dir.Text)
+		from = g.view.fs.RealPath(l.Dir.Text)
 	}
 	obstacle, blocked := g.obstacle(l.user, file, right, from)
 	if !blocked {

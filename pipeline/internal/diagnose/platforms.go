@@ -98,7 +98,7 @@ func (j *judgement) mayMove(judgements []*judgement, policy Policy) bool {
 			continue
 		}
 		if other.slot(other.Platform) == j.slot(j.Platform) &&
-			(!other.moved && other.stated.Runs(other.actual) || !other.judged() || other.moved) {
+			(other.moved || !other.judged() || other.stated.Runs(other.actual)) {
 			return false
 		}
 		servedBySibling = servedBySibling || other.slot(other.Platform) == j.slot(j.stated)

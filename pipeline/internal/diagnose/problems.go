@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/platforms"
@@ -51,13 +52,8 @@ func (g *gatherer) problem(l launch, p Problem) {
 		}
 		return
 	}
-	alike := 0
-	for _, other := range g.Problems {
-		if other.Code == p.Code && other.Uncertain == p.Uncertain {
-			alike++
-		}
-	}
-	if alike < maxProblems {
+	alike := filter.Where(g.Problems, func(q Problem) bool { return q.Code == p.Code && q.Uncertain == p.Uncertain })
+	if len(alike) < maxProblems {
 		g.Problems = append(g.Problems, p)
 	}
 }

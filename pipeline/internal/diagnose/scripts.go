@@ -37,7 +37,7 @@ func (g *gatherer) followShell(l launch, bash bool) {
 	switch {
 	case len(args) == 0:
 	case !args[0].Known || strings.HasPrefix(args[0].Text, "-") || bash && readsProfile:
-		g.changes.unknown, g.changes.searchPath = true, true
+		g.changes.noteUnread()
 	case inline:
 		script.Text, script.Args = args[0].Text, args[1:]
 		if len(script.Args) == 0 {
@@ -47,12 +47,12 @@ func (g *gatherer) followShell(l launch, bash bool) {
 		g.followed[script.Text] = g.followed[script.Text] || whole
 	default:
 		l.Args = args
-		g.followOperand(l, &script)
+		g.followOperand(l, script)
 	}
 }
 
 // followOperand finds the script file that l's first argument names.
-func (g *gatherer) followOperand(l launch, script *shell.Script) {
+func (g *gatherer) followOperand(l launch, script shell.Script) {
 	view, _ := g.view.of(l)
 	name := view.absolute(l.Args[0].Text)
 	entry, found := view.stat(name)
@@ -69,12 +69,8 @@ func (g *gatherer) followOperand(l launch, script *shell.Script) {
 	g.followScriptFile(l, name, entry, script)
 }
 
-// followScriptFile follows a file, which is the last of l's chain. how is nil if no shell was named for it.
-func (g *gatherer) followScriptFile(l launch, name string, entry scan.Entry, how *shell.Script) {
-	var script shell.Script
-	if how != nil {
-		script = *how
-	}
+// followScriptFile follows a file, which is the last of l's chain. script has the options of its shell.
+func (g *gatherer) followScriptFile(l launch, name string, entry scan.Entry, script shell.Script) {
 	script.Command = l.Command
 	script.Text = entry.Text
 	switch {
@@ -100,7 +96,7 @@ func (g *gatherer) followScript(l launch, name string, script shell.Script) (who
 		g.giveUpOn(l, name, err.Error())
 	}
 	if !whole {
-		g.changes.unknown, g.changes.searchPath = true, true
+		g.changes.noteUnread()
 	}
 	return whole
 }
@@ -109,7 +105,7 @@ func (g *gatherer) followScript(l launch, name string, script shell.Script) (who
 func (g *gatherer) giveUpOn(l launch, name, why string) {
 	message := fmt.Sprintf("what %s starts was not checked: %s", name, why)
 	g.problem(l, Problem{Code: finding.Unverified, Path: name, Message: message})
-	g.changes.unknown, g.changes.searchPath = true, true
+	g.changes.noteUnread()
 }
 
 // scriptHost is the image, as a script that has been launched sees it.

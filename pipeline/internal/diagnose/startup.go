@@ -143,7 +143,7 @@ func (g *gatherer) start(l launch, name string, entry scan.Entry) {
 	case code != nil && code.Format == platforms.Portable:
 	case g.view.windows && (code == nil || code.Format == platforms.Script):
 	case isFile && code == nil && entry.Runnable && hasShell && l.by != byRuntime && l.hashbangs == 0:
-		g.followScriptFile(l.through(name), name, entry, nil)
+		g.followScriptFile(l.through(name), name, entry, shell.Script{})
 	case !isFile:
 		g.cannotExecute(l, name, nil, "is started, but it is not a file")
 	case code == nil:
@@ -178,9 +178,6 @@ func (l launch) subject(name string) string {
 }
 
 func (g *gatherer) startNative(l launch, name string, entry scan.Entry) {
-	if l.Certainty > shell.Possible {
-		g.noteInterpreter(name, entry.Path)
-	}
 	if g.certainty(l) == shell.Certain {
 		g.addStartup(l, name, entry)
 		// A script's interpreter is not what the command comes down to.
@@ -190,6 +187,7 @@ func (g *gatherer) startNative(l launch, name string, entry scan.Entry) {
 		}
 	}
 	if l.Certainty > shell.Possible {
+		g.noteInterpreter(name, entry.Path)
 		g.checkLoading(l, name, entry)
 	}
 	if entry.Mode&setID != 0 {

@@ -6,6 +6,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/compression"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -61,22 +62,19 @@ type Policy struct {
 	Allow        []config.Allowance
 }
 
-// Action is what happens to a platform.
-type Action string
-
-// The actions.
+// The actions, one of which each platform is given.
 const (
-	Keep     Action = "keep"
-	Relabel  Action = "relabel"
-	Patch    Action = "patch"
-	Rebuild  Action = "rebuild"
-	LeaveOut Action = "leave-out"
-	Refuse   Action = "refuse"
+	Keep     lock.Action = "keep"
+	Relabel  lock.Action = "relabel"
+	Patch    lock.Action = "patch"
+	Rebuild  lock.Action = "rebuild"
+	LeaveOut lock.Action = "leave-out"
+	Refuse   lock.Action = "refuse"
 )
 
 // Verdict is the decision about one child, or about a platform that the source lacks.
 type Verdict struct {
-	Action Action
+	Action lock.Action
 	// Platform is what it will be served as.
 	Platform platforms.Platform
 	// List, Config and Executables are what the three places said.

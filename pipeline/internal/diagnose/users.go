@@ -37,14 +37,13 @@ func (g *gatherer) lookUpUser(text string) (*account, *Problem) {
 	}
 	users, usersKnown := g.database("/etc/passwd")
 	groups, groupsKnown := g.database("/etc/group")
-	user := &account{name: text}
 	uid, isNumber := parseID(userName)
 	entry := findEntry(users, userName, isNumber)
 	if entry == nil && !isNumber && userName != "" {
 		return nil, g.unknownName("user", userName, "/etc/passwd", usersKnown)
 	}
 	var gid uint32
-	user.uid = uid
+	user := &account{name: text, uid: uid}
 	if entry != nil {
 		user.uid, _ = parseID(entry[2])
 		gid, _ = parseID(entry[3])

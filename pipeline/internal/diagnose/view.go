@@ -126,16 +126,6 @@ func (v *view) stat(name string) (scan.Entry, bool) { return v.fs.Stat(v.inLayer
 
 func (v *view) names(folder string) []string { return v.fs.Names(v.inLayers(folder)) }
 
-// realPath resolves the links in as much of a path as exists.
-func (v *view) realPath(name string) string {
-	for end := len(name); end > 0; end = strings.LastIndex(name[:end], "/") {
-		if entry, found := v.fs.Stat(name[:end]); found {
-			return path.Join(entry.Path, name[end:])
-		}
-	}
-	return path.Clean(name)
-}
-
 // brokenLinks says why a path's links cannot be followed, or gives nil.
 func (v *view) brokenLinks(name string) error {
 	if _, err := v.fs.Resolve(v.inLayers(name)); !errors.Is(err, scan.ErrNotFound) {

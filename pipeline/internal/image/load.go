@@ -170,10 +170,10 @@ func (n *Node) Parse(m store.Manifest) error {
 	return nil
 }
 
-// ReadConfig fetches and parses an image's config.
+// ReadConfig fetches and parses an image's config, after its manifest if that is unread.
 func (n *Node) ReadConfig(ctx context.Context) error {
-	if n.Kind != Image || n.RawConfig != nil {
-		return nil
+	if err := n.Read(ctx); err != nil || n.Kind != Image || n.RawConfig != nil {
+		return err
 	}
 	if err := limits.Check("a config's size in bytes", n.ConfigBlob.Size, limits.ConfigBytes); err != nil {
 		return err

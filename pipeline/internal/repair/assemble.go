@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
@@ -17,10 +16,10 @@ import (
 func Summary(found inspect.Diagnosis, platforms []Platform) (s stage.Summary) {
 	for i, p := range platforms {
 		row := found.Platform(i)
-		row.Action = lock.Action(p.Action)
+		row.Action = p.Action
 		row.Build = p.Record
 		row.Patch = p.Patch
-		row.Run = lock.Trial(p.SmokeTest)
+		row.Run = p.SmokeTest
 		if p.Patch != nil {
 			s.Notes = append(s.Notes, patch.Notes(p.Patch)...)
 		}
@@ -29,7 +28,8 @@ func Summary(found inspect.Diagnosis, platforms []Platform) (s stage.Summary) {
 		}
 		s.Platforms = append(s.Platforms, row)
 		s.Findings = append(s.Findings, p.Findings...)
-		s.Notes, s.RunNotes = append(s.Notes, p.Notes...), append(s.RunNotes, p.RunNotes...)
+		s.Notes = append(s.Notes, p.Notes...)
+		s.RunNotes = append(s.RunNotes, p.RunNotes...)
 	}
 	s.Findings = append(s.Findings, found.General...)
 	return s
@@ -84,7 +84,8 @@ func Assemble(source *image.Node, platforms []Platform) (tree Tree, err error) {
 	if err != nil {
 		return tree, err
 	}
-	tree.Root, tree.Leaves = root, root.Leaves()
+	tree.Root = root
+	tree.Leaves = root.Leaves()
 	if len(dropped) > 0 {
 		tree.Notes = []string{
 			fmt.Sprintf("Attestation entries dropped, because their image changed or was left out: %d.", len(dropped)),

@@ -23,9 +23,11 @@ func (r Repairer) Build(
 	complete := func(p Platform) (_ Platform, err error) {
 		if p.draft != nil {
 			p, err = r.buildPatch(ctx, builder, p)
-			p, err = r.afterPatch(ctx, p, err)
+			if p, err = r.afterPatch(ctx, p, err); err != nil {
+				return p, err
+			}
 		}
-		if err == nil && p.pending != nil {
+		if p.pending != nil {
 			p, err = r.rebuild(ctx, builder, p)
 		}
 		if err != nil || !smokeTest {
@@ -40,7 +42,8 @@ func (r Repairer) Build(
 			return settle(p, err)
 		}
 		p.Action = diagnose.Rebuild
-		p.Result, p.SmokeTest = nil, ""
+		p.Result = nil
+		p.SmokeTest = ""
 		if p, err = r.prepareRebuild(ctx, p); err != nil {
 			return settle(p, err)
 		}
@@ -62,10 +65,9 @@ func (r Repairer) smokeTest(ctx context.Context, builder *build.Service, p Platf
 	p.SmokeTest = result.Outcome
 	p.RunNotes = append(p.RunNotes, result.Notes...)
 	p.Findings = append(p.Findings, result.Findings...)
-	if err != nil || fault.IfAny(result.Findings) == nil {
-		return p, err
-	}
 	switch {
+	case err != nil || fault.IfAny(result.Findings) == nil:
+		return p, err
 	case result.Findings[0].Code != finding.WrongVersion:
 		return p, fault.ErrFaulty
 	case settings.Verbatim():

@@ -51,7 +51,7 @@ func (r Repairer) sourcePins() map[string]digest.Digest {
 	return pins
 }
 
-// isSourceByAnotherName covers another tag of the source's repository, and its tag at a proxy or in a copy.
+// isSourceByAnotherName reports whether a base is another tag of the source, or its tag at a proxy or in a copy.
 func (r Repairer) isSourceByAnotherName(base config.Reference) bool {
 	source := r.Image.Source
 	isOwn := slices.ContainsFunc(r.Image.Tags, func(tag resolve.Tag) bool { return tag.Ref == base })

@@ -22,7 +22,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/patch"
 	"github.com/fixarch/fixarch/platforms"
-	"github.com/fixarch/fixarch/recipes"
 )
 
 // planPatch gives the patch for one platform, and the hash of its inputs. from is the image to patch.
@@ -69,8 +68,12 @@ func (r Repairer) preparePatch(ctx context.Context, p Platform) (_ Platform, err
 	}
 	switch locked := p.Locked.Patch; {
 	case locked != nil && locked.Inputs == inputs && !r.Settings.Refresh:
-		if p, err = r.reusePatched(ctx, p); err != nil || p.Result != nil {
+		if p, err = r.reuse(ctx, p, true, func(*image.Node) (bool, error) { return true, nil }); err != nil {
 			return p, err
+		}
+		if p.Result != nil {
+			p.Patch = locked
+			return p, nil
 		}
 	case r.Settings.Locked:
 		p.Optional = p.Optional && locked == nil
@@ -79,10 +82,7 @@ func (r Repairer) preparePatch(ctx context.Context, p Platform) (_ Platform, err
 	patcher := patch.Patcher{
 		Settings: settings, Inputs: inputs, Platform: p.Platform, Paths: r.Settings.Paths,
 		Earlier: p.Locked.Patch, Refresh: r.Settings.Refresh,
-		Fetcher: r.Settings.Fetcher, Progress: r.Progress, Downloads: r.Settings.Network.Downloads(),
-		Load: func(ctx context.Context, reference string, pin digest.Digest) (*image.Node, error) {
-			return build.LoadBase(ctx, r.Settings.Network, r.Settings.Paths, reference, pin)
-		},
+		Fetcher: r.Settings.Fetcher, Progress: r.Progress, Network: r.Settings.Network,
 	}
 	if p.Source == nil {
 		patcher.Sibling = p.Original.Platform().String()
@@ -111,11 +111,7 @@ func (r Repairer) buildPatch(ctx context.Context, builder *build.Service, p Plat
 	defer func() { err = repairError("patching", p.Platform, err) }()
 	draft := p.draft
 	p.draft = nil
-	err = draft.Build(ctx, func(ctx context.Context, b *recipes.Build) (*image.Node, map[string]digest.Digest, error) {
-		built, err := builder.Build(ctx, b, r.Settings.Paths, r.Progress)
-		return built.Image, built.Bases, err
-	})
-	if err != nil {
+	if err := draft.Build(ctx, builder); err != nil {
 		return p, err
 	}
 	return r.finishPatch(ctx, p, draft)

@@ -91,7 +91,7 @@ func (r Repairer) prepareRebuild(ctx context.Context, p Platform) (_ Platform, e
 	}
 	var earlierBases map[string]digest.Digest
 	if !r.Settings.Refresh {
-		if p, earlierBases, err = r.reuse(ctx, p); err != nil || p.Result != nil {
+		if p, earlierBases, err = r.reuseRebuilt(ctx, p); err != nil || p.Result != nil {
 			return p, err
 		}
 	}
@@ -106,14 +106,14 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	loadSource := func(ctx context.Context) (*image.Node, error) {
 		return r.loadSource(ctx, planned.Pins[build.SourceContext])
 	}
-	built, err := builder.WithSource(loadSource).Build(ctx, planned, r.Settings.Paths, r.Progress)
+	built, bases, err := builder.Build(ctx, planned, r.Settings.Paths, r.Progress, loadSource)
 	if err != nil {
 		return p, err
 	}
 	p.pending = nil
-	p.Record.Bases = r.markPinned(built.Bases, planned.Pins)
+	p.Record.Bases = r.markPinned(bases, planned.Pins)
 	p.Notes = append(p.Notes, r.pinnedNotes(p)...)
-	facts, err := r.inspector(p).Leaf(ctx, built.Image)
+	facts, err := r.inspector(p).Leaf(ctx, built)
 	if err != nil {
 		return p, err
 	}
@@ -133,7 +133,7 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	if err != nil {
 		return p, err
 	}
-	rebuilt, err := r.configure(p, built.Image, facts, user)
+	rebuilt, err := r.configure(p, built, facts, user)
 	if err != nil {
 		return p, err
 	}

@@ -64,7 +64,7 @@ type Platform struct {
 	// Patch is what a patch changes.
 	Patch *lock.Patch
 	// SmokeTest is the outcome of starting it, or "".
-	SmokeTest string
+	SmokeTest lock.Trial
 	// Notes are for the lock, and RunNotes for this run alone.
 	Notes, RunNotes []string
 

@@ -110,7 +110,7 @@ func (c *Cache) Put(d digest.Digest, layer *Layer) {
 	size := int64(sha256.Size)
 	for _, chunk := range layer.chunks {
 		header.ChunkSizes = append(header.ChunkSizes, chunk.Size())
-		size = size + chunk.Size()
+		size += chunk.Size()
 	}
 	line, err := json.Marshal(header)
 	line = append(line, '\n')

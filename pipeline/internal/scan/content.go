@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
@@ -33,16 +34,8 @@ const sniffBytes = 256
 type contentReader struct {
 	file      *bufio.Reader
 	collector dynamic.Collector
-	// grow waits until more memory may be held.
-	grow func(bytes int64)
 	// The bytes that have been kept so far.
 	scripts, systemFiles, names int64
-}
-
-func newContentReader(grow func(bytes int64)) *contentReader {
-	return &contentReader{
-		file: bufio.NewReaderSize(nil, sniffBytes), collector: dynamic.Collector{Grow: grow}, grow: grow,
-	}
 }
 
 func (c *contentReader) read(r io.Reader, record record, size int64) (*Content, error) {
@@ -96,7 +89,7 @@ func (c *contentReader) readText(size, limit int64, kept *int64) (*Content, erro
 	}
 	*kept += size
 	if size > chunkBytes {
-		c.grow(4 * size) // it is copied on its way into a chunk
+		c.collector.Grow(4 * size) // it is copied on its way into a chunk
 	}
 	text := make([]byte, size)
 	if _, err := io.ReadFull(c.file, text); err != nil {
@@ -129,12 +122,8 @@ func mayBeShell(folder, name string, mode uint16, head []byte) bool {
 	if bytes.IndexByte(head, 0) >= 0 {
 		return false
 	}
-	for _, suffix := range sourcedSuffixes {
-		if strings.HasSuffix(name, suffix) {
-			return true
-		}
-	}
+	sourced := slices.ContainsFunc(sourcedSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 	// A shell also runs an executable file that has no #! line.
 	bareCommand := mode&0o111 != 0 && !strings.Contains(name, ".")
-	return bareCommand || folder == "/etc/default/" || folder == "/etc/sysconfig/"
+	return sourced || bareCommand || folder == "/etc/default/" || folder == "/etc/sysconfig/"
 }

@@ -103,6 +103,16 @@ func (fs *FileSystem) Stat(name string) (Entry, bool) {
 	return entry, err == nil
 }
 
+// RealPath resolves the links in as much of a path as exists.
+func (fs *FileSystem) RealPath(name string) string {
+	for end := len(name); end > 0; end = strings.LastIndex(name[:end], "/") {
+		if entry, found := fs.Stat(name[:end]); found {
+			return path.Join(entry.Path, name[end:])
+		}
+	}
+	return path.Clean(name)
+}
+
 // Folders lists the folders above the file that a name leads to, from the top, without the root.
 func (fs *FileSystem) Folders(name string) (folders []Entry) {
 	trail, _ := fs.walk(name, nil)

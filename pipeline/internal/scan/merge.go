@@ -16,7 +16,8 @@ func MergedBytes(layers []*Layer) int64 {
 
 func totals(layers []*Layer) (nodes, bytes int64) {
 	for _, layer := range layers {
-		nodes, bytes = nodes+layer.Nodes, bytes+layer.Bytes
+		nodes += layer.Nodes
+		bytes += layer.Bytes
 	}
 	return nodes, bytes
 }

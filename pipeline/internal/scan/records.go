@@ -82,7 +82,7 @@ func (w *recordWriter) write(r record) error {
 	if r.content != nil {
 		flags |= hasContent
 		w.contents = append(w.contents, r.content)
-		w.contentBytes = w.contentBytes + r.content.size()
+		w.contentBytes += r.content.size()
 	}
 	w.rows = binary.AppendUvarint(binary.AppendUvarint(w.rows, uint64(shared)), uint64(len(rest)))
 	w.rows = append(w.rows, rest...)

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"archive/tar"
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 )
 
 // tally adds up what a layer has asked for so far.
@@ -31,7 +33,7 @@ func (t *tally) add(h *tar.Header) error {
 
 func (r reader) readTar(unpacked io.Reader, into *Layer) error {
 	archive := tar.NewReader(unpacked)
-	contents := newContentReader(r.grow)
+	contents := contentReader{file: bufio.NewReaderSize(nil, sniffBytes), collector: dynamic.Collector{Grow: r.grow}}
 	records := recordWriter{layer: into, spill: r.spill}
 	var asked tally
 	for {

@@ -41,7 +41,7 @@ func StaleFiles(dir string, before time.Time) (paths []string, size int64, err e
 	for _, file := range files {
 		if filepath.Dir(file.path) != versionFolder(dir) || file.ModTime().Before(before) {
 			paths = append(paths, file.path)
-			size = size + file.Size()
+			size += file.Size()
 		}
 	}
 	return paths, size, err

@@ -45,31 +45,9 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 	case "alias", "enable", "export", "local", "readonly", "declare", "typeset":
 		// The parser hands over the usual forms of the last five as declarations.
 		r.lost = true
-	case "echo",
-		"pwd",
-		"type",
-		"hash",
-		"umask",
-		"ulimit",
-		"wait",
-		"kill",
-		"jobs",
-		"times",
-		"shopt",
-		"disown",
-		"unalias":
+	case "echo", "pwd", "type", "hash", "umask", "ulimit", "wait", "kill", "jobs", "times",
+		"shopt", "disown", "unalias":
 		r.print(r.outputOf(command))
-	default:
-		if !r.changeState(name, args) {
-			r.run(command, r.certainty(at), false)
-		}
-	}
-	return unknown
-}
-
-// changeState follows the builtins that set variables, arguments or the folder. It reports whether name is one.
-func (r *runner) changeState(name string, args []Word) bool {
-	switch name {
 	case "set":
 		r.set(args)
 	case "shift":
@@ -92,9 +70,9 @@ func (r *runner) changeState(name string, args []Word) bool {
 			}
 		}
 	default:
-		return false
+		r.run(command, r.certainty(at), false)
 	}
-	return true
+	return unknown
 }
 
 func (r *runner) set(args []Word) {

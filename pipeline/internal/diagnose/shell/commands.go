@@ -173,8 +173,10 @@ func (r *runner) declare(c *syntax.DeclClause) {
 		}
 		name := a.Name.Value
 		isLocal := r.call != nil && kind != "export" && kind != "readonly" && !strings.Contains(options, "g")
-		if _, already := r.shadowedBy(name); isLocal && !already {
-			r.call.shadowed[name] = r.lookup(name)
+		if isLocal {
+			if _, already := r.call.shadowed[name]; !already {
+				r.call.shadowed[name] = r.lookup(name)
+			}
 		}
 		if !a.Naked {
 			r.assignment(a, Possible)
@@ -186,11 +188,4 @@ func (r *runner) declare(c *syntax.DeclClause) {
 			r.export(name)
 		}
 	}
-}
-
-func (r *runner) shadowedBy(name string) (v variable, found bool) {
-	if r.call != nil {
-		v, found = r.call.shadowed[name]
-	}
-	return v, found
 }

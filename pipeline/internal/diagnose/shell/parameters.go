@@ -13,7 +13,7 @@ import (
 // maxTrimBytes bounds the values that a pattern is trimmed from, since each length is tried.
 const maxTrimBytes = 512
 
-// isIndirect covers the forms of expansion that are not followed.
+// isIndirect reports whether an expansion is of a form that is not followed.
 func isIndirect(p *syntax.ParamExp) bool {
 	return p.Param == nil || p.Excl || p.Length || p.Repl != nil
 }

@@ -118,7 +118,7 @@ func (b *Budget) Spend(steps int) bool {
 func Follow(script Script, host Host, budget *Budget) (whole bool, err error) {
 	r := &runner{shared: &shared{host: host, budget: budget, bash: script.Bash}, state: newState(script.Command)}
 	r.set(script.Options)
-	r.args, r.name = script.Args[1:], script.Args[0]
+	r.name, r.args = script.Args[0], script.Args[1:]
 	r.text(script.Text, position{reach: script.Certainty, fatal: true})
 	return !r.lost, r.err
 }

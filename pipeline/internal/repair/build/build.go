@@ -50,8 +50,6 @@ type Service struct {
 	staging, own Staging
 	network      Network
 	slots        *semaphore.Weighted
-	// loadSource is nil where no Dockerfile is offered the source.
-	loadSource func(context.Context) (*image.Node, error)
 }
 
 // NewService makes the Service of a run. builder is nil if the options have none.

@@ -18,51 +18,43 @@ import (
 	"github.com/fixarch/fixarch/recipes"
 )
 
-// Built is a builder's result.
-type Built struct {
-	Image *image.Node
-	// Bases has the digest of each image that the build used.
-	Bases map[string]digest.Digest
-}
-
-// Build fetches a recipe's inputs and bases, and runs the builder.
+// Build fetches a recipe's inputs and bases, and runs the builder. It gives the image, and the digest of each image
+// that the build used. loadSource is nil where the Dockerfile is offered no source.
 func (s *Service) Build(
-	ctx context.Context, build *recipes.Build, paths portable.Paths, listener stage.Progress,
-) (Built, error) {
+	ctx context.Context, build *recipes.Build, paths portable.Paths, listener stage.Progress, loadSource SourceLoader,
+) (*image.Node, map[string]digest.Digest, error) {
 	release, err := s.acquire(ctx)
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
 	defer release()
 	listener.Step("rebuilding " + build.Platform.String())
 	native, err := s.builder.Native(ctx, build.Platform)
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
 	dir, err := s.Dir()
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
 	inputs, err := os.MkdirTemp(dir, "inputs-")
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
 	defer os.RemoveAll(inputs)
 	if build.Dockerfile == "" { // a patch brings its files along
 		if err := build.Fetch(ctx, s.network.Downloads(), inputs); err != nil {
-			return Built{}, err
+			return nil, nil, err
 		}
 	}
 	bases, err := s.stageBases(ctx, build, native, paths, listener)
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
-	source, err := s.stageSource(ctx, build, listener)
-	if err != nil {
-		return Built{}, fmt.Errorf("fetching the Dockerfile's `source`: %w", err)
-	}
-	if source != "" {
-		bases[SourceContext] = source
+	if loadSource != nil && asksForSource(build) {
+		if bases[SourceContext], err = s.stageSource(ctx, build, loadSource, listener); err != nil {
+			return nil, nil, fmt.Errorf("fetching the Dockerfile's `source`: %w", err)
+		}
 	}
 	build.Progress = func(step string) { listener.Step(fmt.Sprintf("%s: %s", build.Platform, step)) }
 	build.Login = func(host string) (recipes.Login, error) {
@@ -71,12 +63,12 @@ func (s *Service) Build(
 	}
 	result, err := s.builder.Build(ctx, build, inputs+"-result")
 	if err != nil {
-		return Built{}, err
+		return nil, nil, err
 	}
 	maps.Copy(bases, result.Pulled)
 	layout := s.network.Reader(config.Reference{Layout: result.Image.Dir})
 	n, err := image.Load(ctx, layout, result.Image.Digest.String())
-	return Built{Image: n, Bases: bases}, err
+	return n, bases, err
 }
 
 // stageBases fills in the build's Layouts, and gives the digest of each reference.

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -19,9 +18,9 @@ import (
 
 // The outcomes of a smoke test, as reports name them.
 const (
-	Passed = "passed"
-	Failed = "failed"
-	NotRun = "not-run"
+	passed lock.Trial = "passed"
+	failed lock.Trial = "failed"
+	notRun lock.Trial = "not-run"
 )
 
 // SmokeTest starts one platform of an image, with its recipe's version command and then its own command.
@@ -36,7 +35,7 @@ type SmokeTest struct {
 
 // SmokeResult is what came of a smoke test.
 type SmokeResult struct {
-	Outcome string
+	Outcome lock.Trial
 	// Notes say why it was not run, and Findings why it failed.
 	Notes    []string
 	Findings []finding.Finding
@@ -93,11 +92,11 @@ func (s *Service) SmokeTest(ctx context.Context, t SmokeTest) (SmokeResult, erro
 		case err != nil:
 			return SmokeResult{}, fmt.Errorf("starting %s: %w", t.Platform, err)
 		}
-		if result := t.check(ran, request.Args, i == 0); result.Outcome == Failed {
+		if result := t.check(ran, request.Args, i == 0); result.Outcome == failed {
 			return result, nil
 		}
 	}
-	return SmokeResult{Outcome: Passed}, nil
+	return SmokeResult{Outcome: passed}, nil
 }
 
 func versionCommand(checks recipes.Checks, child diagnose.Child) []string {
@@ -123,18 +122,15 @@ func (t SmokeTest) check(ran recipes.Ran, args []string, isVersion bool) SmokeRe
 	case line != "" && checks.Line() != "" && line != checks.Line():
 		return t.failed(finding.WrongVersion, args[0], "the tag says %s, but `%s` says %s", checks.Tag, command, line)
 	}
-	return SmokeResult{Outcome: Passed}
+	return SmokeResult{Outcome: passed}
 }
 
 func (t SmokeTest) notRun(why string) SmokeResult {
-	return SmokeResult{Outcome: NotRun, Notes: []string{fmt.Sprintf("%s was not run: %s.", t.Platform, why)}}
+	return SmokeResult{Outcome: notRun, Notes: []string{fmt.Sprintf("%s was not run: %s.", t.Platform, why)}}
 }
 
 func (t SmokeTest) failed(code finding.Code, path, format string, args ...any) SmokeResult {
 	f := finding.New(code, t.Platform.String(), path, fmt.Sprintf(format, args...))
-	allowed := t.Inspector.Policy.Allow
-	if at := slices.IndexFunc(allowed, func(a config.Allowance) bool { return a.Accepts(f) }); at >= 0 {
-		f.Accepted = allowed[at].Reason
-	}
-	return SmokeResult{Outcome: Failed, Findings: []finding.Finding{f}}
+	f.Accepted = t.Inspector.Policy.Accepted(f)
+	return SmokeResult{Outcome: failed, Findings: []finding.Finding{f}}
 }

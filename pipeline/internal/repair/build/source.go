@@ -30,33 +30,23 @@ var (
 	sourceUse    = regexp.MustCompile(`(?im)(^\s*FROM\s+(--\S+\s+)*|from=|^\s*ARG\s.*=)["']?source["']?(\s|,|$)`)
 )
 
-// usesSource reports whether a build asks for the source, which spares others the download. It is false if a stage
+// SourceLoader reads the source that a Dockerfile may ask for. It gives nil if there is none.
+type SourceLoader func(context.Context) (*image.Node, error)
+
+// asksForSource reports whether a build uses the source, which spares others the download. It is false if a stage
 // has that name, since BuildKit would put the context in the stage's place.
-func usesSource(dockerfile string, args map[string]string) bool {
-	dockerfile = continuation.ReplaceAllString(commentLine.ReplaceAllString(dockerfile, ""), " ")
-	named := sourceUse.MatchString(dockerfile) || slices.Contains(slices.Collect(maps.Values(args)), SourceContext)
-	return named && !sourceStage.MatchString(dockerfile)
+func asksForSource(build *recipes.Build) bool {
+	text, _ := os.ReadFile(build.Dockerfile) // the builder reports one that is missing
+	lines := continuation.ReplaceAllString(commentLine.ReplaceAllString(string(text), ""), " ")
+	inArgs := slices.Contains(slices.Collect(maps.Values(build.Args)), SourceContext)
+	return build.RecipeDir == "" && (inArgs || sourceUse.MatchString(lines)) && !sourceStage.MatchString(lines)
 }
 
-// WithSource is the service for builds whose Dockerfile may ask for this source. load gives nil if there is none.
-func (s *Service) WithSource(load func(context.Context) (*image.Node, error)) *Service {
-	offering := *s
-	offering.loadSource = load
-	return &offering
-}
-
-// stageSource adds the source to the build's Layouts if the Dockerfile asks for it, and gives its digest.
+// stageSource adds the source to the build's Layouts, and gives its digest.
 func (s *Service) stageSource(
-	ctx context.Context, build *recipes.Build, listener stage.Progress,
+	ctx context.Context, build *recipes.Build, load SourceLoader, listener stage.Progress,
 ) (digest.Digest, error) {
-	if s.loadSource == nil || build.RecipeDir != "" {
-		return "", nil
-	}
-	dockerfile, _ := os.ReadFile(build.Dockerfile) // the builder reports one that is missing
-	if !usesSource(string(dockerfile), build.Args) {
-		return "", nil
-	}
-	root, err := s.loadSource(ctx)
+	root, err := load(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -71,11 +61,11 @@ func (s *Service) stageSource(
 // is damaged is passed over: the rebuild may be there to replace it.
 func (s *Service) stageUsable(
 	ctx context.Context, root *image.Node, target platforms.Platform, listener stage.Progress,
-) (recipes.Layout, error) {
+) (layout recipes.Layout, err error) {
 	if root.Kind != image.Index {
 		return s.own.Stage(ctx, root, listener)
 	}
-	err := sched.Each(image.Images(root), func(_ int, leaf *image.Node) error {
+	err = sched.Each(image.Images(root), func(_ int, leaf *image.Node) error {
 		if leaf.EntryPlatform() != nil && leaf.Platform().Respelled().OS != target.OS {
 			return nil
 		}
@@ -85,11 +75,16 @@ func (s *Service) stageUsable(
 		}
 		return err
 	})
-	var layout recipes.Layout
+	if err != nil {
+		return layout, err
+	}
 	for n := range root.All() { // the root comes last
-		if err == nil && n.Kind == image.Index {
-			layout, err = s.own.Stage(ctx, &image.Node{Kind: image.Index, Manifest: n.Manifest}, listener)
+		if n.Kind != image.Index {
+			continue
+		}
+		if layout, err = s.own.Stage(ctx, &image.Node{Kind: image.Index, Manifest: n.Manifest}, listener); err != nil {
+			return layout, err
 		}
 	}
-	return layout, err
+	return layout, nil
 }

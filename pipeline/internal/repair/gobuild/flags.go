@@ -111,25 +111,18 @@ func checkToolFlags(tool, value string) error {
 	return nil
 }
 
-// splitQuoted splits as the go command does: quotes count only around a whole word, and nothing is escaped.
+// flagWord is a word as the go command sees it: quotes count only around a whole one, and nothing is escaped.
+var flagWord = regexp.MustCompile(`"([^"]*)"|'([^']*)'|([^ \t\r\n]+)`)
+
+// splitQuoted splits a tool's flags. It is not ok if a quote is left open.
 func splitQuoted(text string) (words []string, ok bool) {
-	const spaces = " \t\r\n"
-	for {
-		text = strings.TrimLeft(text, spaces)
-		if text == "" {
-			return words, true
+	for _, match := range flagWord.FindAllStringSubmatch(text, -1) {
+		if strings.IndexAny(match[3], `"'`) == 0 {
+			return nil, false
 		}
-		if quote := text[:1]; quote == `"` || quote == "'" {
-			word, rest, closed := strings.Cut(text[1:], quote)
-			if !closed {
-				return nil, false
-			}
-			words, text = append(words, word), rest
-			continue
-		}
-		end := strings.IndexAny(text+" ", spaces)
-		words, text = append(words, text[:end]), text[end:]
+		words = append(words, strings.Join(match[1:], ""))
 	}
+	return words, true
 }
 
 // linkerFlags gives the value of -ldflags. own are the flags from images.yaml, which replace the recorded ones.

@@ -3,25 +3,17 @@ package gobuild
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/mod/module"
 
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/platforms"
 )
 
 const defaultToolchain = "docker.io/library/golang:{go}"
-
-// Settings are what images.yaml says about one program. Any may be empty.
-type Settings struct {
-	// Source is a git URL or folder, with an optional #ref.
-	Source string
-	// Toolchain may use {go}, and LDFlags may use {commit}.
-	Toolchain, LDFlags string
-}
 
 // Plan is how a program will be built again. Making one contacts nobody.
 type Plan struct {
@@ -40,7 +32,7 @@ type Plan struct {
 var goRelease = regexp.MustCompile(`^go(1\.\d+(?:\.\d+|rc\d+|beta\d+)?)(?:[ -]X:[\w,]+)?$`)
 
 // NewPlan plans a program's build, or refuses one that cannot be built again. labels are those of its image.
-func NewPlan(p *Binary, settings Settings, labels map[string]string, target platforms.Platform) (*Plan, error) {
+func NewPlan(p *Binary, settings config.PatchGo, labels map[string]string, target platforms.Platform) (*Plan, error) {
 	if err := checkRebuildable(p); err != nil {
 		return nil, err
 	}
@@ -106,5 +98,5 @@ func variablesFor(p platforms.Platform) []string {
 	default:
 		variables = append(variables, name+"="+p.Variant)
 	}
-	return slices.Clip(variables)
+	return variables
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -33,7 +34,7 @@ func TestHarmlessFlagsAreRepeated(t *testing.T) {
 		`-ldflags=-s -w -X 'main.date=1 May' -X=main.v=$(reboot) -buildid=`,
 		`-ldflags=-extldflags "-static" -w`, `-ldflags=-extldflags='-static'`, "-ldflags=all=-s",
 	} {
-		plan, err := NewPlan(described(flag), Settings{}, nil, arm64)
+		plan, err := NewPlan(described(flag), config.PatchGo{}, nil, arm64)
 		if err != nil || len(plan.flags) != 1 || plan.flags[0] != flag {
 			t.Errorf("%s: got %+v, %v", flag, plan, err)
 		}
@@ -72,7 +73,7 @@ func TestWhatCannotBeRepeatedIsRefusedWithItsReason(t *testing.T) {
 		"no import path":          with(func(p *Binary) { p.Path = "-toolexec=sh" }),
 		"not part of its module":  with(func(p *Binary) { p.Path = "cmd/go" }),
 	} {
-		_, err := NewPlan(p, Settings{}, nil, arm64)
+		_, err := NewPlan(p, config.PatchGo{}, nil, arm64)
 		if !fault.IsRefusal(err) || !strings.Contains(err.Error(), reason) {
 			t.Errorf("want a refusal with %q, got %v", reason, err)
 		}
@@ -82,12 +83,12 @@ func TestWhatCannotBeRepeatedIsRefusedWithItsReason(t *testing.T) {
 func TestOwnLinkerFlagsReplaceTheRecordedOnes(t *testing.T) {
 	p := described("-ldflags=-extld=clang")
 	p.noDWARF = true
-	plan := Must(NewPlan(p, Settings{LDFlags: "-X main.commit={commit}"}, nil, arm64))
+	plan := Must(NewPlan(p, config.PatchGo{LDFlags: "-X main.commit={commit}"}, nil, arm64))
 	if got := strings.Join(plan.flags, "|"); got != "-ldflags=-w -X main.commit="+commit {
 		t.Error(got)
 	}
 	trimmed := described("-trimpath=true")
-	if !Must(NewPlan(trimmed, Settings{}, nil, arm64)).MayLoseVersion || plan.MayLoseVersion {
+	if !Must(NewPlan(trimmed, config.PatchGo{}, nil, arm64)).MayLoseVersion || plan.MayLoseVersion {
 		t.Error("only a -trimpath build without ldflags may lose its version")
 	}
 }
@@ -144,7 +145,7 @@ func TestPlatformsBecomeGoVariables(t *testing.T) {
 
 func TestTextFromBuildInfoStaysOneArgument(t *testing.T) {
 	p := described("-ldflags=-X 'main.a=\"]\nRUN reboot <<EOF'")
-	text := Must(NewPlan(p, Settings{}, nil, arm64)).dockerfile(location{moduleDir: "."}, nil)
+	text := Must(NewPlan(p, config.PatchGo{}, nil, arm64)).dockerfile(location{moduleDir: "."}, nil)
 	if runs := strings.Count(text, "\nRUN "); runs != 2 || strings.Count(text, ` ["go","build",`) != 2 {
 		t.Errorf("want two RUN lines in exec form:\n%s", text)
 	}
@@ -159,7 +160,7 @@ func TestTheOriginalsFolderIsUsedOnlyWhereItIsHarmless(t *testing.T) {
 		"/usr/local/go": "/src", "/go": "/src", "/go/bin": "/src", "/a/../bin": "/src", "/a b": "/src",
 		"/$HOME": "/src", "github.com/o/r": "/src",
 	} {
-		plan := Must(NewPlan(described(), Settings{}, nil, arm64))
+		plan := Must(NewPlan(described(), config.PatchGo{}, nil, arm64))
 		plan.Original.mainFile = dir + "/cmd/app/main.go"
 		if root, _ := plan.folders(location{packageDir: "cmd/app"}); root != want {
 			t.Errorf("%s: got %s, want %s", dir, root, want)

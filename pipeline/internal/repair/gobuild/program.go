@@ -6,10 +6,11 @@
 package gobuild
 
 import (
+	"cmp"
 	"debug/buildinfo"
 	"debug/elf"
 	"debug/gosym"
-	"io"
+	"maps"
 	"os"
 	"path"
 	"runtime/debug"
@@ -43,25 +44,21 @@ type Binary struct {
 }
 
 // Read reads a Go program, and refuses any other file.
-func Read(name string) (*Binary, error) {
+func Read(name string) (p *Binary, err error) {
+	// The debug packages trust their input.
+	defer fault.Recover(&err, "reading a Go program")
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	program := &Binary{}
-	if program.Digest, err = digest.FromReader(file); err != nil {
+	p = &Binary{}
+	if p.Digest, err = digest.FromReader(file); err != nil {
 		return nil, err
 	}
-	return program, program.parse(file)
-}
-
-func (p *Binary) parse(file io.ReaderAt) (err error) {
-	// The debug packages trust their input.
-	defer fault.Recover(&err, "reading a Go program")
 	info, err := buildinfo.Read(file)
 	if err != nil {
-		return fault.Refuse("it has no Go build info (%v): take the file from an image, a url or a file", err)
+		return nil, fault.Refuse("it has no Go build info (%v): take the file from an image, a url or a file", err)
 	}
 	p.BuildInfo = *info
 	if executable, err := elf.NewFile(file); err == nil {
@@ -70,15 +67,12 @@ func (p *Binary) parse(file io.ReaderAt) (err error) {
 		p.noBuildID = executable.Section(".note.go.buildid") == nil
 		p.readFunctions(executable)
 	}
-	return nil
+	return p, nil
 }
 
 // readFunctions reads the table behind Go's stack traces, which stripping leaves in place.
 func (p *Binary) readFunctions(executable *elf.File) {
-	section := executable.Section(".gopclntab")
-	if section == nil {
-		section = executable.Section(".data.rel.ro.gopclntab")
-	}
+	section := cmp.Or(executable.Section(".gopclntab"), executable.Section(".data.rel.ro.gopclntab"))
 	if section == nil || section.Size > maxTableBytes {
 		return
 	}
@@ -90,9 +84,7 @@ func (p *Binary) readFunctions(executable *elf.File) {
 	if err != nil {
 		return
 	}
-	for name := range table.Files {
-		p.files = append(p.files, name)
-	}
+	p.files = slices.Sorted(maps.Keys(table.Files))
 	for _, function := range table.Funcs {
 		if strings.HasPrefix(function.Name, "main.") {
 			p.mainFunctions = append(p.mainFunctions, function.Name)
@@ -101,7 +93,6 @@ func (p *Binary) readFunctions(executable *elf.File) {
 			p.mainFile, _, _ = table.PCToLine(function.Entry)
 		}
 	}
-	slices.Sort(p.files)
 	slices.Sort(p.mainFunctions)
 }
 

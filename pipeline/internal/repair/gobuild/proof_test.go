@@ -15,6 +15,7 @@ import (
 	"github.com/fixarch/fixarch/internal/git"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
 
@@ -55,7 +56,7 @@ func compile(t *testing.T, dir string, args ...string) *Binary {
 	return Must(Read(out))
 }
 
-func prove(t *testing.T, original *Binary, settings Settings, labels map[string]string) (Proof, error) {
+func prove(t *testing.T, original *Binary, settings config.PatchGo, labels map[string]string) (Proof, error) {
 	plan := Must(NewPlan(original, settings, labels, arm64))
 	prepared := Must(plan.Prepare(t.Context(), t.TempDir(), func(string) string { return "" }))
 	at := Must(locate(os.DirFS(prepared.Build.ContextDir), original))
@@ -71,11 +72,11 @@ func TestACommitGivesTheSameBytesAfterItsRepositoryHasMovedOn(t *testing.T) {
 	r.git("tag", "v1.3.0")
 	r.commit("func main() { println(4) }")
 	for _, original := range []*Binary{tagged, untagged} {
-		if proof, err := prove(t, original, Settings{Source: string(r)}, nil); proof != Identical {
+		if proof, err := prove(t, original, config.PatchGo{Source: string(r)}, nil); proof != Identical {
 			t.Errorf("%s: got %q, %v", original.Main.Version, proof, err)
 		}
 	}
-	_, err := prove(t, tagged, Settings{Source: string(r) + "#v1.3.0"}, nil)
+	_, err := prove(t, tagged, config.PatchGo{Source: string(r) + "#v1.3.0"}, nil)
 	if !fault.IsRefusal(err) || !strings.Contains(err.Error(), "the commit is "+untagged.setting("vcs.revision")) {
 		t.Errorf("another commit: %v", err)
 	}
@@ -85,7 +86,7 @@ func TestLostLinkerFlagsWeakenTheProofUntilTheyAreSupplied(t *testing.T) {
 	r := newRepository(t)
 	original := compile(t, string(r), "-trimpath", "-ldflags=-s -w -X main.version=1.2.3", "./cmd/app")
 	for ldflags, want := range map[string]Proof{"": SameSource, "-X main.version=1.2.3": Identical} {
-		if proof, err := prove(t, original, Settings{Source: string(r), LDFlags: ldflags}, nil); proof != want {
+		if proof, err := prove(t, original, config.PatchGo{Source: string(r), LDFlags: ldflags}, nil); proof != want {
 			t.Errorf("with %q: got %q, %v", ldflags, proof, err)
 		}
 	}
@@ -98,13 +99,13 @@ func TestLooseFilesAreFoundAtTheCommitThatTheImageNames(t *testing.T) {
 	at := func(commit string) map[string]string {
 		return map[string]string{"org.opencontainers.image.revision": commit}
 	}
-	if proof, err := prove(t, original, Settings{Source: string(r)}, at(built)); proof != SameSource {
+	if proof, err := prove(t, original, config.PatchGo{Source: string(r)}, at(built)); proof != SameSource {
 		t.Errorf("got %q, %v", proof, err)
 	}
-	if _, err := prove(t, original, Settings{Source: string(r)}, at(later)); !fault.IsRefusal(err) {
+	if _, err := prove(t, original, config.PatchGo{Source: string(r)}, at(later)); !fault.IsRefusal(err) {
 		t.Errorf("a label that names another commit: %v", err)
 	}
-	if _, err := prove(t, original, Settings{Source: string(r) + "#v1.2.3"}, nil); !fault.IsRefusal(err) {
+	if _, err := prove(t, original, config.PatchGo{Source: string(r) + "#v1.2.3"}, nil); !fault.IsRefusal(err) {
 		t.Errorf("no commit to compare: %v", err)
 	}
 	if root := Must(locate(os.DirFS(string(r)), original)).originalRoot(original); root != string(r) {
@@ -145,7 +146,7 @@ func TestVendoredDependenciesAreComparedByVersion(t *testing.T) {
 	original, rebuilt := described(), described()
 	original.Digest, original.Deps = "sha256:original", []*debug.Module{{Path: "x.test/a", Version: "v1.0.0"}}
 	rebuilt.Deps = []*debug.Module{{Path: "x.test/a", Version: "v1.0.0", Sum: "h1:1"}}
-	prepared := Prepared{Plan: Must(NewPlan(original, Settings{}, nil, arm64)), Commit: commit}
+	prepared := Prepared{Plan: Must(NewPlan(original, config.PatchGo{}, nil, arm64)), Commit: commit}
 	if proof, err := prepared.Prove(rebuilt); proof != SameSource {
 		t.Errorf("got %q, %v", proof, err)
 	}

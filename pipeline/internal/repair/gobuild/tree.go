@@ -3,6 +3,7 @@ package gobuild
 import (
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -114,12 +115,10 @@ func moduleSum(dir, moduleAtVersion string) string {
 		return ""
 	}
 	onDisk := map[string]string{}
-	var names []string
 	for _, file := range checked.Valid {
-		name := moduleAtVersion + filepath.ToSlash(strings.TrimPrefix(file, dir))
-		names = append(names, name)
-		onDisk[name] = file
+		onDisk[moduleAtVersion+filepath.ToSlash(strings.TrimPrefix(file, dir))] = file
 	}
+	names := slices.Collect(maps.Keys(onDisk))
 	sum, _ := dirhash.Hash1(names, func(name string) (io.ReadCloser, error) { return os.Open(onDisk[name]) })
 	return sum
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -82,12 +83,12 @@ func (p Patcher) findBase(ctx context.Context, n *image.Node, pin digest.Digest)
 // baseAt reads the old base at a pin, and gives that of its platforms whose layers the image starts with, or nil.
 // It compares diff IDs, since the same layer may have been compressed again.
 func (p Patcher) baseAt(ctx context.Context, n *image.Node, pin digest.Digest) (root, best *image.Node, err error) {
-	root, err = p.Load(ctx, p.Settings.Base.From, pin)
+	root, err = build.LoadBase(ctx, p.Network, p.Paths, p.Settings.Base.From, pin)
 	if err != nil {
 		return nil, nil, err
 	}
 	candidates := image.Images(root)
-	if err := sched.Each(candidates, func(_ int, c *image.Node) error { return read(ctx, c) }); err != nil {
+	if err := sched.Each(candidates, func(_ int, c *image.Node) error { return c.ReadConfig(ctx) }); err != nil {
 		return nil, nil, err
 	}
 	own := n.Config.RootFS.DiffIDs

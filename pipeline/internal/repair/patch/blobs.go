@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -29,23 +30,16 @@ func newBlobs(original *image.Node, dir string) *blobs {
 // Name is not the original's, or the run would remember that its repository has the new layers.
 func (b *blobs) Name() config.Reference { return config.Reference{Layout: b.dir} }
 
-func (b *blobs) holder(blob ocispec.Descriptor) store.Reader {
-	if other := b.elsewhere[blob.Digest]; other != nil {
-		return other
-	}
-	return b.Reader
-}
-
 func (b *blobs) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
 	if name := b.files[blob.Digest]; name != "" {
 		return os.Open(name)
 	}
-	return b.holder(blob).Blob(ctx, blob)
+	return cmp.Or(b.elsewhere[blob.Digest], b.Reader).Blob(ctx, blob)
 }
 
 func (b *blobs) HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
 	if b.files[blob.Digest] != "" {
 		return true, nil
 	}
-	return b.holder(blob).HasBlob(ctx, blob)
+	return cmp.Or(b.elsewhere[blob.Digest], b.Reader).HasBlob(ctx, blob)
 }

@@ -7,15 +7,13 @@ import (
 	"os"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/gobuild"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/platforms"
-	"github.com/fixarch/fixarch/recipes"
 )
 
 func (p Patcher) isOwn(code platforms.Platform) bool {
@@ -31,7 +29,7 @@ func (p Patcher) planGo(f config.PatchFile, original string, n *image.Node) (con
 	labels := map[string]string{}
 	maps.Copy(labels, n.Annotations)
 	maps.Copy(labels, n.Config.Process.Labels)
-	plan, err := gobuild.NewPlan(program, gobuild.Settings(*f.Go), labels, p.Platform)
+	plan, err := gobuild.NewPlan(program, *f.Go, labels, p.Platform)
 	if err != nil {
 		return content{}, err
 	}
@@ -42,11 +40,8 @@ func (p Patcher) planGo(f config.PatchFile, original string, n *image.Node) (con
 	}}, nil
 }
 
-// Builder runs a build whose files are on disk. It gives the image, and the digests of its bases.
-type Builder func(ctx context.Context, build *recipes.Build) (*image.Node, map[string]digest.Digest, error)
-
 // Build builds and proves the patch's Go programs.
-func (d *Draft) Build(ctx context.Context, builder Builder) error {
+func (d *Draft) Build(ctx context.Context, builder *build.Service) error {
 	for i := range d.changes {
 		if c := &d.changes[i]; c.plan != nil {
 			if err := d.patcher.build(ctx, builder, &c.content); err != nil {
@@ -68,7 +63,7 @@ func Notes(record *lock.Patch) (notes []string) {
 	return notes
 }
 
-func (p Patcher) build(ctx context.Context, builder Builder, c *content) error {
+func (p Patcher) build(ctx context.Context, builder *build.Service, c *content) error {
 	dir, err := os.MkdirTemp(p.Dir, "go-")
 	if err != nil {
 		return err
@@ -79,7 +74,7 @@ func (p Patcher) build(ctx context.Context, builder Builder, c *content) error {
 		return err
 	}
 	prepared.Build.Pins = p.pins()
-	built, bases, err := builder(ctx, prepared.Build)
+	built, bases, err := builder.Build(ctx, prepared.Build, p.Paths, p.Progress, nil)
 	if err != nil {
 		return err
 	}

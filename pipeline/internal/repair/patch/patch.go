@@ -6,7 +6,6 @@ package patch
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
+	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
@@ -39,12 +39,10 @@ type Patcher struct {
 	Refresh bool
 
 	// Dir must last for as long as the result is in use.
-	Dir       string
-	Fetcher   *blob.Fetcher
-	Progress  stage.Progress
-	Downloads *http.Client
-	// Load reads an image's root manifest, at the pinned digest if there is one.
-	Load func(ctx context.Context, reference string, pin digest.Digest) (*image.Node, error)
+	Dir      string
+	Fetcher  *blob.Fetcher
+	Progress stage.Progress
+	Network  build.Network
 
 	// views is the memory of the file systems that the patch is looking at.
 	views *sched.Lease
@@ -139,7 +137,7 @@ func (p Patcher) pins() map[string]digest.Digest {
 
 // load reads an image that the patch names.
 func (p Patcher) load(ctx context.Context, reference string, pin digest.Digest) (*image.Node, error) {
-	root, err := p.Load(ctx, reference, pin)
+	root, err := build.LoadBase(ctx, p.Network, p.Paths, reference, pin)
 	if err != nil && pin != "" {
 		return nil, fmt.Errorf("%w; the lock pins %s, so use --refresh if it has been replaced", err, reference)
 	}
@@ -152,18 +150,11 @@ func (p Patcher) pick(ctx context.Context, root *image.Node, reference string) (
 	if n == nil {
 		return nil, fault.Refuse("%s has no %s: name an image that has", reference, p.Platform)
 	}
-	if err := read(ctx, n); err != nil {
+	if err := n.ReadConfig(ctx); err != nil {
 		return nil, err
 	}
 	if n.Kind != image.Image {
 		return nil, fault.Refuse("%s is not a container image", reference)
 	}
 	return n, nil
-}
-
-func read(ctx context.Context, n *image.Node) error {
-	if err := n.Read(ctx); err != nil {
-		return err
-	}
-	return n.ReadConfig(ctx)
 }

@@ -88,7 +88,7 @@ func (p Patcher) download(ctx context.Context, address string) (saved, error) {
 	}
 	// Else Go would unpack an archive that a server marks as gzip-encoded, and its checksum would differ.
 	request.Header.Set("Accept-Encoding", "identity")
-	response, err := p.Downloads.Do(request)
+	response, err := p.Network.Downloads().Do(request)
 	if err != nil {
 		return saved{}, redact.Request(err)
 	}

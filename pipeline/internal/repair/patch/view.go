@@ -50,14 +50,7 @@ func (v *view) blob(layer ocispec.Descriptor) blob.Source {
 
 // realPath follows the links in a path's folders, as far as those exist, and not one in its last element.
 func (v *view) realPath(name string) string {
-	folder := path.Dir(name)
-	if found, ok := v.Stat(folder); ok {
-		return path.Join(found.Path, path.Base(name))
-	}
-	if folder == name {
-		return name
-	}
-	return path.Join(v.realPath(folder), path.Base(name))
+	return path.Join(v.RealPath(path.Dir(name)), path.Base(name))
 }
 
 // member is a regular file of an image.

@@ -58,7 +58,8 @@ func (c *Collector) Write(data []byte) (int, error) {
 		if held := c.held[number]; held != nil {
 			copy(held[within:], rest[:n])
 		}
-		c.written, rest = c.written+n, rest[n:]
+		c.written += n
+		rest = rest[n:]
 	}
 	return len(data), nil
 }

@@ -48,7 +48,7 @@ func glibcLoader(data []byte) *Loader {
 	var loader Loader
 	var run []string
 	for text := range bytes.SplitSeq(data, []byte{0}) {
-		text = printableSuffix(text)
+		text = text[len(bytes.TrimRightFunc(text, isPrintable)):] // other data may stand right before a string
 		if len(text) == 0 || text[0] != '/' || len(text) > 1024 {
 			run = nil
 			continue
@@ -71,11 +71,4 @@ func glibcLoader(data []byte) *Loader {
 	return &loader
 }
 
-// printableSuffix drops the other data that may stand right before a string.
-func printableSuffix(text []byte) []byte {
-	start := len(text)
-	for start > 0 && text[start-1] >= ' ' && text[start-1] <= '~' {
-		start--
-	}
-	return text[start:]
-}
+func isPrintable(r rune) bool { return r >= ' ' && r <= '~' }

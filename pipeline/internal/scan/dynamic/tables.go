@@ -62,7 +62,8 @@ func (r *tableReader) addNames(info Info) Info {
 	if _, hasRunPath := r.tag(elf.DT_RUNPATH); hasRunPath {
 		info.RPath = ""
 	}
-	info.Requires, info.Defines = r.requirements(), r.definitions()
+	info.Requires = r.requirements()
+	info.Defines = r.definitions()
 	return info
 }
 
@@ -102,12 +103,13 @@ func (r *tableReader) chain(offset, recordBytes uint64, visit func(offset uint64
 	}
 }
 
-// versionTable locates a version table, if the file has it.
-func (r *tableReader) versionTable(kind elf.DynTag) (offset uint64, found bool) {
-	_, found = r.tag(kind)
-	table := r.table(kind)
-	r.failed = r.failed || found && table.size == 0
-	return table.offset, found
+// versionTable is chain for a version table, if the file has it.
+func (r *tableReader) versionTable(kind elf.DynTag, recordBytes uint64, visit func(offset uint64, record []byte)) {
+	if _, found := r.tag(kind); found {
+		table := r.table(kind)
+		r.failed = r.failed || table.size == 0
+		r.chain(table.offset, recordBytes, visit)
+	}
 }
 
 func (r *tableReader) field(record []byte, at int) uint64 {
@@ -116,11 +118,7 @@ func (r *tableReader) field(record []byte, at int) uint64 {
 
 // requirements reads the Elf_Verneed records, each of which leads to its Elf_Vernaux records.
 func (r *tableReader) requirements() (all []Requirement) {
-	start, found := r.versionTable(elf.DT_VERNEED)
-	if !found {
-		return nil
-	}
-	r.chain(start, 16, func(offset uint64, library []byte) {
+	r.versionTable(elf.DT_VERNEED, 16, func(offset uint64, library []byte) {
 		requirement := Requirement{Library: r.name(r.field(library, 4))}
 		r.chain(offset+r.field(library, 8), 16, func(_ uint64, version []byte) {
 			name := r.name(r.field(version, 8))
@@ -136,11 +134,7 @@ func (r *tableReader) requirements() (all []Requirement) {
 
 // definitions reads the Elf_Verdef records. The first Elf_Verdaux of each has its name.
 func (r *tableReader) definitions() (all []string) {
-	start, found := r.versionTable(elf.DT_VERDEF)
-	if !found {
-		return nil
-	}
-	r.chain(start, 20, func(offset uint64, definition []byte) {
+	r.versionTable(elf.DT_VERDEF, 20, func(offset uint64, definition []byte) {
 		first := r.read(span{offset + r.field(definition, 12), 4})
 		if first == nil {
 			r.failed = true
