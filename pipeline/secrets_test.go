@@ -97,3 +97,24 @@ func TestADownloadsRedirectThatCannotBeParsedShowsNoSecret(t *testing.T) {
 		w.lacks(shown, "SECRET")
 	}
 }
+
+func TestAStatusThatQuotesTheRequestShowsNoSecret(t *testing.T) {
+	quoting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if link, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = link.Write([]byte("HTTP/1.0 400 Bad syntax in GET /?signature=SECRET\r\n\r\n"))
+			_ = link.Close()
+		}
+	}))
+	t.Cleanup(quoting.Close)
+	w := newWorld(t)
+	w.up.Push("app:v1.2.3", withWrongBinary("1"))
+	for _, repair := range []string{
+		"recipe: {name: etcd, releases: '" + quoting.URL + "'}",
+		"patch: {files: {/app: {url: '" + quoting.URL + "', sha256: " + strings.Repeat("a", 64) + "}}}",
+	} {
+		w.config("images: {source: '${UP}/app:v1.2.3', platforms: [arm64], " + repair + "}")
+		shown := w.publish().is(pipeline.Failed).String()
+		w.has(shown, "400 Bad Request")
+		w.lacks(shown, "SECRET")
+	}
+}

@@ -47,6 +47,8 @@ func (h *host) fetch(r *http.Request) (response *http.Response, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.URL.Host, err)
 	}
+	// The server's own words for a status may quote the signed request.
+	response.Status = fmt.Sprintf("%d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	return response, nil
 }
 
