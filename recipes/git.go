@@ -63,7 +63,7 @@ func gitCheckout(ctx context.Context, source, commit, dir string) (contextDir st
 	if folder != "" && !filepath.IsLocal(folder) {
 		return "", fmt.Errorf("the folder %q lies outside the git repository", folder)
 	}
-	repository := git.Runner{Dir: dir}
+	repository := git.Runner{Dir: dir, Env: []string{git.HashFor(commit)}}
 	if err := repository.Init(ctx); err != nil {
 		return "", err
 	}

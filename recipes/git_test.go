@@ -34,6 +34,7 @@ func TestAGitRecipeLeavesTheCallersRepositoryAlone(t *testing.T) {
 		t.Setenv(name, filepath.Join(own, path))
 	}
 	t.Setenv("GIT_NAMESPACE", "other")
+	t.Setenv("GIT_DEFAULT_HASH", "sha256")
 	// The user's settings still count: only they say where the address leads.
 	t.Setenv("GIT_CONFIG_COUNT", "1")
 	t.Setenv("GIT_CONFIG_KEY_0", "url."+upstream+".insteadOf")

@@ -32,6 +32,14 @@ func Environ() []string {
 	})
 }
 
+// HashFor is the variable with which Init makes a repository that can hold a commit, whatever the user's default.
+func HashFor(commit string) string {
+	if len(commit) == 64 {
+		return "GIT_DEFAULT_HASH=sha256"
+	}
+	return "GIT_DEFAULT_HASH=sha1"
+}
+
 // Runner runs git in one folder.
 type Runner struct {
 	// Dir is "" for the working folder.

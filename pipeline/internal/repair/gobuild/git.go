@@ -25,7 +25,7 @@ func clone(ctx context.Context, source Source, dir string) (*checkout, error) {
 	c := &checkout{Runner: git.Runner{
 		Dir:    dir,
 		Config: []string{"gc.auto=0", "http.lowSpeedLimit=1", "http.lowSpeedTime=60"},
-		Env:    []string{"GIT_LFS_SKIP_SMUDGE=1"},
+		Env:    []string{"GIT_LFS_SKIP_SMUDGE=1", git.HashFor(source.Commit)},
 	}}
 	if source.chosenByImage {
 		c.Config = append(c.Config, "credential.helper=")

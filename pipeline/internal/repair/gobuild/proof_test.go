@@ -182,3 +182,16 @@ func TestAFileThatIsNoGoProgramIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestACommitIsFetchedWhateverHashGitWouldChoose(t *testing.T) {
+	for own, other := range map[string]string{"sha1": "sha256", "sha256": "sha1"} {
+		t.Setenv("GIT_DEFAULT_HASH", other)
+		r := repository(t.TempDir())
+		r.git("init", "-q", "--object-format="+own)
+		commit := r.commit("func main() {}")
+		source := Source{Repositories: []string{string(r)}, Commit: commit, revision: commit}
+		if _, err := clone(t.Context(), source, t.TempDir()); err != nil {
+			t.Errorf("%s: %v", own, err)
+		}
+	}
+}
