@@ -3,6 +3,7 @@ package scan
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -24,6 +25,16 @@ func TestAZstdWindowPastTheLimitSaysSo(t *testing.T) {
 	// A frame header that asks for 2^28 bytes, and one empty block.
 	_, err := Read(strings.NewReader("\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00"))
 	if !errors.As(err, new(*limits.Error)) || !strings.Contains(err.Error(), "zstd window") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The holes of a sparse member are read without the stream, which would notice the stop.
+func TestReadingAMemberStopsWithTheRun(t *testing.T) {
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	layer := bytes.NewReader(fixture.Tar(fixture.Data("a", []byte("content"))))
+	if err := (reader{shrinkTo: func(int64) {}}).readTar(stopped, layer, &Layer{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -91,7 +91,7 @@ func (r reader) read(ctx context.Context, blob io.Reader) (*Layer, error) {
 		return nil, err
 	}
 	defer unpacked.Close()
-	layer, err := r.readUnpacked(unpacked)
+	layer, err := r.readUnpacked(ctx, unpacked)
 	window, needsWindow := errors.AsType[compression.WindowError](err)
 	if errors.As(err, new(*limits.Error)) && !needsWindow {
 		return nil, err
@@ -109,10 +109,10 @@ func (r reader) read(ctx context.Context, blob io.Reader) (*Layer, error) {
 	return layer, nil
 }
 
-func (r reader) readUnpacked(unpacked *compression.Reader) (*Layer, error) {
+func (r reader) readUnpacked(ctx context.Context, unpacked *compression.Reader) (*Layer, error) {
 	layer := &Layer{Compression: unpacked.Format}
 	if unpacked.Format == compression.None {
-		return layer, r.readTar(unpacked, layer)
+		return layer, r.readTar(ctx, unpacked, layer)
 	}
 	if unpacked.Format == compression.Zstd {
 		r.decoderBytes = r.zstdWindow + 2<<20
@@ -120,7 +120,7 @@ func (r reader) readUnpacked(unpacked *compression.Reader) (*Layer, error) {
 	}
 	hash := sha256.New()
 	// The buffer lets the hash work on long runs, where the tar reader asks for 512 bytes.
-	err := r.readTar(bufio.NewReaderSize(io.TeeReader(unpacked, hash), 32<<10), layer)
+	err := r.readTar(ctx, bufio.NewReaderSize(io.TeeReader(unpacked, hash), 32<<10), layer)
 	layer.DiffID = digest.NewDigest(digest.SHA256, hash)
 	return layer, err
 }

@@ -4,12 +4,14 @@ import (
 	"archive/tar"
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 )
@@ -31,8 +33,9 @@ func (t *tally) add(h *tar.Header) error {
 	)
 }
 
-func (r reader) readTar(unpacked io.Reader, into *Layer) error {
+func (r reader) readTar(ctx context.Context, unpacked io.Reader, into *Layer) error {
 	archive := tar.NewReader(unpacked)
+	member := compression.Cancellable(ctx, archive) // the holes of a sparse one never pass through the stream
 	contents := contentReader{file: bufio.NewReaderSize(nil, sniffBytes), collector: dynamic.Collector{Grow: r.grow}}
 	records := recordWriter{layer: into, spill: r.spill}
 	var asked tally
@@ -54,7 +57,7 @@ func (r reader) readTar(unpacked io.Reader, into *Layer) error {
 		}
 		record := describe(header)
 		if record.kind == Regular {
-			if record.content, err = contents.read(archive, record, header.Size); err != nil {
+			if record.content, err = contents.read(member, record, header.Size); err != nil {
 				return fmt.Errorf("%s: %w", record.path, err)
 			}
 		}
