@@ -2,9 +2,12 @@ package compression
 
 import (
 	"archive/tar"
+	"compress/bzip2"
 	"context"
 	"errors"
 	"io"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/fixarch/fixarch/internal/limits"
 )
@@ -24,8 +27,7 @@ func WalkTar(ctx context.Context, source io.Reader, options Options, visit func(
 	for entries := 1; ; entries++ {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, unpacked)
-			return err
+			return readToChecksum(unpacked)
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return err
@@ -41,4 +43,15 @@ func WalkTar(ctx context.Context, source io.Reader, options Options, visit func(
 			return err
 		}
 	}
+}
+
+// readToChecksum reads what follows a tar. Like gunzip, it ignores what is not another stream, such as bsdtar's
+// padding. Both decoders come upon that only once the checksum before it has held.
+func readToChecksum(unpacked io.Reader) error {
+	const notBzip2 = bzip2.StructuralError("bad magic value in continuation file")
+	_, err := io.Copy(io.Discard, unpacked)
+	if errors.Is(err, notBzip2) || errors.Is(err, zstd.ErrMagicMismatch) {
+		return nil
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package patch
 import (
 	"archive/tar"
 	"archive/zip"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -61,6 +62,10 @@ func walkArchive(ctx context.Context, archive string, visit func(name string, co
 	var head [4]byte
 	if _, err := file.ReadAt(head[:], 0); err == nil && string(head[:]) == "PK\x03\x04" {
 		return walkZip(ctx, archive, visit)
+	}
+	// gzip refuses a header with a reserved flag. Layers may have one, since Go's reader does not.
+	if compression.Detect(head[:]) == compression.Gzip && head[3]&0xe0 != 0 {
+		return gzip.ErrHeader
 	}
 	options := compression.Options{What: "an archive", Bzip2: true}
 	return compression.WalkTar(ctx, file, options, func(h *tar.Header, content io.Reader) error {

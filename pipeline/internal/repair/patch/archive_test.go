@@ -60,6 +60,26 @@ func TestADamagedArchiveIsRefused(t *testing.T) {
 	}
 }
 
+// bsdtar pads what it writes to a pipe.
+func TestZerosAfterAnArchiveAreIgnored(t *testing.T) {
+	for format, whole := range archives() {
+		found, err := extractApp(t.Context(), t, t.TempDir(), append(whole, make([]byte, 1000)...))
+		if err != nil || found.digest != digest.FromString(program) {
+			t.Errorf("%s: got %s, %v", format, found.digest, err)
+		}
+	}
+}
+
+func TestAReservedFlagOfGzipIsRefused(t *testing.T) {
+	for _, flag := range []byte{0x20, 0x40, 0x80} {
+		flipped := archives()["gzip"]
+		flipped[3] ^= flag
+		if _, err := extractApp(t.Context(), t, t.TempDir(), flipped); !fault.IsRefusal(err) {
+			t.Errorf("%#x: got %v", flag, err)
+		}
+	}
+}
+
 func TestAStopOrAFailingDiskIsNoRefusal(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()

@@ -34,6 +34,10 @@ func Inputs(
 		if f.File == "" {
 			continue
 		}
+		// Opening a pipe waits for a writer, past any signal.
+		if info, err := os.Stat(f.File); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
+			return "", fault.Refuse("%s: %s is a pipe, which cannot be read twice: name a file", f.Target, f.File)
+		}
 		content, err := hashFile(ctx, f.File)
 		if slices.ContainsFunc(wrongFile, func(reason error) bool { return errors.Is(err, reason) }) {
 			return "", fault.Refuse("%s: %w; check `file` in the patch", f.Target, err)
