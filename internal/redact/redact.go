@@ -40,8 +40,8 @@ const (
 	scheme = `[a-zA-Z][a-zA-Z0-9+.-]*://`
 	// restOfQuote is what %q writes after its opening mark.
 	restOfQuote = `(?:[^"\\]|\\.)*"`
-	// rawPassword is a user with a password in which / ? or # was not escaped. It is no host, for lack of a port.
-	rawPassword = `[^/?#@:\[\s]*:(?:\d*[^\d/?#@\s][^/?#@\s]*)?[/?#]\S*@`
+	// unescapedLogin is a user with a password in which / ? or # was not escaped. It is no host, for lack of a port.
+	unescapedLogin = `[^/?#@:\[\s]*:(?:\d*[^\d/?#@\s][^/?#@\s]*)?[/?#]\S*@`
 )
 
 var (
@@ -49,7 +49,7 @@ var (
 	// It may be relative, and nothing says which part of it is secret.
 	unparsed = regexp.MustCompile(
 		`(Location header |\bparse |invalid port |invalid URL escape |ParseAddr\()"` + restOfQuote)
-	userinfo    = regexp.MustCompile(scheme + `(?:` + rawPassword + `|[^/?#\s]*@)`)
+	userinfo    = regexp.MustCompile(scheme + `(?:` + unescapedLogin + `|[^/?#\s]*@)`)
 	sshLogin    = regexp.MustCompile(`^(?:git\+)?ssh://[^:]*@$`)
 	quotedQuery = regexp.MustCompile(`("` + scheme + `[^?"]*)\?` + restOfQuote)
 	query       = regexp.MustCompile(`(` + scheme + `[^?#\s"]*)\?[^#\s]*`)
