@@ -23,6 +23,8 @@ type Options struct {
 	MaxBytes, ZstdWindow int64
 	// Bzip2 accepts that format too. No container runtime does.
 	Bzip2 bool
+	// StrictGzip refuses what `gzip -t` complains of and a layer may have, such as bytes after the last member.
+	StrictGzip bool
 }
 
 // WindowError is a zstd stream that needs a larger window than Options allow.
@@ -55,6 +57,7 @@ func NewReader(ctx context.Context, source io.Reader, options Options) (*Reader,
 	switch {
 	case r.Format == Gzip:
 		decoder := gunzip.NewReader(packed)
+		decoder.Strict = options.StrictGzip
 		r.unpacked, r.release = decoder, decoder.Close
 	case r.Format == Zstd:
 		window := zstd.WithDecoderMaxWindow(uint64(options.ZstdWindow)) //nolint:gosec // it is positive

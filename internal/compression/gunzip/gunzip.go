@@ -6,6 +6,7 @@ package gunzip
 
 import (
 	"cmp"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -27,6 +28,9 @@ const (
 
 // Reader unpacks one or more gzip members.
 type Reader struct {
+	// Strict refuses a header with a reserved flag, and anything but zeros after the last member, as `gzip -t` does.
+	Strict bool
+
 	source io.Reader
 	// next is the step that goes on from here.
 	next func(*Reader)
@@ -143,7 +147,7 @@ func (r *Reader) take(n uint) int {
 }
 
 func (r *Reader) header() {
-	const hasChecksum, hasExtra, hasName, hasComment = 2, 4, 8, 16
+	const hasChecksum, hasExtra, hasName, hasComment, reserved = 2, 4, 8, 16, 0xe0
 	if r.take(24) != 0x088b1f {
 		r.err = errCorrupt
 		return
@@ -154,6 +158,10 @@ func (r *Reader) header() {
 		}
 	}
 	flags := r.take(8)
+	if r.Strict && flags&reserved != 0 {
+		r.err = gzip.ErrHeader
+		return
+	}
 	if skip(6); flags&hasExtra != 0 {
 		skip(r.take(16))
 	}
@@ -177,8 +185,21 @@ func (r *Reader) trailer() {
 	switch r.peek(); {
 	case crc != int(r.crc) || size != int(r.size):
 		r.err = errCorrupt
-	case r.unread() < 16 || r.bits&0xffff != 0x8b1f: // like gzip itself, ignore what is not another member
+	case r.unread() >= 16 && r.bits&0xffff == 0x8b1f:
+		r.next = (*Reader).header
+	case r.Strict:
+		r.next = (*Reader).padding
+	default: // like gzip itself, ignore what is not another member
 		r.err = cmp.Or(r.sourceErr, io.EOF)
 	}
-	r.next = (*Reader).header
+}
+
+// padding reads a byte after the last member. Any but a zero may be the start of a member that was damaged.
+func (r *Reader) padding() {
+	switch r.peek(); {
+	case r.unread() == 0:
+		r.err = r.sourceErr
+	case r.take(8) != 0:
+		r.err = errCorrupt
+	}
 }

@@ -91,6 +91,12 @@ func TestTheEndOfAGzipLayerIsChecked(t *testing.T) {
 	}
 }
 
+func TestWhatFollowsAGzipLayerIsIgnored(t *testing.T) {
+	if _, err := Read(bytes.NewReader(append(sampleLayers(t)[1], "no member"...))); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestLimitsAreNamed(t *testing.T) {
 	var huge bytes.Buffer
 	_ = tar.NewWriter(&huge).WriteHeader(&tar.Header{Name: "a", Size: limits.UnpackedBytes + 1})

@@ -3,7 +3,6 @@ package patch
 import (
 	"archive/tar"
 	"archive/zip"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -63,11 +62,7 @@ func walkArchive(ctx context.Context, archive string, visit func(name string, co
 	if _, err := file.ReadAt(head[:], 0); err == nil && string(head[:]) == "PK\x03\x04" {
 		return walkZip(ctx, archive, visit)
 	}
-	// gzip refuses a header with a reserved flag. Layers may have one, since Go's reader does not.
-	if compression.Detect(head[:]) == compression.Gzip && head[3]&0xe0 != 0 {
-		return gzip.ErrHeader
-	}
-	options := compression.Options{What: "an archive", Bzip2: true}
+	options := compression.Options{What: "an archive", Bzip2: true, StrictGzip: true}
 	return compression.WalkTar(ctx, file, options, func(h *tar.Header, content io.Reader) error {
 		if h.Typeflag != tar.TypeReg {
 			return nil

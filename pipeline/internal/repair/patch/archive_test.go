@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,6 +78,34 @@ func TestAReservedFlagOfGzipIsRefused(t *testing.T) {
 		flipped[3] ^= flag
 		if _, err := extractApp(t.Context(), t, t.TempDir(), flipped); !fault.IsRefusal(err) {
 			t.Errorf("%#x: got %v", flag, err)
+		}
+	}
+}
+
+func TestOnlyZerosMayFollowTheLastGzipMember(t *testing.T) {
+	// The first member ends with an entry, so without the second the tar only seems to lack its closing blocks.
+	plain := Tar(Data("app", []byte("an older program")), Data("app", []byte(program)))
+	first, second := Gzip(plain[:1024]), Gzip(plain[1024:])
+	for zeros := range 40 {
+		found, err := extractApp(t.Context(), t, t.TempDir(), slices.Concat(first, second, make([]byte, zeros)))
+		if err != nil || found.digest != digest.FromString(program) {
+			t.Errorf("with %d zeros: got %s, %v", zeros, found.digest, err)
+		}
+	}
+	spoilt := map[string][]byte{
+		"one more byte":           slices.Concat(first, second, []byte{0x1f}),
+		"a byte after many zeros": slices.Concat(first, second, make([]byte, 200_000), []byte{1}),
+		"a member after zeros":    slices.Concat(first, make([]byte, 512), second),
+	}
+	// These are the second member's magic, its method and its reserved flags.
+	for _, bit := range []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 19, 29, 30, 31} {
+		flipped := slices.Concat(first, second)
+		flipped[len(first)+bit/8] ^= 1 << (bit % 8)
+		spoilt[fmt.Sprint("bit ", bit)] = flipped
+	}
+	for what, archive := range spoilt {
+		if _, err := extractApp(t.Context(), t, t.TempDir(), archive); !fault.IsRefusal(err) {
+			t.Errorf("%s: got %v", what, err)
 		}
 	}
 }
