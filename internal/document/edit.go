@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 )
 
@@ -23,10 +24,7 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 		span
 		edit Edit
 	}
-	var changes []change
-	for _, edit := range edits {
-		changes = append(changes, change{edit.inFile(), edit})
-	}
+	changes := filter.Map(edits, func(edit Edit) change { return change{edit.inFile(), edit} })
 	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(a.from, b.from) })
 	var out strings.Builder
 	var previous change

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // Kind is the shape of a node.
@@ -78,7 +80,7 @@ func (n *Node) List() []*Node {
 	case n == nil || n.Kind == Null:
 		return nil
 	case n.Kind == Sequence:
-		return slices.DeleteFunc(slices.Clone(n.Items), func(item *Node) bool { return item.Kind == Null })
+		return filter.Without(n.Items, func(item *Node) bool { return item.Kind == Null })
 	}
 	return []*Node{n}
 }

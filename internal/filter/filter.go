@@ -8,7 +8,20 @@ import (
 
 // Where copies the items that pass, and leaves the slice itself alone.
 func Where[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+	return Without(items, func(item T) bool { return !keep(item) })
+}
+
+// Without copies the items that do not match, and leaves the slice itself alone.
+func Without[T any](items []T, drop func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), drop)
+}
+
+// Map gives what a function makes of each item.
+func Map[From, To any](items []From, convert func(From) To) (converted []To) {
+	for _, item := range items {
+		converted = append(converted, convert(item))
+	}
+	return converted
 }
 
 // AppendNew appends the items that a short list does not have yet.

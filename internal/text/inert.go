@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // isActive reports whether a character could move the cursor, or hide or reorder text.
@@ -20,10 +22,7 @@ func breakCommands(text, bracket string) string {
 
 // Inert makes text safe for a terminal and a CI log. It keeps line breaks.
 func Inert(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = OneLine(line)
-	}
+	lines := filter.Map(strings.Split(text, "\n"), OneLine)
 	return GuardLines(strings.Join(lines, "\n"))
 }
 

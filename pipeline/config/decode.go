@@ -141,7 +141,7 @@ func items(n *document.Node) []*document.Node {
 		return []*document.Node{n}
 	}
 	isBlank := func(item *document.Node) bool { return item.Kind == document.Null && item.Value == "" }
-	return slices.DeleteFunc(slices.Clone(n.Items), isBlank)
+	return filter.Without(n.Items, isBlank)
 }
 
 // pairs lists a map's entries, and refuses a key that is repeated.

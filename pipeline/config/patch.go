@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -74,7 +75,7 @@ func (p *Patch) For(tag string, platform platforms.Platform) *Patch {
 		if f.Go != nil {
 			f.Go = &PatchGo{Source: fill(f.Go.Source), Toolchain: fill(f.Go.Toolchain), LDFlags: fill(f.Go.LDFlags)}
 		}
-		f.SHA256 = slices.DeleteFunc(slices.Clone(f.SHA256), func(c Checksum) bool {
+		f.SHA256 = filter.Without(f.SHA256, func(c Checksum) bool {
 			return c.Platform != platforms.Platform{} && !platform.Is(c.Platform)
 		})
 		filled.Files = append(filled.Files, f)

@@ -10,6 +10,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // IsSelector reports whether the tags must be chosen from the repository's.
@@ -48,11 +49,7 @@ func (t Tags) Select(tags []string) []string {
 	if t.Latest > 0 {
 		chosen = chosen[max(0, len(chosen)-t.Latest):]
 	}
-	var names []string
-	for _, r := range chosen {
-		names = append(names, r.tag)
-	}
-	return names
+	return filter.Map(chosen, func(r release) string { return r.tag })
 }
 
 // compileAll compiles patterns for matchesWhole, as they were typed. Anchors around one could become part of it, as

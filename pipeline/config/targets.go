@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/recipes"
 )
 
@@ -85,8 +86,7 @@ func (c *Config) Repositories(image *Image) []string {
 	for i, name := range repositories {
 		repositories[i], _ = SplitName(name)
 	}
-	slices.Sort(repositories)
-	return slices.Compact(repositories)
+	return filter.SortedSet(repositories)
 }
 
 // sameWork reports whether two targets differ at most in how they came to be listed.
@@ -122,10 +122,8 @@ func (c *Config) names(t *Target, extra bool) []string {
 			names = append(names, c.hostFolder(t.Source)+name)
 		}
 	}
-	for i := range names {
-		if c.Flatten {
-			names[i] = path.Base(names[i])
-		}
+	if c.Flatten {
+		return filter.Map(names, path.Base)
 	}
 	return names
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 var (
@@ -88,10 +89,7 @@ func oneOf[T ~string](text T, choices []T) error {
 	if slices.Contains(choices, text) {
 		return nil
 	}
-	var names []string
-	for _, choice := range choices {
-		names = append(names, string(choice))
-	}
+	names := filter.Map(choices, func(choice T) string { return string(choice) })
 	if len(names) > 6 {
 		return fmt.Errorf("%q is not known: the nearest valid value is %q", text, nearest(string(text), names))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -49,8 +50,8 @@ func (d *decoder) tags(n *document.Node, key string) (t Tags) {
 		tag = chartTag(tag)
 		if !tagPattern.MatchString(tag) {
 			d.fail(item, "%s: %q is not a tag; for a pattern or a range write {match: ...} or {semver: ...}", key, tag)
-		} else if !slices.Contains(t.List, tag) {
-			t.List = append(t.List, tag)
+		} else {
+			t.List = filter.AppendNew(t.List, tag)
 		}
 	})
 	return t

@@ -21,7 +21,7 @@ type failure struct {
 }
 
 // groupFailures marks the images that share a failure, and takes from them the notes that it reports.
-func groupFailures(images []imageView) (failures []failure) {
+func groupFailures(images []imageView) []failure {
 	var failed []*imageView
 	for i := range images {
 		if images[i].Error != "" {
@@ -29,10 +29,7 @@ func groupFailures(images []imageView) (failures []failure) {
 		}
 	}
 	causeOf := func(image *imageView) string { return string(image.Status) + " " + cmp.Or(image.Cause, image.Error) }
-	for _, members := range groupBy(failed, causeOf) {
-		failures = append(failures, failureOf(members))
-	}
-	return failures
+	return filter.Map(groupBy(failed, causeOf), failureOf)
 }
 
 func failureOf(images []*imageView) failure {
@@ -55,7 +52,7 @@ func failureOf(images []*imageView) failure {
 }
 
 func without(notes, reported []string) []string {
-	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(reported, note) })
+	return filter.Without(notes, func(note string) bool { return slices.Contains(reported, note) })
 }
 
 // SharedFailures are those of more than one image.

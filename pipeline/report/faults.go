@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -25,9 +26,7 @@ func faults(findings []finding.Finding) (names []string) {
 		case f.Code == finding.WrongBinary && foreignPlatform(f) != "":
 			name += " (built for " + short(foreignPlatform(f)) + ")"
 		}
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+		names = filter.AppendNew(names, name)
 	}
 	return names
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 )
 
@@ -41,9 +42,9 @@ func markdown(v view) string {
 	for _, f := range v.SharedFailures() {
 		items := []string{
 			f.Verdict.markdown() + ": " + markdownLines(f.Error),
-			"Images: " + strings.Join(each(f.Sources, codeSpan), ", "),
+			"Images: " + strings.Join(filter.Map(f.Sources, codeSpan), ", "),
 		}
-		items = append(items, each(f.Notes, inertMarkdown)...)
+		items = append(items, filter.Map(f.Notes, inertMarkdown)...)
 		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(items, "\n- "))
 	}
 	for _, image := range v.Images {
@@ -84,22 +85,14 @@ func markdownItems(v view, image imageView) (items []string) {
 			items = append(items, codeSpan(n.Reference)+" "+inertMarkdown(v.State(n)))
 		}
 	}
-	return append(items, each(image.Notes, inertMarkdown)...)
+	return append(items, filter.Map(image.Notes, inertMarkdown)...)
 }
 
 func markdownLines(message string) string {
 	lines := strings.Split(message, "\n")
-	shown := each(lines, codeSpan)
+	shown := filter.Map(lines, codeSpan)
 	shown[0] = inertMarkdown(lines[0])
 	return strings.Join(shown, "<br>")
-}
-
-// each spells several texts in one way.
-func each(texts []string, spell func(string) string) (spelled []string) {
-	for _, s := range texts {
-		spelled = append(spelled, spell(s))
-	}
-	return spelled
 }
 
 // patchBlock is a finding's patch as a code block inside a Markdown list item. An indented

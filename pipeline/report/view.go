@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -47,8 +48,7 @@ func newView(r *pipeline.Report) view {
 		}
 		v.Images = append(v.Images, iv)
 	}
-	slices.Sort(v.Columns)
-	v.Columns = slices.Compact(v.Columns)
+	v.Columns = filter.SortedSet(v.Columns)
 	v.Failures = groupFailures(v.Images)
 	return v
 }

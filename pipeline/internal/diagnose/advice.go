@@ -11,6 +11,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -114,8 +115,7 @@ func (j *judgement) patchLines(platform platforms.Platform, files []File, baseEn
 	if baseEnd < 0 {
 		entries = append(entries, j.linesForFindings()...)
 	}
-	slices.Sort(entries)
-	entries = slices.Compact(entries)
+	entries = filter.SortedSet(entries)
 	lines := []string{"patch:"}
 	base := yamlText(cmp.Or(j.BaseName, j.Child.Config.Process.Labels[ocispec.AnnotationBaseImageName], "BASE-IMAGE"))
 	if baseEnd >= 0 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
@@ -129,12 +130,7 @@ func (c *changes) add(list []string, name shell.Word) []string {
 	if !name.Known || len(list) >= maxWritten {
 		return list
 	}
-	for _, spelling := range []string{path.Clean(name.Text), c.view.fs.RealPath(name.Text)} {
-		if !slices.Contains(list, spelling) {
-			list = append(list, spelling)
-		}
-	}
-	return list
+	return filter.AppendNew(list, path.Clean(name.Text), c.view.fs.RealPath(name.Text))
 }
 
 // mayPermit reports whether a script may have changed a file's mode or owner.
@@ -168,9 +164,7 @@ func (c *changes) wrote(names ...string) bool { return within(c.written, names..
 // cover reports whether one of the paths may hold something else at run time.
 func (c *changes) cover(names ...string) bool {
 	if len(c.written)+len(c.volumes) > 0 {
-		for _, name := range slices.Clone(names) {
-			names = append(names, c.view.fs.RealPath(name))
-		}
+		names = append(names, filter.Map(names, c.view.fs.RealPath)...)
 	}
 	inUnknownFolder := slices.ContainsFunc(names,
 		func(name string) bool { return strings.HasPrefix(name, unknownFolder) })

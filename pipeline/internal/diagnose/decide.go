@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
@@ -10,10 +11,7 @@ import (
 
 // Decide judges a source and says what to do with each platform.
 func Decide(source Source, policy Policy) Decision {
-	var judgements []*judgement
-	for _, child := range source.Children {
-		judgements = append(judgements, newJudgement(child, policy))
-	}
+	judgements := filter.Map(source.Children, func(child Child) *judgement { return newJudgement(child, policy) })
 	markTwins(judgements)
 	settle(judgements, policy)
 	for _, j := range judgements {

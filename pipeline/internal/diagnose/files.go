@@ -76,7 +76,7 @@ func (j *judgement) warnAboutFiles() {
 	for _, m := range e.Modules {
 		modules[m.Path] = true
 	}
-	j.reportFiles(finding.ForeignFile, slices.DeleteFunc(slices.Clone(e.Elsewhere), func(f File) bool {
+	j.reportFiles(finding.ForeignFile, filter.Without(e.Elsewhere, func(f File) bool {
 		return j.Platform.Runs(f.Platform) || modules[f.Path] || slices.Contains(j.setAside, f)
 	}))
 	promised := cmp.Or(j.Platform.Normal().Variant, "v1")

@@ -73,7 +73,7 @@ func (j *judgement) weighFiles() {
 	}
 	j.Executables = describePlatforms(j.decisive)
 	j.setAside = filter.Where(j.decisive, j.isAllowedByPath)
-	j.decisive = slices.DeleteFunc(slices.Clone(j.decisive), j.isAllowedByPath)
+	j.decisive = filter.Without(j.decisive, j.isAllowedByPath)
 	j.actual = common(j.decisive)
 	// An allowance for all foreign files leaves the rest to speak.
 	isMixed := !j.judged() && slices.ContainsFunc(j.decisive, fits(j.stated))
@@ -89,7 +89,7 @@ func fits(platform platforms.Platform) func(File) bool {
 }
 
 func foreignTo(platform platforms.Platform, files []File) []File {
-	return slices.DeleteFunc(slices.Clone(files), fits(platform))
+	return filter.Without(files, fits(platform))
 }
 
 // common is the least platform that runs all the files, or zero.
@@ -115,9 +115,7 @@ func describePlatforms(files []File) string {
 	}
 	var names []string
 	for _, f := range files {
-		if name := f.Platform.String(); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+		names = filter.AppendNew(names, f.Platform.String())
 	}
 	return strings.Join(names, " + ")
 }

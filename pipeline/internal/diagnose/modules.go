@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -44,8 +45,8 @@ func (g *gatherer) noteInterpreter(names ...string) {
 		starts := slices.ContainsFunc(names,
 			func(name string) bool { return language.interpreter.MatchString(path.Base(name)) })
 		// A script that installs packages first may replace the modules.
-		if starts && !g.changes.installed && !slices.Contains(g.Interpreters, language.name) {
-			g.Interpreters = append(g.Interpreters, language.name)
+		if starts && !g.changes.installed {
+			g.Interpreters = filter.AppendNew(g.Interpreters, language.name)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -12,8 +13,8 @@ func compareWithSiblings(judgements []*judgement) {
 	var healthy []string
 	for _, j := range judgements {
 		examined := !j.Artifact && !j.Unexamined && !j.Evidence.Partial
-		if examined && !slices.ContainsFunc(j.Findings, isError) && !slices.Contains(healthy, j.Platform.String()) {
-			healthy = append(healthy, j.Platform.String())
+		if examined && !slices.ContainsFunc(j.Findings, isError) {
+			healthy = filter.AppendNew(healthy, j.Platform.String())
 		}
 	}
 	if len(healthy) == 0 {

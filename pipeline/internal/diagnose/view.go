@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -47,9 +48,7 @@ func newView(fs *scan.FileSystem, process image.Process, os string) *view {
 		folders = strings.Split(cmp.Or(search, defaultWindowsPath), ";")
 	}
 	v.workingDir = path.Join("/", v.slashed(process.WorkingDir))
-	for _, folder := range folders {
-		v.path = append(v.path, v.absolute(folder))
-	}
+	v.path = filter.Map(folders, v.absolute)
 	return v
 }
 
@@ -71,14 +70,11 @@ func (v *view) of(l launch) (_ *view, pathKnown bool) {
 	}
 	moved := *v
 	moved.workingDir = unknownFolder
-	moved.path = nil
 	moved.user = l.user
 	if l.Dir.Known {
 		moved.workingDir = l.Dir.Text
 	}
-	for folder := range strings.SplitSeq(l.Env["PATH"].Text, ":") {
-		moved.path = append(moved.path, moved.absolute(folder))
-	}
+	moved.path = filter.Map(strings.Split(l.Env["PATH"].Text, ":"), moved.absolute)
 	pathKnown = l.Env["PATH"].Known && len(moved.path) <= maxPathFolders
 	return &moved, pathKnown
 }

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/fixarch/fixarch/internal/limits"
@@ -18,10 +19,8 @@ var ErrFaulty = errors.New("the image is faulty")
 
 // IfAny is ErrFaulty if one of the findings counts as an error, and else nil.
 func IfAny(findings []finding.Finding) error {
-	for _, f := range findings {
-		if f.Counts() {
-			return ErrFaulty
-		}
+	if slices.ContainsFunc(findings, finding.Finding.Counts) {
+		return ErrFaulty
 	}
 	return nil
 }

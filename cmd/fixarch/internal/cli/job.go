@@ -16,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/cloud"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/progress"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/buildkit"
@@ -78,10 +79,7 @@ func run[How any](ctx context.Context, j *job, cfg *config.Config, do command[Ho
 	if err = cmp.Or(err, j.check()); err != nil {
 		return err
 	}
-	daemons := make([]buildkit.Daemon, len(cfg.Builders))
-	for i, builder := range cfg.Builders {
-		daemons[i] = buildkit.Daemon(builder)
-	}
+	daemons := filter.Map(cfg.Builders, func(b config.Builder) buildkit.Daemon { return buildkit.Daemon(b) })
 	builder := buildkit.New(daemons, j.builderSocket)
 	defer builder.Close()
 	display := j.display()

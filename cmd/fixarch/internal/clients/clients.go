@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/rewrite"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
@@ -112,7 +113,5 @@ func (s *site) file(path, format string, args ...any) {
 }
 
 func (s *site) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, text) {
-		s.Warnings = append(s.Warnings, text)
-	}
+	s.Warnings = filter.AppendNew(s.Warnings, fmt.Sprintf(format, args...))
 }

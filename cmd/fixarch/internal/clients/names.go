@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -98,7 +99,7 @@ func (s *site) tagFor(repository, wanted string) string {
 
 // need warns of those of Kubernetes' images that the mirror lacks.
 func (s *site) need(client string, names ...string) {
-	if lacking := slices.DeleteFunc(slices.Clone(names), s.hasKubernetes); len(lacking) > 0 {
+	if lacking := filter.Without(names, s.hasKubernetes); len(lacking) > 0 {
 		s.warn("%s asks the mirror for %s, which %s does not list: "+
 			"add to it with `fixarch init --add`, or give `names`", client, strings.Join(lacking, ", "), s.Config.File)
 	}

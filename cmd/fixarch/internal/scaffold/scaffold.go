@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -121,10 +122,7 @@ func (r Request) fromFile(path string) string {
 }
 
 func platformList(p config.Platforms) string {
-	var names []string
-	for _, platform := range p.Required {
-		names = append(names, platform.String())
-	}
+	names := filter.Map(p.Required, platforms.Platform.String)
 	if p.Others {
 		names = append(names, "others")
 	}
@@ -132,11 +130,7 @@ func platformList(p config.Platforms) string {
 }
 
 func list[T string | config.Mirror](items []T, spell func(T) string) string {
-	var texts []string
-	for _, item := range items {
-		texts = append(texts, spell(item))
-	}
-	return "[" + strings.Join(texts, ", ") + "]"
+	return "[" + strings.Join(filter.Map(items, spell), ", ") + "]"
 }
 
 var (

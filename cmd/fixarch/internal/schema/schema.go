@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
@@ -63,11 +64,7 @@ func mapOf(value *node) *node {
 }
 
 func words[T ~string](choices ...T) *node {
-	n := &node{}
-	for _, choice := range choices {
-		n.Enum = append(n.Enum, string(choice))
-	}
-	return orVariable(n)
+	return orVariable(&node{Enum: filter.Map(choices, func(choice T) string { return string(choice) })})
 }
 
 func (g generator) of(t reflect.Type, enum string) *node {

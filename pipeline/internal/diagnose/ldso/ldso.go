@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
@@ -99,7 +100,7 @@ func (s *session) checkVersions() {
 			if library == nil || len(library.file.Dynamic.Defines) == 0 || !s.spend(len(required.Versions)) {
 				continue
 			}
-			lacking := slices.DeleteFunc(slices.Clone(required.Versions), func(version string) bool {
+			lacking := filter.Without(required.Versions, func(version string) bool {
 				return slices.Contains(library.file.Dynamic.Defines, version)
 			})
 			if len(lacking) > 0 {

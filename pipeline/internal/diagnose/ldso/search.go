@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
@@ -158,8 +159,8 @@ func (q *search) absolute(name string) string {
 }
 
 func (q *search) tryFolder(folder string) {
-	if shown := path.Clean(folder); !q.over && !slices.Contains(q.searched, shown) {
-		q.searched = append(q.searched, shown)
+	if !q.over {
+		q.searched = filter.AppendNew(q.searched, path.Clean(folder))
 	}
 	q.try(strings.TrimSuffix(folder, "/") + "/" + q.name)
 }
@@ -196,7 +197,5 @@ func (q *search) try(name string) {
 }
 
 func (q *search) reject(format string, args ...any) {
-	if reason := fmt.Sprintf(format, args...); !slices.Contains(q.rejected, reason) {
-		q.rejected = append(q.rejected, reason)
-	}
+	q.rejected = filter.AppendNew(q.rejected, fmt.Sprintf(format, args...))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 func (r *runner) builtinOrProgram(command []Word, at position) truth {
@@ -122,7 +124,7 @@ func (r *runner) shift(args []Word) {
 
 func (r *runner) cd(args []Word) {
 	physical := slices.ContainsFunc(args, func(w Word) bool { return w.is("-P") })
-	args = slices.DeleteFunc(slices.Clone(args), func(w Word) bool { return w.is("--") || w.is("-P") || w.is("-L") })
+	args = filter.Without(args, func(w Word) bool { return w.is("--") || w.is("-P") || w.is("-L") })
 	switch {
 	case len(args) != 1 || args[0].is("-") || !r.absolute(args[0]).Known:
 		r.dir = Word{}
@@ -155,7 +157,7 @@ func (r *runner) outputOf(command []Word) Word {
 	if r.output == nil {
 		return Word{}
 	}
-	words := slices.DeleteFunc(slices.Clone(command), func(w Word) bool { return w.is("--") })
+	words := filter.Without(command, func(w Word) bool { return w.is("--") })
 	if len(words) == 0 || !joined(words).Known {
 		return Word{}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // truth is whether a command succeeds.
@@ -99,13 +101,11 @@ func (r *runner) matches(subject Word, pattern *syntax.Word) truth {
 }
 
 // commandWords gives the plain words of a simple command, with "" for the others.
-func commandWords(s *syntax.Stmt) (words []string) {
+func commandWords(s *syntax.Stmt) []string {
 	if call, isCall := s.Cmd.(*syntax.CallExpr); isCall && !s.Background {
-		for _, word := range call.Args {
-			words = append(words, word.Lit())
-		}
+		return filter.Map(call.Args, (*syntax.Word).Lit)
 	}
-	return words
+	return nil
 }
 
 func commandName(s *syntax.Stmt) string {

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/fixarch/fixarch/internal/filter"
 )
 
 // The limits on following one image's scripts.
@@ -52,13 +54,7 @@ type Word struct {
 func Literal(text string) Word { return Word{Text: text, Known: true} }
 
 // Literals makes known words.
-func Literals(texts ...string) []Word {
-	words := make([]Word, len(texts))
-	for i, text := range texts {
-		words[i] = Literal(text)
-	}
-	return words
-}
+func Literals(texts ...string) []Word { return filter.Map(texts, Literal) }
 
 // Command is a program's start.
 type Command struct {

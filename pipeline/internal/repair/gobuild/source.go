@@ -10,6 +10,7 @@ import (
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/semver"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/redact"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
@@ -34,11 +35,7 @@ func (s Source) String() string {
 	if s.Module != "" {
 		return s.Module
 	}
-	var shown []string
-	for _, address := range s.Repositories {
-		shown = append(shown, redact.URL(address))
-	}
-	return strings.Join(shown, " or ")
+	return strings.Join(filter.Map(s.Repositories, redact.URL), " or ")
 }
 
 var commitPattern = regexp.MustCompile(`^[0-9a-f]{7,64}$`)

@@ -2,11 +2,11 @@ package syncfile
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -37,17 +37,14 @@ func (r *reader) place(steps []step) {
 
 // forOneRegistry leaves out the steps that go to another registry than the one that --mirror chose.
 func (r *reader) forOneRegistry(steps []step) (kept []step) {
-	hosts := map[string]bool{}
-	for _, s := range steps {
-		hosts[s.target.Host] = true
-	}
+	hosts := filter.SortedSet(filter.Map(steps, func(s step) string { return s.target.Host }))
 	if len(hosts) <= 1 {
 		return steps
 	}
-	if !hosts[r.Mirror.Host] {
+	if !slices.Contains(hosts, r.Mirror.Host) {
 		other := slices.IndexFunc(steps, func(s step) bool { return s.target.Host != steps[0].target.Host })
 		r.fail(steps[other].at, "the targets are on several registries (%s), and images.yaml has one mirror: "+
-			"choose one of them with --mirror", strings.Join(slices.Sorted(maps.Keys(hosts)), ", "))
+			"choose one of them with --mirror", strings.Join(hosts, ", "))
 		return nil
 	}
 	for _, s := range steps {
