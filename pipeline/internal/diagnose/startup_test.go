@@ -4,7 +4,9 @@ import (
 	"archive/tar"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -32,17 +35,17 @@ func owned(file File, mode int64, uid, gid int) File {
 }
 
 // base is an arm64 system. Its /app needs a library that only /opt/lib has, and its /srv/foreign is for amd64.
-var base = Must(scan.Read(bytes.NewReader(Tar(
+var base = readLayer(bytes.NewReader(Tar(
 	Program("lib/ld.so", GlibcLoader(arm64)), native("bin/sh", Dynamic{}), native("bin/env", Dynamic{}),
 	native("bin/gosu", Dynamic{}), native("bin/python3", Dynamic{}), native("bin/node", Dynamic{}),
 	native("bin/ruby", Dynamic{}), native("bin/ok", Dynamic{}), native("srv/foreign", Dynamic{Platform: amd64}),
 	native("app", Dynamic{Interpreter: "/lib/ld.so", Needed: []string{"liba.so"}}),
 	native("lib/liba.so", Dynamic{Needed: []string{"libb.so"}}), native("opt/lib/libb.so", Dynamic{}),
 	Data("etc/passwd", []byte("root:x:0:0::/:/\napp:x:10:20::/:/\n")), Data("etc/group", []byte("staff:x:30:app\n")),
-))))
+)))
 
 func judged(process image.Process, files ...File) []finding.Finding {
-	fs := scan.Merge([]*scan.Layer{base, Must(scan.Read(bytes.NewReader(Tar(files...))))})
+	fs := scan.Merge([]*scan.Layer{base, readLayer(bytes.NewReader(Tar(files...)))})
 	child := diagnose.Child{Evidence: diagnose.Gather(fs, process, "linux", "", false)}
 	child.Config.Platform = Must(platforms.Parse(arm64))
 	findings := diagnose.Decide(diagnose.Source{Children: []diagnose.Child{child}}, diagnose.Policy{}).Findings()
@@ -219,4 +222,9 @@ func FuzzGather(f *testing.F) {
 			t.Fatalf("first %+v, and then %+v", first, again)
 		}
 	})
+}
+
+func readLayer(layer io.Reader) *scan.Layer {
+	open := func() (scan.Download, error) { return scan.Download{Reader: layer}, nil }
+	return Must(scan.Scanner{Memory: sched.ProcessBudget()}.Scan(context.Background(), open))
 }

@@ -135,16 +135,7 @@ func (fs *FileSystem) Names(folder string) (names []string) {
 	return names
 }
 
-// All yields every file, folder and symlink, sorted within each folder.
-func (fs *FileSystem) All() iter.Seq[Entry] {
-	return fs.those(func(*node) bool { return true })
-}
-
-// Executables yields those of All that are programs, libraries or scripts.
+// Executables yields the programs, libraries and scripts, sorted within each folder.
 func (fs *FileSystem) Executables() iter.Seq[Entry] {
-	return fs.those(func(n *node) bool { return n.content != nil && n.content.Code != nil })
-}
-
-func (fs *FileSystem) those(wanted func(*node) bool) iter.Seq[Entry] {
-	return func(yield func(Entry) bool) { fs.root.each(make([]byte, 0, 2*limits.PathBytes), wanted, yield) }
+	return func(yield func(Entry) bool) { fs.root.eachExecutable(make([]byte, 0, 2*limits.PathBytes), yield) }
 }

@@ -79,9 +79,22 @@ func onDisk(t *testing.T, root string) map[string]string {
 	return seen
 }
 
+// entriesUnder lists what a folder holds, at any depth, with links as they are.
+func entriesUnder(files *FileSystem, folder string) (entries []Entry) {
+	for _, name := range files.Names(folder) {
+		name = folder + "/" + name
+		entry := (&merger{FileSystem: files}).lstat(name).entry(name)
+		entries = append(entries, entry)
+		if entry.Kind == Folder {
+			entries = append(entries, entriesUnder(files, name)...)
+		}
+	}
+	return entries
+}
+
 func inMemory(files *FileSystem) map[string]string {
 	seen := map[string]string{}
-	for entry := range files.All() {
+	for _, entry := range entriesUnder(files, "") {
 		if seen[entry.Path] = entry.Link; entry.Kind == Folder {
 			seen[entry.Path] = "folder"
 		} else if entry.Kind == Regular {
@@ -104,7 +117,7 @@ func TestMergeEqualsWhatContainerdUnpacks(t *testing.T) {
 			if err != nil {
 				break // no runtime would start this image
 			}
-			layer, err := Read(bytes.NewReader(data))
+			layer, err := readLayer(bytes.NewReader(data))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -15,15 +15,16 @@ import (
 	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 func merged(files ...fixture.File) *FileSystem {
-	return Merge([]*Layer{fixture.Must(Read(bytes.NewReader(fixture.Tar(files...))))})
+	return Merge([]*Layer{fixture.Must(readLayer(bytes.NewReader(fixture.Tar(files...))))})
 }
 
 func TestAZstdWindowPastTheLimitSaysSo(t *testing.T) {
 	// A frame header that asks for 2^28 bytes, and one empty block.
-	_, err := Read(strings.NewReader("\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00"))
+	_, err := readLayer(strings.NewReader("\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00"))
 	if !errors.As(err, new(*limits.Error)) || !strings.Contains(err.Error(), "zstd window") {
 		t.Errorf("got %v", err)
 	}
@@ -34,7 +35,7 @@ func TestReadingAMemberStopsWithTheRun(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	layer := bytes.NewReader(fixture.Tar(fixture.Data("a", []byte("content"))))
-	if err := (reader{shrinkTo: func(int64) {}}).readTar(stopped, layer, &Layer{}); !errors.Is(err, context.Canceled) {
+	if err := (reader{buffers: sched.NewPool(0).Lease(nil)}).readTar(stopped, layer, &Layer{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -62,7 +63,7 @@ func TestDeepPathsStayCompact(t *testing.T) {
 	for i := range paths {
 		files = append(files, fixture.Data(fmt.Sprint(i)+strings.Repeat("/d", depth), nil))
 	}
-	layer := fixture.Must(Read(bytes.NewReader(fixture.Tar(files...))))
+	layer := fixture.Must(readLayer(bytes.NewReader(fixture.Tar(files...))))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	fs := Merge([]*Layer{layer})
@@ -101,7 +102,7 @@ func TestTheDiffIDCoversEveryUnpackedByte(t *testing.T) {
 		{layers[2], compression.Zstd, digest.FromBytes(layers[0])},
 		{fixture.Gzip(padded), compression.Gzip, digest.FromBytes(padded)},
 	} {
-		layer := fixture.Must(Read(bytes.NewReader(c.blob)))
+		layer := fixture.Must(readLayer(bytes.NewReader(c.blob)))
 		if layer.Compression != c.format || layer.DiffID != c.diffID {
 			t.Errorf("got %s %s, want %s %s", layer.Compression, layer.DiffID, c.format, c.diffID)
 		}
@@ -148,7 +149,7 @@ func TestWhichTextsAreKept(t *testing.T) {
 func TestAnUpperLayerSetsAFoldersOwnerAndKeepsItsFiles(t *testing.T) {
 	lower := pack(t, tar.Header{Name: "a/file", Typeflag: tar.TypeReg, Mode: 0o640, Gid: 7})
 	upper := pack(t, tar.Header{Name: "a", Typeflag: tar.TypeDir, Mode: 0o700, Uid: 5})
-	fs := Merge([]*Layer{fixture.Must(Read(bytes.NewReader(lower))), fixture.Must(Read(bytes.NewReader(upper)))})
+	fs := Merge([]*Layer{fixture.Must(readLayer(bytes.NewReader(lower))), fixture.Must(readLayer(bytes.NewReader(upper)))})
 	file, _ := fs.Stat("/a/file")
 	folder := fs.Folders("/a/file")[0]
 	if file.Mode != 0o640 || file.GID != 7 || file.Layer != 0 || folder.Mode != 0o700 || folder.UID != 5 {

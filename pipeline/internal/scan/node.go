@@ -27,6 +27,8 @@ var impliedFolder = attributes{kind: Folder, mode: 0o755}
 
 func (n *node) isFolder() bool { return n != nil && n.kind == Folder }
 
+func (n *node) isCode() bool { return n.content != nil && n.content.Code != nil }
+
 func (n *node) child(name string) *node {
 	for child := n.first; child != nil; child = child.next {
 		if child.name == name {
@@ -92,22 +94,22 @@ func (n *node) entry(path string) Entry {
 	return entry
 }
 
-// each yields the wanted entries under n, sorted within each folder. It builds only their
+// eachExecutable yields those under n, sorted within each folder. It builds only their
 // paths, since the paths of a deep tree add up to far more than its names.
-func (n *node) each(path []byte, wanted func(*node) bool, yield func(Entry) bool) bool {
+func (n *node) eachExecutable(path []byte, yield func(Entry) bool) bool {
 	children := make([]*node, 0, 4)
 	for child := range n.children {
-		if child.isFolder() || wanted(child) {
+		if child.isFolder() || child.isCode() {
 			children = append(children, child)
 		}
 	}
 	slices.SortFunc(children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	for _, child := range children {
 		childPath := append(append(path, '/'), child.name...)
-		if wanted(child) && !yield(child.entry(string(childPath))) {
+		if child.isCode() && !yield(child.entry(string(childPath))) {
 			return false
 		}
-		if child.isFolder() && !child.each(childPath, wanted, yield) {
+		if child.isFolder() && !child.eachExecutable(childPath, yield) {
 			return false
 		}
 	}

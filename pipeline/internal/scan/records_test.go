@@ -118,9 +118,9 @@ func TestTheEstimateCoversTheFoldersThatPathsImply(t *testing.T) {
 	for i := range 20 {
 		files = append(files, fixture.Data(fmt.Sprint(i%15, strings.Repeat("/d", i), "x"), nil))
 	}
-	layers := []*Layer{fixture.Must(Read(bytes.NewReader(fixture.Tar(files...))))}
+	layers := []*Layer{fixture.Must(readLayer(bytes.NewReader(fixture.Tar(files...))))}
 	var nodes, names int64
-	for entry := range Merge(layers).All() {
+	for _, entry := range entriesUnder(Merge(layers), "") {
 		nodes, names = nodes+1, names+int64(len(entry.Path)-strings.LastIndex(entry.Path, "/")-1)
 	}
 	if need := nodes*nodeBytes + names; MergedBytes(layers) < need || MergedBytes(layers) > 2*need {

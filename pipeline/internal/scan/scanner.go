@@ -64,23 +64,18 @@ func (s Scanner) attempt(ctx context.Context, open func() (Download, error), zst
 	}
 	buffers := s.Memory.Buffers.Lease(blob.Ended)
 	defer buffers.Release()
-	r := reader{spill: s.Spill, zstdWindow: zstdWindow, shrinkTo: buffers.ShrinkTo}
+	r := reader{spill: s.Spill, zstdWindow: zstdWindow, buffers: buffers}
 	r.grow = func(bytes int64) { _ = buffers.Grow(ctx, bytes) } // if the run is stopped, the next read fails
 	return r.read(ctx, blob)
-}
-
-// Read is Scan for one stream, with no budget.
-func Read(blob io.Reader) (*Layer, error) {
-	r := reader{zstdWindow: limits.ZstdWindow, grow: func(int64) {}, shrinkTo: func(int64) {}}
-	return r.read(context.Background(), blob)
 }
 
 // reader makes one attempt at a layer.
 type reader struct {
 	spill      *Spill
 	zstdWindow int64
-	// grow waits for more memory, and shrinkTo gives back all but some.
-	grow, shrinkTo func(bytes int64)
+	buffers    *sched.Lease
+	// grow waits for more memory for the buffers.
+	grow func(bytes int64)
 	// decoderBytes is the part of that memory which lasts from file to file.
 	decoderBytes int64
 }

@@ -3,6 +3,7 @@ package scan
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // pack gives each regular file a #! line that holds its Uname, by which a test can tell files apart.
@@ -34,6 +36,16 @@ func pack(t testing.TB, headers ...tar.Header) []byte {
 	return out.Bytes()
 }
 
+// readLayer scans a stream. One that cannot seek must need no second attempt.
+func readLayer(blob io.Reader) (*Layer, error) {
+	return Scanner{Memory: sched.ProcessBudget()}.Scan(context.Background(), func() (Download, error) {
+		if seeker, ok := blob.(io.Seeker); ok {
+			_, _ = seeker.Seek(0, io.SeekStart)
+		}
+		return Download{Reader: blob}, nil
+	})
+}
+
 func sampleLayers(t testing.TB) [][]byte {
 	plain := pack(t,
 		tar.Header{Name: "./bin/app", Typeflag: tar.TypeReg, Mode: 0o755, Uname: "/bin/sh"},
@@ -51,7 +63,7 @@ func sampleLayers(t testing.TB) [][]byte {
 
 func TestEachCompressionGivesTheSameFiles(t *testing.T) {
 	for i, data := range sampleLayers(t) {
-		layer, err := Read(bytes.NewReader(data))
+		layer, err := readLayer(bytes.NewReader(data))
 		if err != nil {
 			t.Fatal(i, err)
 		}
@@ -69,10 +81,10 @@ func TestABrokenTransferIsNotABadArchive(t *testing.T) {
 	broken := errors.New("reset")
 	for i, data := range sampleLayers(t) {
 		half := data[:len(data)/3]
-		if _, err := Read(io.MultiReader(bytes.NewReader(half), iotest.ErrReader(broken))); !errors.Is(err, broken) {
+		if _, err := readLayer(io.MultiReader(bytes.NewReader(half), iotest.ErrReader(broken))); !errors.Is(err, broken) {
 			t.Errorf("%d, broken off: %v", i, err)
 		}
-		if _, err := Read(bytes.NewReader(half)); !errors.As(err, new(*MalformedError)) {
+		if _, err := readLayer(bytes.NewReader(half)); !errors.As(err, new(*MalformedError)) {
 			t.Errorf("%d, cut short: %v", i, err)
 		}
 	}
@@ -85,14 +97,14 @@ func TestTheEndOfAGzipLayerIsChecked(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"a wrong checksum": spoilt, "no trailer": whole[:len(whole)-8], "padding": append(whole, 0, 0, 0, 0),
 	} {
-		if _, err := Read(bytes.NewReader(data)); errors.As(err, new(*MalformedError)) == (name == "padding") {
+		if _, err := readLayer(bytes.NewReader(data)); errors.As(err, new(*MalformedError)) == (name == "padding") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
 func TestWhatFollowsAGzipLayerIsIgnored(t *testing.T) {
-	if _, err := Read(bytes.NewReader(append(sampleLayers(t)[1], "no member"...))); err != nil {
+	if _, err := readLayer(bytes.NewReader(append(sampleLayers(t)[1], "no member"...))); err != nil {
 		t.Error(err)
 	}
 }
@@ -104,7 +116,7 @@ func TestLimitsAreNamed(t *testing.T) {
 		"unpacked size":    huge.Bytes(),
 		"length of a path": pack(t, tar.Header{Name: strings.Repeat("a", limits.PathBytes+1), Typeflag: tar.TypeDir}),
 	} {
-		_, err := Read(bytes.NewReader(data))
+		_, err := readLayer(bytes.NewReader(data))
 		if !errors.As(err, new(*limits.Error)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", want, err)
 		}
@@ -120,7 +132,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		layer, err := Read(bytes.NewReader(data))
+		layer, err := readLayer(bytes.NewReader(data))
 		if err != nil {
 			if !errors.As(err, new(*MalformedError)) && !errors.As(err, new(*limits.Error)) {
 				t.Fatalf("content alone gave another kind of error: %v", err)
@@ -128,7 +140,7 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		files := Merge([]*Layer{layer, layer})
-		for entry := range files.All() {
+		for _, entry := range entriesUnder(files, "") {
 			if _, found := files.Stat(entry.Path); !found && entry.Kind != Symlink {
 				t.Fatalf("%q is listed and cannot be found", entry.Path)
 			}

@@ -64,7 +64,7 @@ func (r reader) readTar(ctx context.Context, unpacked io.Reader, into *Layer) er
 		if err := records.write(record); err != nil {
 			return err
 		}
-		r.shrinkTo(r.decoderBytes)
+		r.buffers.ShrinkTo(r.decoderBytes)
 	}
 }
 

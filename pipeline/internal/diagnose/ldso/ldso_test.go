@@ -2,7 +2,9 @@ package ldso
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // cacheFile writes the new format. Each entry is a name and a path; a third word makes it a processor's own.
@@ -170,7 +173,7 @@ func TestTheSearchOfBothLoaders(t *testing.T) {
 		c.program.Interpreter = "/lib/ld.so"
 		for i, loader := range [][]byte{GlibcLoader(""), MuslLoader("")} {
 			layer := Tar(append(slices.Clone(c.files), Program("lib/ld.so", loader), library("bin/app", c.program))...)
-			files := scan.Merge([]*scan.Layer{Must(scan.Read(bytes.NewReader(layer)))})
+			files := scan.Merge([]*scan.Layer{readLayer(bytes.NewReader(layer))})
 			linker := New(files)
 			linker.lookups = c.spent
 			got := describe(linker.Load(Process{
@@ -184,4 +187,9 @@ func TestTheSearchOfBothLoaders(t *testing.T) {
 			}
 		}
 	}
+}
+
+func readLayer(layer io.Reader) *scan.Layer {
+	open := func() (scan.Download, error) { return scan.Download{Reader: layer}, nil }
+	return Must(scan.Scanner{Memory: sched.ProcessBudget()}.Scan(context.Background(), open))
 }

@@ -3,6 +3,7 @@ package realroots
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // root is a file system that `make tools` has installed.
@@ -69,7 +71,7 @@ func (r root) layers(t *testing.T) (layers []*scan.Layer) {
 		once, _ := scanned.LoadOrStore(dir, sync.OnceValue(func() *scan.Layer {
 			stream, packed := io.Pipe()
 			go func() { packed.CloseWithError(pack(packed, dir, part[1])) }()
-			return Must(scan.Read(stream))
+			return readLayer(stream)
 		}))
 		layers = append(layers, once.(func() *scan.Layer)())
 	}
@@ -97,7 +99,7 @@ func pack(to io.Writer, dir, under string) error {
 	return errors.Join(err, archive.Close())
 }
 
-func layerOf(files ...File) *scan.Layer { return Must(scan.Read(bytes.NewReader(Tar(files...)))) }
+func layerOf(files ...File) *scan.Layer { return readLayer(bytes.NewReader(Tar(files...))) }
 
 // jail is a copy of a root, in which its programs can run.
 type jail struct {
@@ -141,4 +143,9 @@ func (j jail) run(args ...string) (output string, err error) {
 	}
 	printed, err := command.CombinedOutput()
 	return string(printed), err
+}
+
+func readLayer(layer io.Reader) *scan.Layer {
+	open := func() (scan.Download, error) { return scan.Download{Reader: layer}, nil }
+	return Must(scan.Scanner{Memory: sched.ProcessBudget()}.Scan(context.Background(), open))
 }
