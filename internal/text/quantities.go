@@ -15,6 +15,14 @@ func Size(bytes int64) string {
 	return fmt.Sprintf("%.1f %cB", value, prefixes[0])
 }
 
+// FirstFew keeps the start of a long list, and adds an item that counts the rest.
+func FirstFew(items []string, most int) []string {
+	if len(items) <= most {
+		return items
+	}
+	return append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
+}
+
 // Plural words a count of a noun whose plural ends in s.
 func Plural(count int, noun string) string {
 	if count != 1 {

@@ -2,6 +2,7 @@ package text
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -34,5 +35,14 @@ func TestQuantities(t *testing.T) {
 	got := []string{Plural(0, "part"), Plural(1, "part"), Size(999), Size(1000), Size(999_950)}
 	if !slices.Equal(got, []string{"0 parts", "1 part", "999 B", "1.0 kB", "1.0 MB"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestFirstFewCountsTheRestAndLeavesTheListAlone(t *testing.T) {
+	items := SplitAny("a:b, c", ":, ")
+	for most, want := range map[int]string{1: "a|and 2 more", 2: "a|b|and 1 more", 3: "a|b|c"} {
+		if got := strings.Join(FirstFew(items, most), "|"); got != want || items[1]+items[2] != "bc" {
+			t.Errorf("%d: got %s of %q", most, got, items)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package text
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/mattn/go-runewidth"
 )
@@ -19,6 +20,11 @@ var wordOrCommand = regexp.MustCompile("(?:`[^`\n]*`|\\S)+")
 
 // Words splits text at white space. A command in backticks is one word, so that it can be copied.
 func Words(text string) []string { return wordOrCommand.FindAllString(text, -1) }
+
+// SplitAny splits text at each run of the separators.
+func SplitAny(text, separators string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
+}
 
 // Wrap fills lines of at most width columns. A word that is wider has a line to itself.
 func Wrap(words []string, width int) (lines []string) {

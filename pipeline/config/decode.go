@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -36,11 +37,7 @@ type section struct {
 func (s section) has(key string) bool { return s.lines[key] > 0 }
 
 func (s section) reject(key, format string, args ...any) {
-	line, ok := s.lines[key]
-	if !ok {
-		line = s.line
-	}
-	s.failAt(line, format, args...)
+	s.failAt(cmp.Or(s.lines[key], s.line), format, args...)
 }
 
 // forbid rejects each of the keys that the section has.

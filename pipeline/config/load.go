@@ -42,17 +42,14 @@ type Error struct {
 
 func (e *Error) Error() string {
 	var lines []string
-	for _, p := range e.Problems[:min(len(e.Problems), maxShown)] {
+	for _, p := range e.Problems {
 		place := e.File
 		if p.Line > 0 {
 			place += ":" + strconv.Itoa(p.Line)
 		}
 		lines = append(lines, place+": "+p.Message)
 	}
-	if len(e.Problems) > maxShown {
-		lines = append(lines, fmt.Sprintf("and %d more", len(e.Problems)-maxShown))
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(text.FirstFew(lines, maxShown), "\n")
 }
 
 // Load reads a file, with variables from the environment.

@@ -34,9 +34,7 @@ func groupFailures(images []imageView) []failure {
 
 func failureOf(images []*imageView) failure {
 	f := failure{Verdict: images[0].Verdict, Error: images[0].Error}
-	for _, image := range images {
-		f.Sources = append(f.Sources, image.Source)
-	}
+	f.Sources = filter.Map(images, func(image *imageView) string { return image.Source })
 	if len(images) == 1 {
 		return f
 	}

@@ -3,8 +3,8 @@ package diagnose
 import (
 	"path"
 	"slices"
-	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/platforms"
@@ -32,7 +32,7 @@ func (g *gatherer) guessFromArguments(command launch) {
 }
 
 func wordsIn(argument string) []string {
-	words := strings.FieldsFunc(argument, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>`'\"", r) })
+	words := text.SplitAny(argument, " \t\n;&|()<>`'\"")
 	if len(words) > 1 {
 		return append(words, argument) // a path may hold spaces
 	}

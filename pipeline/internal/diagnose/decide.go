@@ -21,11 +21,8 @@ func Decide(source Source, policy Policy) Decision {
 	compareWithSiblings(judgements)
 	judgements = append(judgements, missing(judgements, policy)...)
 
-	var decision Decision
 	actAll(judgements)
-	for _, j := range judgements {
-		decision.Verdicts = append(decision.Verdicts, j.Verdict)
-	}
+	decision := Decision{Verdicts: filter.Map(judgements, func(j *judgement) Verdict { return j.Verdict })}
 	// Leaving everything out would publish an empty list.
 	if !slices.ContainsFunc(decision.Verdicts, func(v Verdict) bool { return v.Action != LeaveOut }) {
 		j := &judgement{policy: policy, Verdict: Verdict{Action: Refuse, Wanted: true}}

@@ -57,7 +57,7 @@ func (j *judgement) checkFiles() {
 	}
 	setAside := foreignTo(j.Platform, j.setAside)
 	j.reportFiles(finding.MixedBinaries, filter.Where(setAside, isAcceptedAsMixed))
-	j.reportFiles(finding.WrongBinary, slices.DeleteFunc(setAside, isAcceptedAsMixed))
+	j.reportFiles(finding.WrongBinary, filter.Without(setAside, isAcceptedAsMixed))
 	for _, p := range e.Problems {
 		// A foreign program's missing loader is the same fault again.
 		if p.Of == (platforms.Platform{}) || j.Platform.Runs(p.Of) {

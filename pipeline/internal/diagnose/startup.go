@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -211,7 +212,7 @@ func (g *gatherer) addStartup(l launch, name string, entry scan.Entry) {
 const maxHashbangs = 4
 
 func (g *gatherer) followHashbang(l launch, name string, entry scan.Entry) {
-	words := strings.FieldsFunc(entry.Code.Interpreter, func(r rune) bool { return r == ' ' || r == '\t' })
+	words := text.SplitAny(entry.Code.Interpreter, " \t")
 	if len(words) == 0 || l.hashbangs >= maxHashbangs {
 		if l.by == byRuntime || len(words) > 0 {
 			g.cannotExecute(l, name, nil, "has a #! line that leads to no program")

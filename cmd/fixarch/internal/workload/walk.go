@@ -51,7 +51,6 @@ type finder struct {
 	// visited keeps aliases from multiplying the work, and embedded gives each text one tree.
 	visited  map[visit]bool
 	embedded map[*document.Node][]*document.Node
-	taken    map[document.Excerpt]bool
 	listed   map[Use]bool
 	// valuesLeft may still be read. One under several keys is read once for each. Below 0, the walk ends.
 	valuesLeft int
@@ -74,7 +73,6 @@ func find(file *document.File) (List, error) {
 	f := &finder{
 		visited:    map[visit]bool{},
 		embedded:   map[*document.Node][]*document.Node{},
-		taken:      map[document.Excerpt]bool{},
 		listed:     map[Use]bool{},
 		valuesLeft: file.MaxValues(),
 	}
@@ -89,10 +87,13 @@ func find(file *document.File) (List, error) {
 
 // skipped lists the doubts, except one about an anchored value that an alias has settled.
 func (f *finder) skipped() (all []Skipped) {
-	listed := map[document.Excerpt]bool{}
+	settled := map[document.Excerpt]bool{}
+	for _, use := range f.uses {
+		settled[use.place()] = true
+	}
 	for _, d := range f.doubts {
-		if !f.taken[d.at] && !listed[d.at] {
-			listed[d.at] = true
+		if !settled[d.at] {
+			settled[d.at] = true
 			all = append(all, Skipped{Line: d.at.Line(), Text: d.text, Reason: d.reason})
 		}
 	}
@@ -229,7 +230,6 @@ func (f *finder) take(use Use) {
 	if !f.listed[use] {
 		f.uses = append(f.uses, use)
 		f.listed[use] = true
-		f.taken[use.place()] = true
 	}
 }
 

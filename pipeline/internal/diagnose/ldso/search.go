@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
@@ -115,7 +116,7 @@ func (q *search) searchAsMusl() {
 }
 
 func (q *search) tryMuslPath(list string) {
-	for _, folder := range splitAny(list, ":\n") {
+	for _, folder := range text.SplitAny(list, ":\n") {
 		q.tryFolder(q.absolute(folder))
 	}
 }

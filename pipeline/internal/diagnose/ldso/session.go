@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 )
@@ -84,7 +84,7 @@ func (s *session) preload(program *object) {
 	if list, found := s.files.Stat("/etc/ld.so.preload"); found && !s.settings.Musl {
 		names += " " + list.Text
 	}
-	for _, name := range splitAny(names, ": \t\n") {
+	for _, name := range text.SplitAny(names, ": \t\n") {
 		if search := s.search(program, name); search.found != nil {
 			s.load(search.found, name)
 		}
@@ -116,8 +116,4 @@ func (s *session) load(o *object, name string) {
 	s.byName[name] = o
 	s.add(o)
 	s.result.Libraries = append(s.result.Libraries, Library{o.chain, o.file})
-}
-
-func splitAny(text, separators string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
 }

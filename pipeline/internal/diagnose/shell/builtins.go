@@ -81,11 +81,11 @@ func (r *runner) set(args []Word) {
 	for len(args) > 0 {
 		option := args[0].Text
 		switch {
-		case args[0].is("--"), args[0].is("-"):
+		case args[0].is("--", "-"):
 			r.args = args[1:]
 			return
 		case !args[0].Known:
-			r.args = []Word{{Many: true}}
+			r.args = anyWords()
 			r.errexit = false
 			return
 		case !strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "+"):
@@ -115,8 +115,8 @@ func (r *runner) shift(args []Word) {
 	if len(args) > 0 {
 		count, _ = strconv.Atoi(args[0].Text)
 	}
-	if count < 1 || count > len(r.args) || slices.ContainsFunc(r.args[:count], func(w Word) bool { return w.Many }) {
-		r.args = []Word{{Many: true}}
+	if count < 1 || count > len(r.args) || !countable(r.args[:count]) {
+		r.args = anyWords()
 		return
 	}
 	r.args = r.args[count:]
@@ -124,7 +124,7 @@ func (r *runner) shift(args []Word) {
 
 func (r *runner) cd(args []Word) {
 	physical := slices.ContainsFunc(args, func(w Word) bool { return w.is("-P") })
-	args = filter.Without(args, func(w Word) bool { return w.is("--") || w.is("-P") || w.is("-L") })
+	args = filter.Without(args, func(w Word) bool { return w.is("--", "-P", "-L") })
 	switch {
 	case len(args) != 1 || args[0].is("-") || !r.absolute(args[0]).Known:
 		r.dir = Word{}
@@ -137,7 +137,7 @@ func (r *runner) cd(args []Word) {
 
 // trap notes a handler that runs on a failure, and so may recover from it.
 func (r *runner) trap(args []Word) {
-	onFailure := slices.ContainsFunc(args, func(w Word) bool { return w.is("ERR") || w.is("EXIT") || w.is("0") })
+	onFailure := slices.ContainsFunc(args, func(w Word) bool { return w.is("ERR", "EXIT", "0") })
 	if onFailure && !args[0].is("-") && !strings.HasPrefix(args[0].Text, "rm ") {
 		r.trapped = true
 	}

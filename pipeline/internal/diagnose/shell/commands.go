@@ -88,7 +88,7 @@ func (r *runner) exec(args []Word, at position) {
 		return // it only redirects
 	}
 	if strings.HasPrefix(args[0].Text, "-") {
-		args = []Word{{Many: true}}
+		args = anyWords()
 	}
 	r.run(args, r.reached(at), true)
 	// A script that starts itself again as another user comes back to what follows.
@@ -119,7 +119,7 @@ func (r *runner) source(args []Word, at position) {
 		outerFile, outerArgs := r.file, r.args
 		r.file = args[0]
 		if len(args) > 1 {
-			r.args = []Word{{Many: true}} // only some shells pass them on
+			r.args = anyWords() // only some shells pass them on
 		}
 		r.within(at, func(at position) { r.text(text, at) })
 		r.file = outerFile

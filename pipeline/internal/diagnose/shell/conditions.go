@@ -34,12 +34,12 @@ func (t truth) or(other truth) truth { return max(t, other) }
 
 func (w Word) decidable() bool { return w.Known && !w.overridable }
 
-func (w Word) is(text string) bool { return w.Known && w.Text == text }
+func (w Word) is(texts ...string) bool { return w.Known && slices.Contains(texts, w.Text) }
 
 // test evaluates the arguments of the test command. Whether a file exists is
 // always unknown, since it may be mounted.
 func test(args []Word) truth {
-	if slices.ContainsFunc(args, func(w Word) bool { return w.Many }) {
+	if !countable(args) {
 		return unknown
 	}
 	switch {

@@ -124,14 +124,14 @@ func (r *runner) split(word *syntax.Word) []Word {
 		case *syntax.Lit:
 			literal = true
 			if strings.ContainsAny(p.Value, "*?[{") && word.Lit() != "[" {
-				return []Word{{Many: true}}
+				return anyWords()
 			}
 		case *syntax.SglQuoted:
 			literal = true
 		case *syntax.DblQuoted:
 			literal = true
 			if slices.ContainsFunc(p.Parts, isList) {
-				return []Word{{Many: true}}
+				return anyWords()
 			}
 		default:
 			bare = true
@@ -144,7 +144,7 @@ func (r *runner) split(word *syntax.Word) []Word {
 	// Only the unquoted parts are split, so a mixed word with a space in it is not known.
 	mixed := literal && strings.ContainsAny(value.Text, defaultIFS)
 	if !value.Known || mixed || strings.ContainsAny(value.Text, "*?[") || !r.lookup("IFS").is(defaultIFS) {
-		return []Word{{Many: true}}
+		return anyWords()
 	}
 	if literal {
 		return []Word{value}

@@ -43,7 +43,6 @@ func (r *runner) parameter(p *syntax.ParamExp) Word {
 
 // special looks up any parameter, be it a variable, an argument or one of the shell's own.
 func (r *runner) special(name string) variable {
-	countable := !slices.ContainsFunc(r.args, func(w Word) bool { return w.Many })
 	number, err := strconv.Atoi(name)
 	switch {
 	case name == "0", name == "BASH_SOURCE" && r.call == nil:
@@ -52,7 +51,7 @@ func (r *runner) special(name string) variable {
 		return variable{Word: r.file, set: true}
 	case syntax.ValidName(name):
 		return r.lookup(name)
-	case !countable:
+	case !countable(r.args):
 	case name == "#":
 		return variable{Word: Literal(strconv.Itoa(len(r.args))), set: true}
 	case name == "@", name == "*":

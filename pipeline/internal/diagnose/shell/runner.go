@@ -166,7 +166,7 @@ func (r *runner) subshell(certainty Certainty, run func(sub *runner, at position
 	run(sub, position{reach: certainty, fatal: true})
 	if sub.lost {
 		r.print(Word{})
-		r.host.Run(Command{Args: []Word{{Many: true}}})
+		r.host.Run(Command{Args: anyWords()})
 	}
 }
 

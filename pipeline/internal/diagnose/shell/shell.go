@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -55,6 +56,14 @@ func Literal(text string) Word { return Word{Text: text, Known: true} }
 
 // Literals makes known words.
 func Literals(texts ...string) []Word { return filter.Map(texts, Literal) }
+
+// anyWords stands for words of which not even the number is known.
+func anyWords() []Word { return []Word{{Many: true}} }
+
+// countable reports whether each word is just one.
+func countable(words []Word) bool {
+	return !slices.ContainsFunc(words, func(w Word) bool { return w.Many })
+}
 
 // Command is a program's start.
 type Command struct {

@@ -113,7 +113,7 @@ func (s *state) join(other state) {
 		}
 	}
 	if !slices.Equal(s.args, other.args) {
-		s.args = []Word{{Many: true}}
+		s.args = anyWords()
 	}
 	if s.dir != other.dir {
 		s.dir = Word{}

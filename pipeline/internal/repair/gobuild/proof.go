@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
 
@@ -60,11 +61,8 @@ func (p *Prepared) Prove(rebuilt *Binary) (Proof, error) {
 		return SameSource, nil
 	}
 	const maxShown = 8
-	if more := len(differences) - maxShown; more > 0 {
-		differences = append(differences[:maxShown], fmt.Sprintf("and %d more", more))
-	}
 	return "", fault.Refuse("the build is not of the same program: %s; check `source` and `toolchain` under `go`",
-		strings.Join(differences, "; "))
+		strings.Join(text.FirstFew(differences, maxShown), "; "))
 }
 
 // dependencies describes each module by its version and checksum, after any replacement.
