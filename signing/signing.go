@@ -11,7 +11,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/url"
 
+	openapi "github.com/go-openapi/runtime/client"
+	"github.com/go-openapi/strfmt"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/sigstore/cosign/v2/pkg/cosign"
@@ -19,6 +23,7 @@ import (
 	"github.com/sigstore/cosign/v2/pkg/oci/static"
 	"github.com/sigstore/cosign/v2/pkg/types"
 	rekor "github.com/sigstore/rekor/pkg/generated/client"
+	"github.com/sigstore/rekor/pkg/generated/client/tlog"
 	"github.com/sigstore/rekor/pkg/generated/models"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"
@@ -125,4 +130,22 @@ func (s *Signer) annotate(annotations map[string]string, c credential, entry *mo
 	proof, err := json.Marshal(bundle.EntryToBundle(entry))
 	annotations[static.BundleAnnotationKey] = string(proof)
 	return err
+}
+
+// openLog connects to Rekor. It asks for the log's state, so that a wrong address shows before anything is pushed.
+func openLog(ctx context.Context, address string, client *http.Client) (*rekor.Rekor, error) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return nil, logError(err)
+	}
+	log := rekor.New(openapi.NewWithClient(u.Host, "/"+u.Path, []string{u.Scheme}, client), strfmt.Default)
+	_, err = log.Tlog.GetLogInfo(tlog.NewGetLogInfoParamsWithContext(ctx))
+	return log, logError(err)
+}
+
+func logError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the transparency log failed: %w; check signing.rekor", err)
 }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -34,4 +35,44 @@ func EncodeLike(file, content []byte) []byte {
 	}
 	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(content) // UTF-16 has every character
 	return encoded
+}
+
+var errBinary = errors.New("it is an archive or other binary data, and not text: unpack it, and name the text file. " +
+	"To judge the images in an archive, run `fixarch audit ARCHIVE`")
+
+const chunkBytes = 64 << 10
+
+// ReadAll gives the bytes of a text file as they are. It stops at the first stretch that is not text.
+func ReadAll(r io.Reader) ([]byte, error) {
+	var file bytes.Buffer
+	decoded := NewReader(io.TeeReader(r, &file))
+	for {
+		chunk, err := io.ReadAll(io.LimitReader(decoded, chunkBytes))
+		switch {
+		case err != nil:
+			return nil, err
+		case isBinary(chunk):
+			return nil, errBinary
+		case len(chunk) < chunkBytes:
+			return file.Bytes(), nil
+		}
+	}
+}
+
+// isBinary reports whether a chunk is not text. It knows a tar or a disk by its runs of zeros, firmware by its runs of
+// ones, and what is compressed or compiled by its control characters. Text may have zeros between its characters or at
+// its end, and a terminal's colours.
+func isBinary(chunk []byte) bool {
+	content := bytes.TrimRight(chunk, "\x00")
+	hasRun := func(of byte) bool { return bytes.Contains(content, bytes.Repeat([]byte{of}, 8)) }
+	if len(chunk)-len(content) == chunkBytes || hasRun(0) || hasRun(0xff) {
+		return true
+	}
+	controls := 0
+	for _, b := range content {
+		if b > 0 && b < '\t' || b > '\r' && b < '\x1a' {
+			controls++
+		}
+	}
+	return controls*100 > len(content)
 }

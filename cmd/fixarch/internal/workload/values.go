@@ -184,3 +184,73 @@ func (f *finder) readArgument(name string, value document.Excerpt, p place) {
 	}
 	f.readValue(value, p.under(name))
 }
+
+// shape is how much a text by itself looks like an image reference. Each is surer than the one before.
+type shape int
+
+const (
+	// other is anything else, such as a URL, an address or a path.
+	other shape = iota
+	// bare has neither host nor tag: nginx, team/app.
+	bare
+	// untagged has a host: example.com/team/app.
+	untagged
+	// word has a tag and no slash, as an address has: nginx:1.27.
+	word
+	// short has a tag and no host: team/app:1.
+	short
+	// full has a host and a tag, or a digest.
+	full
+)
+
+var (
+	address    = regexp.MustCompile(`^(localhost|[^/]*\.[^/]*):\d+$|^[\d.:/]+$|^sha(256|512):`)
+	pictureExt = regexp.MustCompile(`\.(png|jpe?g|gif|svg|webp|ico|iso|img|qcow2|html?)$`)
+	template   = regexp.MustCompile(`\$[{(\w]|\{\{|\*`)
+)
+
+func shapeOf(text string) (config.Reference, shape) {
+	const maxLength = 512
+	if text == "" || len(text) > maxLength || strings.Contains(text, "://") || address.MatchString(text) {
+		return config.Reference{}, other
+	}
+	ref, err := config.ParseReference(text)
+	first, _, hasSlash := strings.Cut(text, "/")
+	hasHost := hasSlash && (strings.ContainsAny(first, ".:") || first == "localhost")
+	switch {
+	case err != nil || ref.Host == "" || ref.Tag == "" && pictureExt.MatchString(text):
+		return ref, other
+	case ref.Digest != "" || ref.Tag != "" && hasHost:
+		return ref, full
+	case ref.Tag != "" && hasSlash:
+		return ref, short
+	case ref.Tag != "":
+		return ref, word
+	case hasHost:
+		return ref, untagged
+	}
+	return ref, bare
+}
+
+var (
+	// imageWord finds the word in snake, kebab, dotted and camel case.
+	imageWord = regexp.MustCompile(`((^|[^A-Za-z])(images?|img)|Images?|Img|IMAGES?|(^|_)IMG)($|[^a-z])`)
+	imageName = regexp.MustCompile(`(?i)(image|img)([-_.]?(name|ref|reference|url|uri))?$|^RELATED_IMAGES?_`)
+	imageList = regexp.MustCompile(`(?i)images(\.\w+)?$`)
+)
+
+// mentionsImage reports whether a key, variable or flag has to do with images, as IMAGE_REGISTRY has.
+func mentionsImage(name string) bool {
+	return mayMention(name) && imageWord.MatchString(name) || namesImage(name)
+}
+
+// namesImage reports whether its value should be one image, as that of sidecarImage should.
+func namesImage(name string) bool { return mayMention(name) && imageName.MatchString(name) }
+
+func isImageList(name string) bool { return mayMention(name) && imageList.MatchString(name) }
+
+// mayMention is a quick test, which spares the patterns nearly every key of a large file.
+func mayMention(name string) bool {
+	name = strings.ToLower(name)
+	return strings.Contains(name, "image") || strings.Contains(name, "img")
+}

@@ -2,10 +2,14 @@ package syncfile
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"strings"
+	"text/template"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -152,4 +156,140 @@ func (r *reader) registrySteps(entry *document.Node, source, target string) (ste
 		}
 	}
 	return steps
+}
+
+// templateData is what a template sees as its dot.
+type templateData struct {
+	Sync struct{ Source, Target, Type string }
+}
+
+func (r *reader) sourceAndTarget(entry *document.Node) (source, target string, ok bool) {
+	before := len(r.problems)
+	for _, key := range []string{"source", "target"} {
+		if entry.Get(key).Text() == "" {
+			r.fail(cmp.Or(entry.Get(key), entry), "%s needs one value: put quotes around one that starts with {", key)
+		}
+	}
+	var data templateData
+	data.Sync.Type = entry.Get("type").Text()
+	data.Sync.Source = r.expand(entry.Get("source"), data)
+	target = r.expand(entry.Get("target"), data)
+	return data.Sync.Source, target, len(r.problems) == before
+}
+
+// expand fills in the Go template that regsync allows in some values. It is never given a credential.
+func (r *reader) expand(n *document.Node, data templateData) string {
+	if !strings.Contains(n.Text(), "{{") {
+		return strings.TrimSpace(n.Text())
+	}
+	var unset []string
+	functions := template.FuncMap{
+		"env": func(name string) string {
+			value, set := r.LookupEnv(name)
+			if !set {
+				unset = append(unset, name)
+			}
+			return value
+		},
+		"default": func(fallback, value string) string {
+			unset = nil
+			return cmp.Or(value, fallback)
+		},
+		"join": strings.Join, "split": strings.Split,
+		"lower": strings.ToLower, "upper": strings.ToUpper, "trimSpace": strings.TrimSpace,
+	}
+	filled, err := execute(n.Value, functions, data)
+	switch {
+	case err != nil:
+		r.fail(n, "this template cannot be filled in (%v): write its result in its place", err)
+	case len(unset) > 0:
+		r.fail(n, "the variable %s is not set: set it as it is for regsync", strings.Join(unset, ", "))
+	}
+	return strings.TrimSpace(filled)
+}
+
+func execute(source string, functions template.FuncMap, data templateData) (string, error) {
+	parsed, err := template.New("value").Funcs(functions).Parse(source)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = parsed.Execute(&out, data)
+	return out.String(), err
+}
+
+// place finds the mirror from regsync's targets, and each image's name under it.
+func (r *reader) place(steps []step) {
+	steps = r.forOneRegistry(steps)
+	if len(steps) == 0 {
+		return
+	}
+	r.out.Mirror = cmp.Or(r.Mirror, config.Mirror{Host: steps[0].target.Host, Prefix: commonPrefix(steps)})
+	// --mirror replaces the targets' host. Its path is not repeated if they all start with it.
+	prefix := r.out.Mirror.Prefix + "/"
+	if slices.ContainsFunc(steps, func(s step) bool { return !strings.HasPrefix(s.target.Repository, prefix) }) {
+		prefix = ""
+	}
+	everyHostIsKept := true
+	for _, s := range steps {
+		name := strings.TrimPrefix(s.target.Repository, prefix)
+		everyHostIsKept = everyHostIsKept && name == withHost(s.image.Source)
+		if s.target.Tag != s.image.Source.Tag {
+			name += ":" + s.target.Tag
+		}
+		s.image.Names = []string{name}
+		r.out.Images = append(r.out.Images, s.image)
+	}
+	r.out.KeepHost = r.KeepHost || everyHostIsKept
+}
+
+// forOneRegistry leaves out the steps that go to another registry than the one that --mirror chose.
+func (r *reader) forOneRegistry(steps []step) (kept []step) {
+	hosts := filter.SortedSet(filter.Map(steps, func(s step) string { return s.target.Host }))
+	if len(hosts) <= 1 {
+		return steps
+	}
+	if !slices.Contains(hosts, r.Mirror.Host) {
+		other := slices.IndexFunc(steps, func(s step) bool { return s.target.Host != steps[0].target.Host })
+		r.fail(steps[other].at, "the targets are on several registries (%s), and images.yaml has one mirror: "+
+			"choose one of them with --mirror", strings.Join(hosts, ", "))
+		return nil
+	}
+	for _, s := range steps {
+		if s.target.Host == r.Mirror.Host {
+			kept = append(kept, s)
+		} else {
+			r.note(s.at, "this entry is left out, because it goes to %s", s.target.Host)
+		}
+	}
+	return kept
+}
+
+// commonPrefix is the path that all targets share, short of any part that they have from their source.
+func commonPrefix(steps []step) string {
+	var common []string
+	for i, s := range steps {
+		target := "/" + s.target.Repository
+		folder := path.Dir(target)
+		for _, own := range []string{s.image.Source.Repository, withHost(s.image.Source)} {
+			if rest, found := strings.CutSuffix(target, "/"+own); found {
+				folder = rest
+			}
+		}
+		elements := strings.Split(strings.TrimPrefix(folder, "/"), "/")
+		if i == 0 {
+			common = elements
+		}
+		shared := 0
+		for shared < min(len(common), len(elements)) && common[shared] == elements[shared] {
+			shared++
+		}
+		common = common[:shared]
+	}
+	return path.Join(common...)
+}
+
+// withHost is a source's name under `keep-host`.
+func withHost(source config.Reference) string {
+	return (&config.Config{KeepHost: true}).Repositories(&config.Image{Source: source})[0]
 }
