@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
-	"slices"
-)
 
-// debug/elf needs random access and trusts its input, so the few fields that
-// matter are read here from the stream.
+	"github.com/fixarch/fixarch/internal/elfclass"
+)
 
 type machine struct {
 	number    elf.Machine
@@ -46,59 +44,38 @@ func readELF(head []byte, rest io.Reader, size int64) (*Executable, error) {
 		exe.Damage = "its ELF header is cut short or malformed"
 		return exe, nil
 	}
-	m := machine{wide: head[4] == 2, big: head[5] == 2}
-	var order binary.ByteOrder = binary.LittleEndian
-	if m.big {
-		order = binary.BigEndian
-	}
-	m.number = elf.Machine(order.Uint16(head[18:]))
+	class := elfclass.Of(head)
+	m := machine{number: elf.Machine(class.Order.Uint16(head[18:])), wide: head[4] == 2, big: head[5] == 2}
 	exe.Platform.OS = cmp.Or(elfSystems[elf.OSABI(head[7])], "linux")
 	exe.Platform.Architecture = cmp.Or(architectures[m], fmt.Sprintf("elf%d-machine-%d", 32*int(head[4]), m.number))
-	kind := elf.Type(order.Uint16(head[16:]))
+	kind := elf.Type(class.Order.Uint16(head[16:]))
 	if kind != elf.ET_EXEC && kind != elf.ET_DYN || m.number == elf.EM_BPF {
 		exe.Object = true
 		return exe, nil
 	}
-	table, entrySize := programHeaders(head, m.wide, order)
-	fileSize, tableSize := uint64(size), uint64(table.limit) //nolint:gosec // neither is negative
-	if tableSize == 0 || table.offset > fileSize || tableSize > fileSize-table.offset {
+	offset, tableSize := programHeaders(head, class)
+	fileSize := uint64(size) //nolint:gosec // it is not negative
+	if tableSize == 0 || offset > fileSize || tableSize > fileSize-offset {
 		exe.Damage = "its program headers are cut short or malformed"
 		return exe, nil
 	}
-	if table.offset+tableSize > uint64(len(head)) {
+	if offset+tableSize > uint64(len(head)) {
 		// A tool moved the table to the end, past what it points to. The platform is still known.
 		return exe, nil
 	}
-	segments := parseSegments(head[table.offset:][:table.limit], entrySize, m.wide, order)
+	segments := class.Segments(head[offset:][:tableSize])
 	return exe, readSegments(exe, segments, head, rest, fileSize)
 }
 
-// programHeaders locates the table; its limit is 0 if the header makes no sense.
-func programHeaders(head []byte, wide bool, order binary.ByteOrder) (table span, entrySize int) {
-	offset, sizes, entrySize := uint64(order.Uint32(head[28:])), head[42:], 32
-	if wide {
-		offset, sizes, entrySize = order.Uint64(head[32:]), head[54:], 56
+// programHeaders locates the table; its size is 0 if the header makes no sense.
+func programHeaders(head []byte, class elfclass.Class) (offset, size uint64) {
+	// After 24 bytes come e_entry, e_phoff and e_shoff, and then the fields of fixed size.
+	offsets, counts := head[24:], head[24+3*class.Word:]
+	stated, count := uint64(class.Order.Uint16(counts[6:])), uint64(class.Order.Uint16(counts[8:]))
+	if stated != class.SegmentBytes() {
+		return 0, 0
 	}
-	stated, count := order.Uint16(sizes), order.Uint16(sizes[2:])
-	if int(stated) != entrySize {
-		return span{}, entrySize
-	}
-	return span{offset: offset, limit: int(count) * entrySize}, entrySize
-}
-
-func parseSegments(table []byte, entrySize int, wide bool, order binary.ByteOrder) (segments []elf.ProgHeader) {
-	for entry := range slices.Chunk(table, entrySize) {
-		s := elf.ProgHeader{Type: elf.ProgType(order.Uint32(entry))}
-		if wide {
-			s.Flags = elf.ProgFlag(order.Uint32(entry[4:]))
-			s.Off, s.Filesz = order.Uint64(entry[8:]), order.Uint64(entry[32:])
-		} else {
-			s.Flags = elf.ProgFlag(order.Uint32(entry[24:]))
-			s.Off, s.Filesz = uint64(order.Uint32(entry[4:])), uint64(order.Uint32(entry[16:]))
-		}
-		segments = append(segments, s)
-	}
-	return segments
+	return class.WordAt(offsets, 1), count * stated
 }
 
 func readSegments(exe *Executable, segments []elf.ProgHeader, head []byte, rest io.Reader, size uint64) error {

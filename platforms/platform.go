@@ -44,25 +44,26 @@ var variants = map[string]*regexp.Regexp{
 	"wasm32":   noVariant,
 }
 
-var aliases = map[string]Platform{
-	"aarch64":     {Architecture: "arm64"},
-	"armel":       {Architecture: "arm", Variant: "v6"},
-	"armhf":       {Architecture: "arm", Variant: "v7"},
-	"armv5":       {Architecture: "arm", Variant: "v5"},
-	"armv6":       {Architecture: "arm", Variant: "v6"},
-	"armv6l":      {Architecture: "arm", Variant: "v6"},
-	"armv7":       {Architecture: "arm", Variant: "v7"},
-	"armv7l":      {Architecture: "arm", Variant: "v7"},
-	"i386":        {Architecture: "386"},
-	"i686":        {Architecture: "386"},
-	"loongarch64": {Architecture: "loong64"},
-	"mips64el":    {Architecture: "mips64le"},
-	"mipsel":      {Architecture: "mipsle"},
-	"ppc64el":     {Architecture: "ppc64le"},
-	"x64":         {Architecture: "amd64"},
-	"x86":         {Architecture: "386"},
-	"x86-64":      {Architecture: "amd64"},
-	"x86_64":      {Architecture: "amd64"},
+// aliases has the "architecture[/variant]" that each other spelling stands for.
+var aliases = map[string]string{
+	"aarch64":     "arm64",
+	"armel":       "arm/v6",
+	"armhf":       "arm/v7",
+	"armv5":       "arm/v5",
+	"armv6":       "arm/v6",
+	"armv6l":      "arm/v6",
+	"armv7":       "arm/v7",
+	"armv7l":      "arm/v7",
+	"i386":        "386",
+	"i686":        "386",
+	"loongarch64": "loong64",
+	"mips64el":    "mips64le",
+	"mipsel":      "mipsle",
+	"ppc64el":     "ppc64le",
+	"x64":         "amd64",
+	"x86":         "386",
+	"x86-64":      "amd64",
+	"x86_64":      "amd64",
 }
 
 // Parse reads "os/architecture[/variant]". The os may be left out and is then
@@ -116,8 +117,9 @@ func (p Platform) Respelled() Platform {
 func (p Platform) unalias() Platform {
 	p.OS, p.Architecture, p.Variant = strings.ToLower(p.OS), strings.ToLower(p.Architecture), strings.ToLower(p.Variant)
 	if alias, ok := aliases[p.Architecture]; ok {
-		p.Architecture = alias.Architecture
-		p.Variant = cmp.Or(p.Variant, alias.Variant)
+		architecture, variant, _ := strings.Cut(alias, "/")
+		p.Architecture = architecture
+		p.Variant = cmp.Or(p.Variant, variant)
 	}
 	if len(p.Variant) == 1 {
 		p.Variant = "v" + p.Variant

@@ -19,6 +19,7 @@ const (
 
 // layers are by the longest prefix of a package's path. docs/architecture.md describes them.
 var layers = map[string]int{
+	"internal/elfclass":           -1,
 	"platforms":                   0,
 	"internal":                    0,
 	"pipeline/finding":            1,

@@ -37,7 +37,7 @@ type Collector struct {
 
 	// Each of these is nil until its bytes have gone by.
 	header   *header
-	segments []segment
+	segments []elf.ProgHeader
 	tags     []tag
 }
 
@@ -84,7 +84,7 @@ func (c *Collector) advance() {
 		c.wanted = []span{{0, windowBytes}, {c.header.segmentTable.offset, windowBytes}}
 	}
 	if c.segments == nil {
-		c.segments = c.header.parseSegments(c.read(c.header.segmentTable))
+		c.segments = c.header.Segments(c.read(c.header.segmentTable))
 		if c.segments == nil {
 			return
 		}
@@ -115,11 +115,11 @@ func (c *Collector) likelySpans() []span {
 	spans = append(spans, span{0, c.leadingBytes()})
 	pastData := false
 	for _, s := range c.segments {
-		if s.kind == elf.PT_LOAD {
+		if s.Type == elf.PT_LOAD {
 			if pastData {
-				spans = append(spans, span{s.offset, min(s.size, windowBytes)})
+				spans = append(spans, span{s.Off, min(s.Filesz, windowBytes)})
 			}
-			pastData = pastData || s.writable
+			pastData = pastData || s.Flags&elf.PF_W != 0
 		}
 	}
 	return spans
@@ -132,9 +132,9 @@ func (c *Collector) leadingBytes() uint64 {
 	_, unwinds := c.segment(elf.PT_GNU_EH_FRAME)
 	_, unwindsARM := c.segment(elf.PT_ARM_EXIDX)
 	for _, s := range c.segments {
-		holdsEntry := s.kind == elf.PT_LOAD && c.header.entry > s.address && c.header.entry-s.address < s.size
+		holdsEntry := s.Type == elf.PT_LOAD && c.header.entry > s.Vaddr && c.header.entry-s.Vaddr < s.Filesz
 		if isProgram && holdsEntry && (unwinds || unwindsARM) {
-			return min(max(s.offset+c.header.entry-s.address, minWindowBytes), windowBytes)
+			return min(max(s.Off+c.header.entry-s.Vaddr, minWindowBytes), windowBytes)
 		}
 	}
 	return windowBytes

@@ -3,7 +3,8 @@ package dynamic
 import (
 	"bytes"
 	"debug/elf"
-	"encoding/binary"
+
+	"github.com/fixarch/fixarch/internal/elfclass"
 )
 
 const (
@@ -15,19 +16,10 @@ const (
 
 // header is the part of an ELF header that says how to read the rest.
 type header struct {
-	order binary.ByteOrder
-	// word is the size of an address: 4 or 8.
-	word uint64
+	elfclass.Class
 	// entry is the address at which a program starts. Most libraries have 0.
 	entry                      uint64
 	segmentTable, sectionTable span
-}
-
-type segment struct {
-	span
-	kind           elf.ProgType
-	writable       bool
-	address, align uint64
 }
 
 // tag is an entry of the dynamic section.
@@ -40,61 +32,28 @@ func parseHeader(data []byte) *header {
 	if len(data) < headerBytes || !bytes.HasPrefix(data, []byte(elf.ELFMAG)) {
 		return nil
 	}
-	h := &header{order: binary.LittleEndian, word: 4}
-	if elf.Data(data[elf.EI_DATA]) == elf.ELFDATA2MSB {
-		h.order = binary.BigEndian
-	}
-	if elf.Class(data[elf.EI_CLASS]) == elf.ELFCLASS64 {
-		h.word = 8
-	}
+	h := &header{Class: elfclass.Of(data)}
 	// After 24 bytes come e_entry, e_phoff and e_shoff, and then the fields of fixed size.
-	offsets, counts := data[24:], data[24+3*h.word:]
-	segments, sections := uint64(h.order.Uint16(counts[8:])), uint64(h.order.Uint16(counts[12:]))
+	offsets, counts := data[24:], data[24+3*h.Word:]
+	segments, sections := uint64(h.Order.Uint16(counts[8:])), uint64(h.Order.Uint16(counts[12:]))
 	if segments > maxSegments {
 		return nil
 	}
-	h.entry = h.wordAt(offsets, 0)
-	h.segmentTable = span{h.wordAt(offsets, 1), segments * h.segmentBytes()}
-	h.sectionTable = span{h.wordAt(offsets, 2), sections * h.sectionBytes()}
+	h.entry = h.WordAt(offsets, 0)
+	h.segmentTable = span{h.WordAt(offsets, 1), segments * h.SegmentBytes()}
+	h.sectionTable = span{h.WordAt(offsets, 2), sections * h.sectionBytes()}
 	return h
 }
 
-func (h *header) segmentBytes() uint64 { return 8 + 6*h.word }
-
-func (h *header) sectionBytes() uint64 { return 16 + 6*h.word }
-
-func (h *header) wordAt(data []byte, index int) uint64 {
-	if h.word == 8 {
-		return h.order.Uint64(data[8*index:])
-	}
-	return uint64(h.order.Uint32(data[4*index:]))
-}
-
-func (h *header) parseSegments(table []byte) (segments []segment) {
-	for ; uint64(len(table)) >= h.segmentBytes(); table = table[h.segmentBytes():] {
-		// Counted in words, the two classes differ only in where the flags stand.
-		flags, align := h.order.Uint32(table[4:]), h.wordAt(table, 6)
-		if h.word == 4 {
-			flags, align = h.order.Uint32(table[24:]), h.wordAt(table, 7)
-		}
-		segments = append(segments, segment{
-			span:     span{h.wordAt(table, 1), h.wordAt(table, 4)},
-			kind:     elf.ProgType(h.order.Uint32(table)),
-			writable: elf.ProgFlag(flags)&elf.PF_W != 0,
-			address:  h.wordAt(table, 2),
-			align:    align,
-		})
-	}
-	return segments
-}
+func (h *header) sectionBytes() uint64 { return 16 + 6*h.Word }
 
 // parseLinkSections finds the loaded string tables and the version tables among the section headers.
 func (h *header) parseLinkSections(table []byte) (spans []span) {
 	for ; uint64(len(table)) >= h.sectionBytes() && len(spans) < maxSegments; table = table[h.sectionBytes():] {
-		kind, words := elf.SectionType(h.order.Uint32(table[4:])), table[8:]
-		loaded := h.wordAt(words, 0)&uint64(elf.SHF_ALLOC) != 0
+		kind, words := elf.SectionType(h.Order.Uint32(table[4:])), table[8:]
+		loaded := h.WordAt(words, 0)&uint64(elf.SHF_ALLOC) != 0
 		if loaded && (kind == elf.SHT_STRTAB || kind == elf.SHT_GNU_VERNEED || kind == elf.SHT_GNU_VERDEF) {
-			spans = append(spans, span{h.wordAt(words, 2), h.wordAt(words, 3)})
+			spans = append(spans, span{h.WordAt(words, 2), h.WordAt(words, 3)})
 		}
 	}
 	return spans
@@ -103,12 +62,12 @@ func (h *header) parseLinkSections(table []byte) (spans []span) {
 // parseTags gives nil unless the section has its closing tag.
 func (h *header) parseTags(section []byte) []tag {
 	tags := []tag{}
-	for ; uint64(len(section)) >= 2*h.word; section = section[2*h.word:] {
-		kind := elf.DynTag(h.wordAt(section, 0) & 0x7fffffff)
+	for ; uint64(len(section)) >= 2*h.Word; section = section[2*h.Word:] {
+		kind := elf.DynTag(h.WordAt(section, 0) & 0x7fffffff)
 		if kind == elf.DT_NULL {
 			return tags
 		}
-		tags = append(tags, tag{kind, h.wordAt(section, 1)})
+		tags = append(tags, tag{kind, h.WordAt(section, 1)})
 	}
 	return nil
 }
@@ -116,8 +75,8 @@ func (h *header) parseTags(section []byte) []tag {
 // segment locates the first segment of a kind, up to the limit for one table.
 func (c *Collector) segment(kind elf.ProgType) (span, bool) {
 	for _, s := range c.segments {
-		if s.kind == kind {
-			return span{s.offset, min(s.size, maxTableBytes)}, true
+		if s.Type == kind {
+			return span{s.Off, min(s.Filesz, maxTableBytes)}, true
 		}
 	}
 	return span{}, false
@@ -136,8 +95,8 @@ func (c *Collector) tag(kind elf.DynTag) (value uint64, found bool) {
 func (c *Collector) table(kind elf.DynTag) span {
 	address, found := c.tag(kind)
 	for _, s := range c.segments {
-		if found && s.kind == elf.PT_LOAD && address >= s.address && address-s.address < s.size {
-			return span{s.offset + address - s.address, maxTableBytes}
+		if found && s.Type == elf.PT_LOAD && address >= s.Vaddr && address-s.Vaddr < s.Filesz {
+			return span{s.Off + address - s.Vaddr, maxTableBytes}
 		}
 	}
 	return span{}
@@ -155,7 +114,7 @@ func (c *Collector) stringTable() span {
 func (c *Collector) maxPageSize() uint32 {
 	page := uint32(largestPage)
 	for _, s := range c.segments {
-		for s.kind == elf.PT_LOAD && (s.align|(s.address-s.offset))%uint64(page) != 0 {
+		for s.Type == elf.PT_LOAD && (s.Align|(s.Vaddr-s.Off))%uint64(page) != 0 {
 			page /= 2
 		}
 	}

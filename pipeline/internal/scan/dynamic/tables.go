@@ -95,7 +95,7 @@ func (r *tableReader) chain(offset, recordBytes uint64, visit func(offset uint64
 			return
 		}
 		visit(offset, record)
-		next := r.header.order.Uint32(record[recordBytes-4:])
+		next := r.header.Order.Uint32(record[recordBytes-4:])
 		if next == 0 {
 			return
 		}
@@ -113,7 +113,7 @@ func (r *tableReader) versionTable(kind elf.DynTag, recordBytes uint64, visit fu
 }
 
 func (r *tableReader) field(record []byte, at int) uint64 {
-	return uint64(r.header.order.Uint32(record[at:]))
+	return uint64(r.header.Order.Uint32(record[at:]))
 }
 
 // requirements reads the Elf_Verneed records, each of which leads to its Elf_Vernaux records.
@@ -122,7 +122,7 @@ func (r *tableReader) requirements() (all []Requirement) {
 		requirement := Requirement{Library: r.name(r.field(library, 4))}
 		r.chain(offset+r.field(library, 8), 16, func(_ uint64, version []byte) {
 			name := r.name(r.field(version, 8))
-			flags := elf.DynamicVersionFlag(r.header.order.Uint16(version[4:]))
+			flags := elf.DynamicVersionFlag(r.header.Order.Uint16(version[4:]))
 			if flags&elf.VER_FLG_WEAK == 0 {
 				requirement.Versions = append(requirement.Versions, name)
 			}
