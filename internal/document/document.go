@@ -29,6 +29,11 @@ type Remark struct {
 // Error is a mistake in a file.
 type Error Remark
 
+// Errorf makes an *Error.
+func Errorf(line int, format string, args ...any) error {
+	return &Error{line, fmt.Sprintf(format, args...)}
+}
+
 func (e *Error) Error() string {
 	if e.Line == 0 {
 		return e.Message

@@ -2,7 +2,6 @@ package document
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,9 +32,9 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 		case i > 0 && c.span == previous.span && c.edit.New == previous.edit.New:
 			continue
 		case i > 0 && (c.from < previous.to || c.span == previous.span):
-			return nil, &Error{Line: c.edit.Line(), Message: fmt.Sprintf(
+			return nil, Errorf(c.edit.Line(),
 				"%q would have to become both %q and %q: write the value out in place of each alias",
-				c.edit.Text(), previous.edit.New, c.edit.New)}
+				c.edit.Text(), previous.edit.New, c.edit.New)
 		case c.edit.New == c.edit.Text():
 			out.WriteString(f.content[previous.to:c.to])
 		default:

@@ -42,7 +42,7 @@ func (s *source) checkJSON() error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = int(syntax.Offset)
 	}
-	return &Error{Line: s.fileLine(offset - 1), Message: "it looks like JSON, and is not valid: " + err.Error()}
+	return Errorf(s.fileLine(offset-1), "it looks like JSON, and is not valid: %v", err)
 }
 
 func (s *source) readJSON(decoder *json.Decoder) (*Node, error) {

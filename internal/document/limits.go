@@ -1,7 +1,5 @@
 package document
 
-import "fmt"
-
 // ErrTooManyValues is the error of a file past its MaxValues.
 var ErrTooManyValues = &Error{Message: "its aliases and merge keys take it over the limit of 2000000 values, " +
 	"or of two for each of its bytes: write them out, or split it"}
@@ -52,8 +50,7 @@ func (n *Node) checkExpanded(limit int) error {
 }
 
 func expandsPast(limit int) error {
-	return &Error{Message: fmt.Sprintf("its values and aliases expand to more than the limit of %d values: split it",
-		limit)}
+	return Errorf(0, "its values and aliases expand to more than the limit of %d values: split it", limit)
 }
 
 func (n *Node) fits(b *budget) bool {

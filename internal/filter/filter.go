@@ -34,6 +34,18 @@ func AppendNew[T comparable](list []T, items ...T) []T {
 	return list
 }
 
+// Distinct copies the first of each item, in the order of a list that may be long.
+func Distinct[T comparable](items []T) (kept []T) {
+	seen := map[T]bool{}
+	for _, item := range items {
+		if !seen[item] {
+			seen[item] = true
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
 // SortedSet copies the lists' items in order, each once.
 func SortedSet[T cmp.Ordered](lists ...[]T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))

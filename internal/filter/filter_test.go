@@ -23,3 +23,9 @@ func TestMapKeepsTheOrderAndGivesNilForNothing(t *testing.T) {
 		t.Errorf("got %#v", got)
 	}
 }
+
+func TestDistinctKeepsTheFirstOfEach(t *testing.T) {
+	if got := Distinct([]int{2, 1, 2, 3, 1}); !slices.Equal(got, []int{2, 1, 3}) {
+		t.Errorf("got %v", got)
+	}
+}

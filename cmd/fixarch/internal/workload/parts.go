@@ -145,8 +145,8 @@ func (u Use) Edits(to config.Reference) ([]document.Edit, error) {
 	values := u.parts.spread(to)
 	for _, part := range u.parts.present() {
 		if part == u.parts.tag && part.Anchored && values[part] != part.Value {
-			return nil, &document.Error{Line: part.Line(), Message: "this tag has to change, and its anchor would " +
-				`change other values too: write the tag out, or add digest: "" beside it`}
+			return nil, document.Errorf(part.Line(), "this tag has to change, and its anchor would "+
+				`change other values too: write the tag out, or add digest: "" beside it`)
 		}
 		edits = append(edits, document.Edit{Excerpt: part.Whole(), New: values[part]})
 	}

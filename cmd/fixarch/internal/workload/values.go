@@ -48,7 +48,7 @@ func withoutName(e document.Excerpt) document.Excerpt {
 // readListed takes an item of a list of references, which may also name an archive or a chart.
 func (f *finder) readListed(e document.Excerpt) {
 	if ref, err := config.ParseReference(e.Text()); err != nil {
-		f.fail(e, err.Error())
+		f.fail(e, err)
 	} else {
 		f.take(Use{Reference: ref, whole: e})
 	}
@@ -65,7 +65,7 @@ func (f *finder) readRequired(e document.Excerpt, p place) {
 	case p.embedding > 0:
 		f.doubt(e, "it is not a valid reference")
 	default:
-		f.fail(e, err.Error())
+		f.fail(e, err)
 	}
 }
 

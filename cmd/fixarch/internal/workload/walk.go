@@ -67,8 +67,8 @@ func find(file *document.File) (List, error) {
 		return List{}, err
 	}
 	if len(roots) == 1 && roots[0].Kind == document.Scalar {
-		const message = "this is text, and not Kubernetes objects or a Compose file"
-		return List{}, &document.Error{Line: roots[0].StartLine(), Message: message}
+		return List{}, document.Errorf(roots[0].StartLine(),
+			"this is text, and not Kubernetes objects or a Compose file")
 	}
 	f := &finder{
 		visited:    map[visit]bool{},
@@ -237,8 +237,8 @@ func (f *finder) doubt(at document.Excerpt, reason string) {
 	f.doubts = append(f.doubts, doubt{at, at.Text(), reason})
 }
 
-func (f *finder) fail(at document.Excerpt, message string) {
+func (f *finder) fail(at document.Excerpt, err error) {
 	if len(f.problems) < maxProblems {
-		f.problems = append(f.problems, &document.Error{Line: at.Line(), Message: message})
+		f.problems = append(f.problems, document.Errorf(at.Line(), "%v", err))
 	}
 }

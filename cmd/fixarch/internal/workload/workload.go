@@ -5,12 +5,12 @@ package workload
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -52,7 +52,7 @@ func Parse(data []byte) (refs []config.Reference, _ []Skipped, err error) {
 		err = errors.New("it names no image: " +
 			"give one reference on each line, kubeadm's list, Kubernetes objects or a Compose file")
 	}
-	return distinct(refs), list.Skipped, err
+	return filter.Distinct(filter.Map(refs, WithDefaultTag)), list.Skipped, err
 }
 
 // Find reads YAML or JSON, and says where each image stands. A file with no image is no error.
@@ -64,18 +64,6 @@ func WithDefaultTag(ref config.Reference) config.Reference {
 		ref.Tag = "latest"
 	}
 	return ref
-}
-
-func distinct(refs []config.Reference) (kept []config.Reference) {
-	seen := map[config.Reference]bool{}
-	for _, ref := range refs {
-		ref = WithDefaultTag(ref)
-		if !seen[ref] {
-			seen[ref] = true
-			kept = append(kept, ref)
-		}
-	}
-	return kept
 }
 
 // readLines reads a plain list. A line may have several images, as kubectl's jsonpath gives them.
@@ -92,14 +80,13 @@ func readLines(text string) (refs []config.Reference, err error) {
 		words := strings.Fields(separators.Replace(line))
 		// A sentence's words, or a table's columns, would each be an image on Docker Hub.
 		if len(words) > 1 && slices.ContainsFunc(words, isBare) {
-			message := fmt.Sprintf("%.80q is not a row of images: put each on a line of its own",
-				strings.TrimSpace(line))
-			problems = append(problems, &document.Error{Line: number, Message: message})
+			const message = "%.80q is not a row of images: put each on a line of its own"
+			problems = append(problems, document.Errorf(number, message, strings.TrimSpace(line)))
 			continue
 		}
 		for _, word := range words {
 			if ref, err := config.ParseReference(word); err != nil {
-				problems = append(problems, &document.Error{Line: number, Message: err.Error()})
+				problems = append(problems, document.Errorf(number, "%v", err))
 			} else {
 				refs = append(refs, ref)
 			}

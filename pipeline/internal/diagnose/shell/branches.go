@@ -105,14 +105,8 @@ func (r *runner) pipeline(c *syntax.BinaryCmd, at position) {
 	if r.pipefail {
 		certainty = r.certainty(at)
 	}
-	side := func(certainty Certainty, s *syntax.Stmt) {
-		r.subshell(certainty, func(sub *runner, inner position) {
-			inner.tested = at.tested
-			sub.statement(s, inner)
-		})
-	}
-	side(certainty, c.X)
-	side(r.certainty(at), c.Y)
+	r.apart(certainty, at, c.X)
+	r.apart(r.certainty(at), at, c.Y)
 }
 
 func (r *runner) whileClause(c *syntax.WhileClause, at position) {

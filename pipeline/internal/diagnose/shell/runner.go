@@ -170,6 +170,14 @@ func (r *runner) subshell(certainty Certainty, run func(sub *runner, at position
 	}
 }
 
+// apart follows statements in a subshell, in which set -e applies only if it does at their position.
+func (r *runner) apart(certainty Certainty, at position, statements ...*syntax.Stmt) {
+	r.subshell(certainty, func(sub *runner, inner position) {
+		inner.tested = at.tested
+		sub.statements(statements, inner)
+	})
+}
+
 func (r *runner) print(text Word) {
 	if r.output != nil {
 		*r.output = append(*r.output, text)
@@ -184,10 +192,7 @@ func (r *runner) command(command syntax.Command, at position) truth {
 	case *syntax.Block:
 		return r.statements(c.Stmts, at)
 	case *syntax.Subshell:
-		r.subshell(r.certainty(at), func(sub *runner, inner position) {
-			inner.tested = at.tested
-			sub.statements(c.Stmts, inner)
-		})
+		r.apart(r.certainty(at), at, c.Stmts...)
 	case *syntax.BinaryCmd:
 		return r.binary(c, at)
 	case *syntax.IfClause:

@@ -79,7 +79,7 @@ type reader struct {
 func (r *reader) fail(at *document.Node, format string, args ...any) {
 	const maxProblems = 100
 	if len(r.problems) < maxProblems {
-		r.problems = append(r.problems, &document.Error{Line: at.Line(), Message: fmt.Sprintf(format, args...)})
+		r.problems = append(r.problems, document.Errorf(at.Line(), format, args...))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -64,7 +65,6 @@ func (m *Mirror) selected(image config.Image, tags []string) []config.Target {
 
 // Sources lists the ways in which a workload may name each source: by its tag, by its digest, or by both.
 func (m *Mirror) Sources() (sources []config.Reference) {
-	seen := map[config.Reference]bool{}
 	for _, t := range m.targets {
 		both := t.Source
 		both.Digest = cmp.Or(both.Digest, m.copiesOf(t)[0].locked.SourceDigest)
@@ -72,13 +72,12 @@ func (m *Mirror) Sources() (sources []config.Reference) {
 		tagged.Digest = ""
 		pinned.Tag = ""
 		for _, ref := range []config.Reference{both, pinned, tagged} {
-			if ref.Host != "" && (ref.Tag != "" || ref.Digest != "") && !seen[ref] {
-				seen[ref] = true
+			if ref.Host != "" && (ref.Tag != "" || ref.Digest != "") {
 				sources = append(sources, ref)
 			}
 		}
 	}
-	return sources
+	return filter.Distinct(sources)
 }
 
 // mirrored is one name of one target.

@@ -85,8 +85,8 @@ func check(content []byte, wanted map[config.Reference]bool) error {
 	}
 	for _, use := range list.Uses {
 		if !wanted[use.Reference] {
-			return &document.Error{Line: use.Line(), Message: fmt.Sprintf(
-				"this image would become %s, which is wrong: write it as one text, with no alias", use.Reference)}
+			return document.Errorf(use.Line(),
+				"this image would become %s, which is wrong: write it as one text, with no alias", use.Reference)
 		}
 	}
 	return nil
