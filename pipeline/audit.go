@@ -3,10 +3,10 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
@@ -53,17 +53,15 @@ func Audit(ctx context.Context, cfg *config.Config, options Options, what AuditO
 	for _, t := range tasks {
 		t.Names = nil // the mirror plays no part
 	}
-	for i, ref := range what.References {
-		if slices.Index(what.References, ref) == i {
-			tasks = append(tasks, r.tasksFor(ctx, ref)...)
-		}
+	for _, ref := range filter.Distinct(what.References) {
+		tasks = append(tasks, r.tasksFor(ctx, ref)...)
 	}
 	r.Each(ctx, tasks, a.audit)
 	return r.report(ctx, "audit")
 }
 
 // tasksFor has one task for each image that a reference stands for.
-func (r *command) tasksFor(ctx context.Context, ref config.Reference) (tasks []*run.Task) {
+func (r *command) tasksFor(ctx context.Context, ref config.Reference) []*run.Task {
 	newTask := func(ref config.Reference) *run.Task {
 		return r.NewTask(config.Target{Image: &config.Image{Source: ref, Strategy: config.Auto}, Source: ref})
 	}
@@ -78,10 +76,7 @@ func (r *command) tasksFor(ctx context.Context, ref config.Reference) (tasks []*
 	if err != nil {
 		newTask(ref).End(ctx, run.Outcome{}, err)
 	}
-	for _, image := range images {
-		tasks = append(tasks, newTask(image))
-	}
-	return tasks
+	return filter.Map(images, newTask)
 }
 
 type auditor struct {

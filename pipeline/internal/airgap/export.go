@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
@@ -57,10 +58,7 @@ func (e *Export) archiveFor(name string) *pack.Archive {
 		e.archives, e.entries = map[string]*pack.Archive{}, map[string]lock.Entry{}
 	}
 	if e.archives[file] == nil {
-		var targets []string
-		for _, platform := range e.Platforms {
-			targets = append(targets, platform.String())
-		}
+		targets := filter.Map(e.Platforms, platforms.Platform.String)
 		e.archives[file] = pack.New(strings.Join(targets, ", "))
 	}
 	return e.archives[file]

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
@@ -45,14 +46,6 @@ func (d *Destination) Mirror() resolve.Mirror {
 	}
 }
 
-func (d *Destination) writers(repositories []config.Reference) []store.Writer {
-	writers := make([]store.Writer, len(repositories))
-	for i, repository := range repositories {
-		writers[i] = d.pool.Writer(repository)
-	}
-	return writers
-}
-
 // Delivery takes one image to one destination: Copy, and then Finish.
 type Delivery struct {
 	to       *Destination
@@ -83,7 +76,7 @@ func (d *Delivery) Sink(repositories []config.Reference) blob.Sink {
 	if len(repositories) == 0 {
 		return nil
 	}
-	return d.uploader.Sink(d.to.writers(repositories))
+	return d.uploader.Sink(filter.Map(repositories, d.to.pool.Writer))
 }
 
 // Copy stores the plan's tree by digest.
@@ -96,9 +89,9 @@ func (d *Delivery) Copy(ctx context.Context, p plan.Plan) error {
 	d.plan.Root = nil
 	d.progress.Step("pushing")
 	if p.RootByDigest {
-		return d.uploader.Tree(ctx, p.Root, d.to.writers(p.Copy))
+		return d.uploader.Tree(ctx, p.Root, filter.Map(p.Copy, d.to.pool.Writer))
 	}
-	return d.uploader.Contents(ctx, p.Root, d.to.writers(p.Copy))
+	return d.uploader.Contents(ctx, p.Root, filter.Map(p.Copy, d.to.pool.Writer))
 }
 
 // Outcome is what a delivery wrote.

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -61,7 +62,7 @@ func (a Attachment) Name() string {
 // referrers API. Its zero value is ready.
 type Finder struct {
 	tagged     sched.Once[store.Place, map[string]digest.Digest]
-	listings   sched.Once[config.Reference, map[string]bool]
+	listings   sched.Once[config.Reference, []string]
 	hasAPI     sched.Once[config.Reference, bool]
 	signatures signatures
 }
@@ -197,15 +198,10 @@ func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (di
 
 // listLacks reports whether a repository's tags can be listed, and a digest tag is not among them.
 func (f *Finder) listLacks(ctx context.Context, from store.Reader, tag string) bool {
-	listed, err := f.listings.Do(ctx, from.Name(), func() (map[string]bool, error) {
+	listed, err := f.listings.Do(ctx, from.Name(), func() ([]string, error) {
 		tags, err := from.Tags(ctx)
-		listed := map[string]bool{}
-		for _, tag := range tags {
-			if digesttag.Is(tag) {
-				listed[tag] = true
-			}
-		}
-		return listed, err
+		return filter.SortedSet(filter.Where(tags, digesttag.Is)), err
 	})
-	return err == nil && !listed[tag]
+	_, found := slices.BinarySearch(listed, tag)
+	return err == nil && !found
 }

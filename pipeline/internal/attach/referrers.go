@@ -18,12 +18,14 @@ import (
 
 // ReferrersNode lists one digest's referrers, as a layout keeps them.
 func ReferrersNode(referrers []*image.Node) *image.Node {
-	slices.SortFunc(referrers, func(a, b *image.Node) int { return cmp.Compare(a.Digest, b.Digest) })
+	slices.SortFunc(referrers, byDigest)
 	referrers = slices.CompactFunc(referrers, func(a, b *image.Node) bool { return a.Digest == b.Digest })
 	index := &image.Node{Kind: image.Index, Children: referrers}
 	index.Manifest = ReferrersIndex(EntriesOf(index))
 	return index
 }
+
+func byDigest(a, b *image.Node) int { return cmp.Compare(a.Digest, b.Digest) }
 
 // ReferrersIndex is the manifest that stands in for the referrers API.
 func ReferrersIndex(entries []ocispec.Descriptor) store.Manifest {
@@ -83,7 +85,7 @@ func LoadEntries(ctx context.Context, from store.Reader, entries []ocispec.Descr
 		return err
 	})
 	nodes = slices.DeleteFunc(nodes, func(n *image.Node) bool { return n == nil })
-	slices.SortFunc(nodes, func(a, b *image.Node) int { return strings.Compare(a.Digest.String(), b.Digest.String()) })
+	slices.SortFunc(nodes, byDigest)
 	return nodes, err
 }
 

@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/compression"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -140,7 +141,7 @@ func (n *Node) Attests() digest.Digest {
 
 // Blobs lists the config and the layers that a registry holds.
 func (n *Node) Blobs() []ocispec.Descriptor {
-	blobs := slices.DeleteFunc(slices.Clone(n.Layers), isForeign)
+	blobs := filter.Without(n.Layers, isForeign)
 	if n.ConfigBlob.Digest != "" {
 		blobs = append(blobs, n.ConfigBlob)
 	}

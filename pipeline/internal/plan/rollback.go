@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
@@ -42,12 +43,8 @@ func Rollback(entry lock.Entry, to string, undo bool) (lock.Entry, error) {
 // Following parts an image's tags into those that follow the source, and those that a rollback holds.
 // In a locked run the source does not move.
 func Following(image resolve.Image, locked bool) (following, rolledBack []resolve.Tag) {
-	for _, tag := range image.Tags {
-		if tag.Locked.HoldsAgainst(image.Entry) || locked && tag.Locked.RolledBack() {
-			rolledBack = append(rolledBack, tag)
-		} else {
-			following = append(following, tag)
-		}
+	isHeld := func(tag resolve.Tag) bool {
+		return tag.Locked.HoldsAgainst(image.Entry) || locked && tag.Locked.RolledBack()
 	}
-	return following, rolledBack
+	return filter.Without(image.Tags, isHeld), filter.Where(image.Tags, isHeld)
 }

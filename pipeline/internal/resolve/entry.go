@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/internal/redact"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 )
@@ -152,8 +152,5 @@ func (r Resolver) LockGaps(targets []config.Target) (gaps []string) {
 		}
 	}
 	const maxShown = 20
-	if len(gaps) > maxShown {
-		gaps = append(gaps[:maxShown], fmt.Sprintf("and %d more", len(gaps)-maxShown))
-	}
-	return gaps
+	return text.FirstFew(gaps, maxShown)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -78,7 +79,7 @@ func (r Resolver) wantedNames(
 			_, tag := config.SplitName(entries[name].Latest().Source)
 			tags = append(tags, tag)
 		}
-		published[image] = image.Tags.Select(slices.Compact(slices.Sorted(slices.Values(tags))))
+		published[image] = image.Tags.Select(filter.SortedSet(tags))
 	}
 	for _, choice := range []map[*config.Image][]string{published, selected} {
 		byName, err := r.targetsByName(choice)

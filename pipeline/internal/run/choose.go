@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
@@ -27,11 +28,7 @@ func (r *Run) Choose(ctx context.Context, resolver resolve.Resolver, fromLock bo
 	for _, selector := range choice.Unresolved {
 		r.NewTask(selector.Target).End(ctx, Outcome{}, selector.Err)
 	}
-	tasks := make([]*Task, len(choice.Targets))
-	for i, target := range choice.Targets {
-		tasks[i] = r.NewTask(target)
-	}
-	return tasks, nil
+	return filter.Map(choice.Targets, r.NewTask), nil
 }
 
 // ChooseMirrored is Choose for commands that are about the mirror, and call each image by its name there.
@@ -49,10 +46,7 @@ func (r *Run) ChooseFromLock(ctx context.Context, resolver resolve.Resolver) ([]
 	if err != nil {
 		return nil, err
 	}
-	targets := make([]config.Target, len(tasks))
-	for i, t := range tasks {
-		targets[i] = t.Target
-	}
+	targets := filter.Map(tasks, func(t *Task) config.Target { return t.Target })
 	if gaps := resolver.LockGaps(targets); len(gaps) > 0 {
 		return nil, Usage("%s does not cover %s; publish once without --locked to update it:\n  %s",
 			r.Options.Lock, r.Config.File, strings.Join(gaps, "\n  "))

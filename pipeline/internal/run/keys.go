@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
@@ -49,11 +50,8 @@ func (r *Run) LoadSigners(ctx context.Context) (signers []attach.Signer, err err
 }
 
 // AsVerifiers gives the signers as those who check their own signatures.
-func AsVerifiers(signers []attach.Signer) (verifiers []attach.Verifier) {
-	for _, signer := range signers {
-		verifiers = append(verifiers, signer)
-	}
-	return verifiers
+func AsVerifiers(signers []attach.Signer) []attach.Verifier {
+	return filter.Map(signers, func(signer attach.Signer) attach.Verifier { return signer })
 }
 
 func (r *Run) verifier(ctx context.Context, trust config.Trust) (attach.Verifier, error) {

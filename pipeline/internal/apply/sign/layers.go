@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -140,7 +141,7 @@ func (s *subjectWork) carryLayers(
 	ctx context.Context, layers []ocispec.Descriptor, upstream []*image.Node,
 ) ([]ocispec.Descriptor, error) {
 	for _, set := range upstream {
-		fresh := slices.DeleteFunc(slices.Clone(set.Layers), func(layer ocispec.Descriptor) bool {
+		fresh := filter.Without(set.Layers, func(layer ocispec.Descriptor) bool {
 			return slices.ContainsFunc(layers, func(other ocispec.Descriptor) bool {
 				return other.Digest == layer.Digest && maps.Equal(other.Annotations, layer.Annotations)
 			})

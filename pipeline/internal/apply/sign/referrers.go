@@ -6,6 +6,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -36,7 +37,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	}
 	return s.rewrite(ctx, "", s.Ready, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
-		missing := slices.DeleteFunc(slices.Clone(added), func(entry ocispec.Descriptor) bool {
+		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
 		})
 		if len(missing) == 0 {

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -34,16 +36,12 @@ func (l *folder) index() (*catalog, error) {
 		return l.catalog, nil
 	}
 	raw, err := os.ReadFile(name)
-	var index ocispec.Index
-	switch {
-	case err != nil:
-	case l.written != nil && bytes.Equal(raw, l.written.raw):
+	if err == nil && l.written != nil && bytes.Equal(raw, l.written.raw) {
 		l.read, l.catalog = info, l.written
 		return l.catalog, nil
-	default:
-		err = json.Unmarshal(raw, &index)
 	}
-	if err != nil {
+	var index ocispec.Index
+	if err := cmp.Or(err, json.Unmarshal(raw, &index)); err != nil {
 		return nil, fmt.Errorf("%s cannot be read (%w): %s", name, err, restoreAdvice)
 	}
 	l.read, l.catalog = info, newCatalog(index.Manifests, raw)
@@ -115,10 +113,7 @@ func (l *folder) rewriteIndex(changes map[string]*indexEntry) error {
 		}
 	}
 	l.file = l.file.with(changes)
-	entries := make([]ocispec.Descriptor, len(l.file.entries))
-	for i, entry := range l.file.entries {
-		entries[i] = entry.descriptor
-	}
+	entries := filter.Map(l.file.entries, func(entry *indexEntry) ocispec.Descriptor { return entry.descriptor })
 	l.mu.Lock()
 	l.written = newCatalog(entries, l.file.raw)
 	l.mu.Unlock()

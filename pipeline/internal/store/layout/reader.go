@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -77,7 +78,7 @@ func (l *reader) only(index *catalog) (digest.Digest, error) {
 	if isBareIndex(index.entries) {
 		return index.digest(), nil
 	}
-	images := slices.DeleteFunc(slices.Clone(index.entries), isAttachment)
+	images := filter.Without(index.entries, isAttachment)
 	differs := func(e ocispec.Descriptor) bool { return e.Digest != images[0].Digest }
 	if len(images) == 0 || slices.ContainsFunc(images, differs) {
 		return "", fmt.Errorf("%s holds %d images: add :NAME to the path; `fixarch audit` lists the names",

@@ -4,6 +4,7 @@ package pool
 import (
 	"context"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
@@ -33,14 +34,12 @@ func (p *Pool) Close() {
 
 // Source reads a repository through its host's pull-from endpoints, if it has any.
 func (p *Pool) Source(ref config.Reference) store.Reader {
-	var endpoints []store.Reader
-	for _, endpoint := range p.Settings(ref.Host).PullFrom {
-		endpoints = append(endpoints, p.source(endpoint.At(ref.Repository)))
-	}
+	endpoints := p.Settings(ref.Host).PullFrom
 	if len(endpoints) == 0 {
 		return p.source(ref)
 	}
-	return store.PullThrough(ref, endpoints)
+	open := func(endpoint config.Mirror) store.Reader { return p.source(endpoint.At(ref.Repository)) }
+	return store.PullThrough(ref, filter.Map(endpoints, open))
 }
 
 func (p *Pool) source(ref config.Reference) store.Reader {

@@ -55,8 +55,8 @@ func (l *tagListing) readAll(ctx context.Context) error {
 		return err
 	}
 	for range maxPages {
-		added := l.add(page.Tags)
-		if err := limits.Check("the number of tags in a repository", len(l.tags), limits.Tags); err != nil {
+		added, err := l.add(page.Tags)
+		if err != nil {
 			return err
 		}
 		// Nexus sends no Link, so a full page may not be the last.
@@ -84,7 +84,7 @@ func laterPageError(err error) error {
 	return err
 }
 
-func (l *tagListing) add(tags []string) (added int) {
+func (l *tagListing) add(tags []string) (added int, err error) {
 	for _, tag := range tags {
 		if !l.seen[tag] {
 			l.seen[tag] = true
@@ -92,7 +92,7 @@ func (l *tagListing) add(tags []string) (added int) {
 			added++
 		}
 	}
-	return added
+	return added, limits.Check("the number of tags in a repository", len(l.tags), limits.Tags)
 }
 
 // next follows the page's link, or else asks for what comes after the last tag.
@@ -119,8 +119,8 @@ func (l *tagListing) readUnpaged(ctx context.Context) error {
 	if page.more {
 		return errEndlessPages
 	}
-	l.add(page.Tags)
-	return limits.Check("the number of tags in a repository", len(l.tags), limits.Tags)
+	_, err = l.add(page.Tags)
+	return err
 }
 
 func (l *tagListing) read(ctx context.Context, query url.Values, link *url.URL) (page tagPage, err error) {

@@ -118,12 +118,8 @@ func (h hostTransport) transportFor(name string) *http.Transport {
 func hostname(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname() }
 
 func sameOrigin(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		if u.Port() == "" {
-			return map[string]string{"http": "80", "https": "443"}[u.Scheme]
-		}
-		return u.Port()
-	}
+	defaults := map[string]string{"http": "80", "https": "443"}
+	port := func(u *url.URL) string { return cmp.Or(u.Port(), defaults[u.Scheme]) }
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
 }
 
