@@ -94,7 +94,7 @@ func (a auditor) audit(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	if len(a.platforms) > 0 {
 		settings.Platforms = config.Platforms{Required: a.platforms}
 	}
-	source, err := a.resolver.Image(ctx, config.Target{Image: &settings, Source: t.Target.Source}, nil)
+	source, err := a.resolver.Image(ctx, config.Target{Image: &settings, Source: t.Target.Source}, nil, nil)
 	if err != nil {
 		return run.Outcome{}, err
 	}

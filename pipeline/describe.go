@@ -18,13 +18,14 @@ func describe(t *run.Task, o run.Outcome, err error) *Image {
 		Source: t.Title, Line: t.Target.Image.Line, SourceDigest: s.SourceDigest, Digest: s.Digest,
 		Names: describeNames(t, o), Platforms: append([]Platform{}, s.Platforms...),
 		Findings: append([]finding.Finding{}, s.Findings...),
-		Changed:  o.Written.Changed, Bytes: o.Written.Bytes, LastingNotes: s.Notes,
+		Changed:  o.Planned.Changed, Bytes: o.Planned.Bytes, LastingNotes: s.Notes,
 	}
-	image.Notes = filter.AppendNew(nil, slices.Concat(s.RunNotes, s.Notes, o.Written.Notes)...)
+	image.Notes = filter.AppendNew(nil, slices.Concat(s.RunNotes, s.Notes, o.Planned.Notes)...)
+	image.Steps, image.Released = describeSteps(t, o.Planned)
 	switch code, unusable := fault.CodeOf(err); {
 	case err == nil:
 		image.Status = statusOf(o)
-		image.OnlySigned = o.Written.Changed && !o.Written.Content
+		image.OnlySigned = o.Planned.Changed && !o.Planned.Content
 	case errors.Is(err, fault.ErrFaulty):
 		image.Status = Faulty
 	case fault.IsRefusal(err):
@@ -66,7 +67,7 @@ func describeNames(t *run.Task, o run.Outcome) (names []Name) {
 	for _, name := range t.Names {
 		names = append(names, Name{Reference: name})
 	}
-	for _, tag := range o.Written.Tags {
+	for _, tag := range o.Planned.Tags {
 		name := Name{Reference: t.Paths.Ref(tag.Ref).String(), State: TagState(tag.State)}
 		if tag.State == plan.Unchanged && tag.To != o.Summary.Digest { // it is rolled back, and its image is not
 			tag.State = plan.Held
@@ -80,4 +81,17 @@ func describeNames(t *run.Task, o run.Outcome) (names []Name) {
 		}
 	}
 	return names
+}
+
+func describeSteps(t *run.Task, planned run.Planned) (steps []PlanStep, released []Release) {
+	for _, step := range planned.Steps {
+		if step.Digest == plan.Unbuilt {
+			step.Digest = ""
+		}
+		steps = append(steps, PlanStep{string(step.Action), t.Paths.Ref(step.Ref).String(), step.Digest})
+	}
+	for _, r := range planned.Released {
+		released = append(released, Release{t.Paths.Ref(r.Repository).String(), r.Digest, string(r.Reason)})
+	}
+	return steps, released
 }

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
-	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -73,70 +71,69 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 			t.End(ctx, run.Outcome{Summary: sum}, err)
 		}
 	})
-	restorer := r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), false))
-	r.load(ctx, images, checked, destinations[0], restorer)
+	i := importer{command: r, signatures: r.Signatures(run.AsVerifiers(signers), false), images: map[*run.Task]checkedImage{}}
+	if !run.CanSign(cfg.Signing) {
+		i.signatures.Signing = nil
+	}
+	for at, t := range r.Tasks {
+		i.images[t] = checkedImage{images[at], checked[at]}
+	}
+	i.load(ctx, destinations)
 	report, err := r.report(ctx, "import")
 	return report, errors.Join(err, r.SaveLock(r.Entries()))
 }
 
-// load copies every image by digest before it moves any tag, since only copying shows a damaged blob.
-func (r *command) load(
-	ctx context.Context, images []airgap.Packed, checked []stage.Summary, to *apply.Destination, restorer restorer,
-) {
-	copied, damaged := make([]*delivered, len(images)), make([]bool, len(images))
-	refused := r.AnyEnded()
-	sched.Jobs(r.Jobs, r.Tasks, nil, func(i int, t *run.Task) {
-		delivery := to.Begin(t)
-		copied[i] = &delivered{task: t, delivery: delivery, summary: checked[i], entry: images[i].Entry}
-		if refused {
-			return
-		}
-		err := r.copyPacked(ctx, images[i], to.Mirror(), copied[i])
-		if errors.Is(err, store.ErrCorrupt) {
-			damaged[i] = true
-			err = fault.Refusal{Reason: err}
-		}
-		if err != nil {
-			copied[i].fail(ctx, delivery.Written(), err)
-			return
-		}
-		copied[i].rest.replicas = restorer.lookUpReplicas(ctx, t.Target)
-	})
-	copied = slices.DeleteFunc(copied, func(d *delivered) bool { return d.task.Ended() })
-	if refused || slices.Contains(damaged, true) {
-		for _, d := range copied {
-			d.fail(ctx, d.delivery.Written(), fault.Refuse("not imported, because another of the images cannot be"))
-		}
-		return
-	}
-	all := batches(copied, func(d *delivered) digest.Digest { return d.summary.Digest })
-	sched.Jobs(r.Jobs, all, nil, func(_ int, batch []*delivered) { restorer.finish(ctx, batch) })
+type importer struct {
+	*command
+	signatures check.Signatures
+	images     map[*run.Task]checkedImage
+	// contents has each tree with its attachments, which the many tags of one digest share.
+	contents sched.Once[store.Place, plan.Content]
 }
 
-// copyPacked puts one image on the first mirror by digest, and fills in what the delivery is to sign and tag.
-func (r *command) copyPacked(ctx context.Context, packed airgap.Packed, to resolve.Mirror, d *delivered) (err error) {
-	source := resolve.Image{Target: d.task.Target, Entry: packed.Entry}
-	if source.Tags, err = resolve.LookUpToWrite(ctx, r.Resolver().Tags(source.Target, to)); err != nil {
-		return err
+type checkedImage struct {
+	airgap.Packed
+	summary stage.Summary
+}
+
+func (i *importer) load(ctx context.Context, destinations []*apply.Destination) {
+	if !i.AnyEnded() {
+		i.Sync(ctx, i.Tasks, run.Sync{
+			Resolve: i.resolve, Want: i.want, Destinations: destinations, Verifiers: i.signatures.Verifiers, AllOrNone: true,
+		})
+		return
 	}
-	// A rollback holds against the archive that it undid.
-	source.Tags, d.rest.locked = plan.Following(source, false)
-	request := plan.Request{Image: source}
-	if run.CanSign(r.Config.Signing) {
-		request.Signing = r.Config.Signing
+	for _, t := range i.Tasks {
+		if !t.Ended() {
+			t.End(ctx, run.Outcome{Summary: i.images[t].summary}, run.ErrAnotherImage)
+		}
 	}
-	if request.Root, err = image.LoadAll(ctx, packed.From, d.summary.Digest.String()); err != nil {
-		return err
-	}
-	if request.Carried, err = r.Finder.FindAll(ctx, slices.Collect(request.Root.All())); err != nil {
-		return err
-	}
-	planned, err := planWithHeldTags(ctx, request)
+}
+
+func (i *importer) resolve(_ context.Context, j *run.Job) (source resolve.Image, err error) {
+	packed := i.images[j.Task]
+	source = resolve.Image{Target: j.Target, Entry: packed.Entry}
+	source.Entry.Digest = packed.summary.Digest
+	source.Tags, err = j.LookUp()
+	return source, err
+}
+
+// want lets a rollback hold against the archive that it undid.
+func (i *importer) want(ctx context.Context, j *run.Job, source resolve.Image) (run.Goal, error) {
+	packed := i.images[j.Task]
+	goal, err := advance(ctx, i.Config, i.signatures, source, source.Entry, false)
+	goal.Failure = packed.summary
 	if err != nil {
-		return err
+		return goal, err
 	}
-	d.tags = planned.Tags
-	d.entry.Digest = d.summary.Digest
-	d.success.Summary = stage.Join(d.summary, stage.Of(plan.MovedBack(planned.Tags)...))
-	return d.delivery.Copy(ctx, planned)
+	movedBack := plan.MovedBack(source.Tags, goal.Names)
+	goal.Success.Summary = stage.Join(packed.summary, goal.Success.Summary, stage.Of(movedBack...))
+	goal.Content, err = i.contents.Do(ctx, store.In(packed.From, source.Entry.Digest), func() (c plan.Content, err error) {
+		if c.Root, err = image.LoadAll(ctx, packed.From, source.Entry.Digest.String()); err != nil {
+			return c, err
+		}
+		c.Carried, err = i.Finder.FindAll(ctx, slices.Collect(c.Root.All()))
+		return c, err
+	})
+	return goal, err
 }

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/internal/text"
@@ -17,8 +20,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
-	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
 // PruneOptions change how Prune works.
@@ -27,6 +28,8 @@ type PruneOptions struct {
 	Delete bool
 	// InUse are images to spare, named as on a mirror or as upstream.
 	InUse []config.Reference
+	// Locked takes the selectors' tags from the lock, and asks no upstream.
+	Locked bool
 	// Cache trims the cache, and leaves the mirror alone.
 	Cache bool
 }
@@ -46,41 +49,41 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	if err != nil {
 		return nil, err
 	}
-	stale, err := r.chooseStale(ctx)
-	if err != nil {
+	request := prune.Request{Config: cfg, Entries: r.Lock.Names, Keep: prune.NewKeepList(how.InUse)}
+	if request.Staleness, err = r.chooseStale(ctx, how.Locked); err != nil {
 		return nil, err
 	}
 	tasks := map[string]*run.Task{}
-	for _, s := range stale {
+	for _, s := range request.Stale {
 		tasks[s.Name] = r.NewTask(config.Target{Image: &config.Image{}, Source: cfg.Mirror.At(s.Name)})
 	}
-
-	jobs := prune.Jobs(r.Lock.Names, stale, how.InUse, mirrors)
-	sched.Jobs(r.Jobs, jobs, nil, func(i int, job prune.Job) { jobs[i] = job.Plan(ctx) })
-	if how.Delete {
-		// Once an index is gone, only the lock can say what was under it.
-		if err := r.SaveLock(prune.Begun(stale, jobs)); err != nil {
-			return nil, err
-		}
-		sched.Jobs(r.Jobs, jobs, nil, func(i int, job prune.Job) {
-			if job.Err == nil {
-				jobs[i].Gone, jobs[i].Notes, jobs[i].Err = destinations[job.Mirror].Delete(ctx, job.Deletion)
-			}
-		})
+	if slices.ContainsFunc(request.Stale, func(s resolve.Stale) bool { return s.Dropped }) {
+		r.Note("A lock belongs to one config: prune takes the names of %s that %s lacks, whoever published them.",
+			filepath.Base(options.Lock), filepath.Base(cfg.File))
 	}
-	for _, s := range stale {
-		result := prune.ResultOf(s, jobs)
-		o := run.Outcome{Summary: stage.Summary{Digest: s.Entry.Digest, RunNotes: result.Notes}, Pruned: result.Tags}
-		o.Written = apply.Outcome{Changed: result.Changed, Content: result.Changed}
+
+	pruned := r.Prune(ctx, request, mirrors, destinations)
+	results := prune.Results(slices.Concat(pruned...))
+	entries := maps.Clone(r.Lock.Names)
+	for _, s := range request.Stale {
+		result := results[s.Name]
+		o := run.Pruned(s, result)
+		if result.Err == nil {
+			entries[s.Name] = result.Entry(s)
+		}
 		if how.Delete && result.Err == nil {
-			o.Entries = map[string]lock.Entry{s.Name: result.Entry}
+			o.Entries = map[string]lock.Entry{s.Name: entries[s.Name]}
 		}
 		tasks[s.Name].End(ctx, o, result.Err)
 	}
-	saveErr := r.SaveLock(r.Entries())
-	sweepErr := r.sweep(ctx, destinations, how.InUse)
+	var saveErr error
+	if how.Delete {
+		saveErr = r.SaveLock(r.Entries())
+	}
+	swept, sweepErr := r.sweep(ctx, pruned, prune.Spared(entries, request), how.Delete)
 	report, err := r.report(ctx, "prune")
 	report.DryRun = !how.Delete
+	report.Changed = report.Changed || swept
 	return report, errors.Join(err, saveErr, sweepErr)
 }
 
@@ -110,35 +113,49 @@ func (r *command) openForPrune(
 }
 
 // chooseStale fails the run for a selector that cannot be resolved, and prunes none of its names.
-func (r *command) chooseStale(ctx context.Context) ([]resolve.Stale, error) {
-	selection := r.Selection(false)
-	selection.Only = nil // a pattern may be for a name that only the lock has
-	choice, err := r.Resolver().Choose(ctx, selection)
-	if err != nil {
-		return nil, &UsageError{Err: err}
-	}
-	for _, selector := range choice.Unresolved {
-		r.NewTask(selector.Target).End(ctx, run.Outcome{}, fmt.Errorf("%w; none of its names is pruned", selector.Err))
-	}
-	stale, err := r.Resolver().Stale(r.Lock.Names, choice.Selected, r.Selection(false))
-	if err != nil {
-		return nil, &UsageError{Err: err}
-	}
-	return stale, nil
-}
-
-// sweep frees the folder mirrors' blobs.
-func (r *command) sweep(ctx context.Context, destinations []*apply.Destination, inUse []config.Reference) error {
-	spared := prune.Spared(slices.Collect(maps.Values(r.Lock.Names)), inUse)
-	var failures []error
-	for _, to := range destinations {
-		freed, err := to.Sweep(ctx, spared)
-		failures = append(failures, err)
-		if freed > 0 {
-			r.Note("Freed %s in %s.", text.Size(freed), r.Paths.Mirror(to.Mirror().Address))
+func (r *command) chooseStale(ctx context.Context, locked bool) (resolve.Staleness, error) {
+	choice := resolve.Choice{Selected: r.Resolver().SelectedIn(r.Lock)}
+	if !locked {
+		selection := r.Selection(false)
+		selection.Only = nil // a pattern may be for a name that only the lock has
+		var err error
+		if choice, err = r.Resolver().Choose(ctx, selection); err != nil {
+			return resolve.Staleness{}, &UsageError{Err: err}
 		}
 	}
-	return errors.Join(failures...)
+	for _, selector := range choice.Unresolved {
+		r.NewTask(selector.Target).End(ctx, run.Outcome{},
+			fmt.Errorf("%w; none of its names is pruned: with --locked, prune takes its tags from the lock", selector.Err))
+	}
+	found, err := r.Resolver().Stale(r.Lock.Names, choice.Selected, r.Selection(false))
+	if err != nil {
+		return found, &UsageError{Err: err}
+	}
+	return found, nil
+}
+
+// sweep frees the blobs of the folder mirrors, or says how much that would be. A registry has its own garbage
+// collector. pruned has each mirror's repositories.
+func (r *command) sweep(
+	ctx context.Context, pruned [][]*prune.Repository, spared []digest.Digest, deletes bool,
+) (found bool, err error) {
+	for i, mirror := range r.Config.Mirrors() {
+		if mirror.Layout == "" {
+			continue
+		}
+		garbage, failure := r.Pool.Garbage(ctx, mirror.Layout, spared, prune.Untagged(pruned[i]))
+		done := "Would free"
+		if deletes && failure == nil {
+			done = "Freed"
+			failure = apply.Sweep(ctx, garbage)
+		}
+		err = errors.Join(err, failure)
+		if garbage.Bytes > 0 && failure == nil {
+			found = true
+			r.Note("%s %s in %s.", done, text.Size(garbage.Bytes), r.Paths.Mirror(mirror))
+		}
+	}
+	return found, err
 }
 
 // mentionStale tells how much awaits a prune, once a run's entries are in the lock.
@@ -152,9 +169,9 @@ func (r *command) mentionStale(fresh map[string]lock.Entry) {
 		}
 	}
 	// Choosing the images has found any mistake.
-	stale, _ := r.Resolver().Stale(entries, selected, r.Selection(false))
+	found, _ := r.Resolver().Stale(entries, selected, r.Selection(false))
 	var names, digests int
-	for _, s := range stale {
+	for _, s := range found.Stale {
 		if s.Dropped {
 			names++
 		} else {
@@ -173,8 +190,8 @@ func (r *command) mentionStale(fresh map[string]lock.Entry) {
 const cacheLife = 30 * 24 * time.Hour
 
 func pruneCache(ctx context.Context, options Options, how PruneOptions) (*Report, error) {
-	if len(how.InUse)+len(options.Only)+options.Shard.Count > 0 {
-		return nil, run.Usage("--cache trims only the cache: leave out --keep-list, --only and --shard")
+	if len(how.InUse)+len(options.Only)+options.Shard.Count > 0 || how.Locked {
+		return nil, run.Usage("--cache trims only the cache: leave out --keep-list, --locked, --only and --shard")
 	}
 	options.Lock = ""
 	r, err := begin(ctx, &config.Config{}, options, false)

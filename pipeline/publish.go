@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/apply"
+	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
-	"github.com/fixarch/fixarch/pipeline/internal/blob"
-	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
-	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// PublishOptions change how Publish works, and so what Plan foresees.
+// PublishOptions change how Publish works, and so what Plan reports.
 type PublishOptions struct {
 	// Locked uses the lock's digests, fails if the lock does not cover the config, and does not write it.
 	Locked bool
@@ -52,12 +50,12 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 	if err != nil {
 		return nil, err
 	}
-	p := publisher{stages: stages, signing: cfg.Signing, builder: r.Builder()}
-	if p.destinations, err = r.Destinations(ctx, signers); err != nil {
+	stages.builder = r.Builder()
+	sync := stages.sync()
+	if sync.Destinations, err = r.Destinations(ctx, signers); err != nil {
 		return nil, err
 	}
-	p.restorer = r.restorer(p.destinations, stages.signatures)
-	r.schedule(ctx, tasks, p.restorer, p.resolve, p.deliver)
+	r.Sync(ctx, tasks, sync)
 	r.mentionStale(r.Entries())
 	report, err := r.report(ctx, "publish")
 	if how.Locked {
@@ -68,97 +66,100 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 		attempts = append(attempts, resolve.Attempt{Target: t.Target, Failed: t.Failed()})
 	}
 	entries := stages.resolver.WithUnpublished(r.Entries(), attempts, len(options.Only) > 0)
-	if saveErr := r.SaveLock(entries); saveErr != nil {
-		err = errors.Join(err, fmt.Errorf("%w; a publish with --locked does not write it", saveErr))
+	saveErr := r.SaveLock(entries)
+	if saveErr != nil && !errors.Is(saveErr, lock.ErrOverlap) {
+		saveErr = fmt.Errorf("%w; a publish with --locked does not write it", saveErr)
 	}
-	return report, err
+	return report, errors.Join(err, saveErr)
 }
 
-type publisher struct {
-	stages stages
-	// signing is nil for a mirror that is not signed.
-	signing *config.Signing
-	builder *build.Service
-	// destinations has the first mirror, and then its replicas.
-	destinations []*apply.Destination
-	restorer     restorer
+// Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
+func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
+	r, err := begin(ctx, cfg, options, how.Recheck)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	stages, tasks, err := r.newStages(ctx, how, func() ([]attach.Verifier, error) {
+		return r.LoadVerifiersIfAny(ctx, "The plan leaves signatures out"), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.Sync(ctx, tasks, stages.sync())
+	r.mentionStale(nil)
+	return r.report(ctx, "plan")
 }
 
-func (p publisher) resolve(ctx context.Context, t *run.Task) (resolve.Image, error) {
-	return p.stages.resolver.Image(ctx, t.Target, p.stages.resolver.Tags(t.Target, p.destinations[0].Mirror()))
+func (s stages) sync() run.Sync {
+	return run.Sync{
+		Resolve: s.resolve, Want: s.want, Verifiers: s.signatures.Verifiers, Thorough: s.how.Recheck, FromUpstream: true,
+	}
 }
 
-// deliver puts all of an image on the first mirror by digest. It gives nil if the task has ended.
-func (p publisher) deliver(ctx context.Context, t *run.Task, source resolve.Image) *delivered {
-	source, rest := p.stages.setApart(ctx, source, p.restorer)
-	current, sum, err := p.stages.isCurrent(ctx, t, source)
+func (s stages) resolve(ctx context.Context, j *run.Job) (resolve.Image, error) {
+	return s.resolver.Image(ctx, j.Target, j.FirstTags(), j.LookUp)
+}
+
+// want is what the lock says if nothing has changed, and otherwise what the source becomes.
+func (s stages) want(ctx context.Context, j *run.Job, source resolve.Image) (goal run.Goal, err error) {
+	following := source
+	following.Tags, _ = plan.Following(source, s.how.Locked)
+	current, sum, err := s.isCurrent(ctx, j.Task, following)
 	if current {
-		return &delivered{task: t, success: asLocked(source, rest), rest: rest}
-	}
-	var deliveries []*apply.Delivery
-	for _, to := range p.destinations {
-		deliveries = append(deliveries, to.Begin(t))
-	}
-	// What is built or patched for this image leaves the temporary folder once it is on the mirror.
-	builder, removeResults := p.builder.ForImage()
-	defer removeResults()
-	p.builder = builder
-	p.stages.repairs.TempDir = builder.Dir
-	var planned plan.Plan
-	if err == nil {
-		planned, sum, err = p.plan(ctx, t, source, sum, earlySinks(deliveries, source.Tags, rest.replicas))
+		goal = s.asLocked(source)
+		goal.Current = true
+		return goal, nil
 	}
 	if err == nil {
-		err = deliveries[0].Copy(ctx, planned)
+		goal, err = s.fromSource(ctx, j, source, following, sum)
+		sum = goal.Failure
 	}
-	var toReplicas apply.Outcome
-	for _, delivery := range deliveries[1:] {
-		toReplicas = toReplicas.Plus(delivery.Written())
+	isGone := func(f finding.Finding) bool { return f.Code == finding.MissingContent }
+	if err == nil || !s.how.Locked || !errors.Is(err, store.ErrNotFound) && !slices.ContainsFunc(sum.Findings, isGone) {
+		goal.Failure = sum
+		return goal, err
 	}
-	if err != nil {
-		o := run.Outcome{Summary: sum, Written: toReplicas.Plus(deliveries[0].Written())}
-		o, err = p.stages.orFromMirror(ctx, t, source, rest, p.restorer, o, err)
-		t.End(ctx, o, err)
-		return nil
-	}
-	success := run.Published(source.Image, sum, toReplicas)
-	return &delivered{
-		task: t, delivery: deliveries[0], tags: planned.Tags, rest: rest,
-		summary: sum, success: success, entry: success.Summary.ToLock(source.Entry),
-	}
+	own := s.asLocked(source)
+	own.Release = goal.Release
+	own.Failure = sum
+	own.IfNoCopy = func(string, error) error { return err }
+	own.Success.Summary.RunNotes = append(own.Success.Summary.RunNotes,
+		"Upstream no longer has all of the lock's digest, so the mirror's own copy is used.")
+	return own, nil
 }
 
-// earlySinks upload each blob to every mirror as it is downloaded. deliveries has the first mirror's first.
-func earlySinks(deliveries []*apply.Delivery, tags []resolve.Tag, replicas []replica) sinks {
-	tagsOf := [][]resolve.Tag{tags}
-	for _, replica := range replicas {
-		tagsOf = append(tagsOf, replica.like(filter.Where(tags, resolve.Tag.Movable)))
-	}
-	return func(leaf *image.Node, policy diagnose.Policy) (blob.Sink, blob.Sink) {
-		var layerSinks, configSinks []blob.Sink
-		for i, delivery := range deliveries {
-			layers, configs := plan.EarlyUploads(leaf, policy, tagsOf[i])
-			layerSinks = append(layerSinks, delivery.Sink(layers))
-			configSinks = append(configSinks, delivery.Sink(configs))
-		}
-		return blob.Tee(layerSinks), blob.Tee(configSinks)
-	}
+func (s stages) asLocked(source resolve.Image) run.Goal {
+	following, rolledBack := plan.Following(source, s.how.Locked)
+	entry := slices.Concat(following, rolledBack)[0].Locked
+	goal := newGoal(s.resolver.Config, source, s.resolver.Config.Signing, plan.AsLocked(source))
+	goal.Success = run.Published(source.Image, stage.FromLock(entry))
+	goal.Success.Summary.RunNotes = heldNotes(goal.Names)
+	return goal
 }
 
-// plan prepares an image, and plans its way onto the first mirror. It adds to the summary so far.
-func (p publisher) plan(
-	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary, early sinks,
-) (plan.Plan, stage.Summary, error) {
-	assembled, sum, err := p.stages.prepare(ctx, t, source, sum, early, p.builder)
+// fromSource takes the image through inspect, diagnose and repair. following has only the tags that follow it.
+func (s stages) fromSource(
+	ctx context.Context, j *run.Job, source, following resolve.Image, sum stage.Summary,
+) (goal run.Goal, err error) {
+	var release func()
+	if s.builder != nil {
+		// What is built or patched for this image leaves the temporary folder once it is on the mirrors.
+		s.builder, release = s.builder.ForImage()
+		s.repairs.TempDir = s.builder.Dir
+	}
+	content, sum, err := s.prepare(ctx, j, following, sum)
+	if err == nil && s.resolver.Config.Signing != nil {
+		content.Repair, err = plan.RepairPredicate(source, sum, s.repairs.Paths)
+	}
 	if err != nil {
-		return plan.Plan{}, sum, err
+		return run.Goal{Failure: sum, Release: release}, err
 	}
-	request := plan.Request{Image: source, Root: assembled.tree.Root, Carried: assembled.carried, Signing: p.signing}
-	if p.signing != nil {
-		if request.Repair, err = plan.RepairPredicate(source, sum, p.stages.repairs.Paths); err != nil {
-			return plan.Plan{}, sum, err
-		}
-	}
-	planned, err := planWithHeldTags(ctx, request)
-	return planned, sum, err
+	success := run.Published(source.Image, sum)
+	fresh := success.Summary.ToLock(source.Entry)
+	fresh.Digest = content.Root.Digest
+	goal, err = advance(ctx, s.resolver.Config, s.signatures, source, fresh, s.how.Locked)
+	success.Summary = stage.Join(success.Summary, goal.Success.Summary)
+	goal.Content, goal.Success, goal.Failure, goal.Release = content, success, sum, release
+	return goal, err
 }

@@ -73,6 +73,25 @@ type Image struct {
 	OnlySigned bool `json:"only-signed,omitempty"`
 	// Bytes is the size of the blobs uploaded, or to upload.
 	Bytes int64 `json:"bytes"`
+	// Steps are those of the image's plans that were taken, or would be, in order for each repository.
+	Steps    []PlanStep `json:"steps,omitempty"`
+	Released []Release  `json:"released,omitempty"`
+}
+
+// PlanStep is one step of a plan. docs/reports.md lists the actions.
+type PlanStep struct {
+	Action string `json:"action"`
+	// Reference is a repository, with a tag if the step is about one.
+	Reference string `json:"reference"`
+	// Digest is empty in a plan that has still to build it.
+	Digest digest.Digest `json:"digest,omitempty"`
+}
+
+// Release is a digest that a plan leaves to the registry's garbage collector. docs/reports.md lists the reasons.
+type Release struct {
+	Repository string        `json:"repository"`
+	Digest     digest.Digest `json:"digest"`
+	Reason     string        `json:"reason"`
 }
 
 // TagState says what became of a name, or would.

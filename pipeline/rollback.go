@@ -3,10 +3,10 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -65,7 +65,6 @@ func Rollback(ctx context.Context, cfg *config.Config, options Options, how Roll
 	if err != nil {
 		return nil, err
 	}
-	restorer := r.restorer(destinations, r.Signatures(run.AsVerifiers(signers), true))
 
 	for _, name := range slices.Sorted(maps.Keys(moved)) {
 		target := listed[name]
@@ -78,11 +77,13 @@ func Rollback(ctx context.Context, cfg *config.Config, options Options, how Roll
 		t := r.NewTask(target)
 		t.Title = t.Names[0]
 	}
-	r.Each(ctx, r.Tasks, func(ctx context.Context, t *run.Task) (run.Outcome, error) {
-		return rollBack(ctx, t, restorer, moved[t.Target.Names[0]])
+	rollback := &rollback{command: r, moved: moved, written: map[string]lock.Entry{}}
+	r.Sync(ctx, r.Tasks, run.Sync{
+		Resolve: resolveNames, Want: rollback.want, BeforeMoving: rollback.writeAhead,
+		Destinations: destinations, Verifiers: run.AsVerifiers(signers), Thorough: true,
 	})
 	report, err := r.report(ctx, "rollback")
-	return report, errors.Join(err, r.SaveLock(r.Entries()))
+	return report, errors.Join(err, rollback.saveLock())
 }
 
 func (r *command) nameUnderMirror(text string) string {
@@ -94,33 +95,57 @@ func (r *command) nameUnderMirror(text string) string {
 	return text
 }
 
-func rollBack(ctx context.Context, t *run.Task, restorer restorer, entry lock.Entry) (o run.Outcome, err error) {
-	first := restorer.mirrors[0]
-	tags, err := resolve.LookUp(ctx, restorer.resolver.Tags(t.Target, first.Mirror))
-	if err != nil {
-		return o, err
-	}
-	o.Summary = stage.Summary{SourceDigest: entry.SourceDigest, Digest: entry.Digest}
-	o.Summary.RunNotes = rollbackNotes(tags[0], entry)
-	s := &serving{task: t, tag: tags[0], entry: entry}
-	restorer.serve(ctx, first, []*serving{s})
-	if errors.Is(s.err, errNoCopy) {
-		return run.Outcome{Written: s.written}, fault.Refuse("%w; choose another digest with --to", s.err)
-	}
-	if s.err != nil {
-		return run.Outcome{Written: s.written}, s.err
-	}
-	o.Written, o.Entries = s.written, map[string]lock.Entry{tags[0].Name: s.entry}
-	c := &conclusion{task: t, rest: rest{replicas: restorer.lookUpReplicas(ctx, t.Target)}, outcome: o}
-	c.served = o.Entries
-	restorer.replicate(ctx, []*conclusion{c})
-	return c.outcome, c.err
+// resolveNames is for a command that reads no source.
+func resolveNames(_ context.Context, j *run.Job) (resolve.Image, error) {
+	return resolve.Image{Target: j.Target, Tags: j.FirstTags()}, nil
 }
 
-func rollbackNotes(tag resolve.Tag, entry lock.Entry) []string {
-	if !entry.RolledBack() {
-		return []string{tag.Name + " follows its source again."}
+type rollback struct {
+	*command
+	// moved has the entry that each name should get.
+	moved map[string]lock.Entry
+
+	mu sync.Mutex
+	// written has those that are in the lock already.
+	written map[string]lock.Entry
+}
+
+func (r *rollback) want(_ context.Context, _ *run.Job, source resolve.Image) (run.Goal, error) {
+	name := source.Names[0]
+	entry := r.moved[name]
+	goal := newGoal(r.Config, source, r.Config.Signing, plan.MovedTo(source, entry))
+	goal.Success.Summary = stage.Summary{
+		SourceDigest: entry.SourceDigest, Digest: entry.Digest, RunNotes: []string{rollbackNote(name, entry)},
 	}
-	return []string{fmt.Sprintf("%s is rolled back from %s. It stays until its source moves to yet another digest, "+
-		"or until `fixarch rollback %[1]s --undo`.", tag.Name, entry.Latest().Digest)}
+	goal.IfNoCopy = func(_ string, lost error) error { return fault.Refuse("%w; choose another digest with --to", lost) }
+	return goal, nil
+}
+
+// writeAhead puts a name's entry in the lock before its tag moves. A publish that then finds the tag moved also finds
+// out why, and does not put it back.
+func (r *rollback) writeAhead(name string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, done := r.written[name]; done {
+		return nil
+	}
+	entry := r.moved[name]
+	entry.Behind = true // until every mirror has it
+	if err := r.WriteLock(map[string]lock.Entry{name: entry}); err != nil {
+		return err
+	}
+	r.written[name] = entry
+	return nil
+}
+
+// saveLock takes back what was written ahead for a name that then moved nowhere.
+func (r *rollback) saveLock() error {
+	entries := r.Entries()
+	for name, ahead := range r.written {
+		if _, moved := entries[name]; !moved {
+			entries[name] = r.Lock.Names[name]
+		}
+		r.Lock.Names[name] = ahead
+	}
+	return r.SaveLock(entries)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // stages are the steps that Publish and Plan share, from a source to the tree that
@@ -30,6 +31,8 @@ type stages struct {
 	sources    check.Sources
 	signatures check.Signatures
 	repairs    repair.Settings
+	// builder is nil for a plan, which makes only the repairs that need none.
+	builder *build.Service
 }
 
 // newStages does all that can stop a whole publish or plan, and chooses the images.
@@ -101,26 +104,25 @@ func (s stages) isCurrent(ctx context.Context, t *run.Task, source resolve.Image
 	return signed && err == nil, said, err
 }
 
-// prepare takes an image through inspect, diagnose and repair, and adds to the summary so far. Without a builder it
-// makes only the repairs that need none.
+// prepare takes an image through inspect, diagnose and repair, and adds to the summary so far.
 func (s stages) prepare(
-	ctx context.Context, t *run.Task, source resolve.Image, sum stage.Summary, early sinks, builder *build.Service,
-) (assembled, stage.Summary, error) {
-	d, said, err := s.diagnose(ctx, t, source, early)
+	ctx context.Context, j *run.Job, source resolve.Image, sum stage.Summary,
+) (plan.Content, stage.Summary, error) {
+	d, said, err := s.diagnose(ctx, j, source)
 	sum = stage.Join(sum, said)
 	if err != nil {
-		return assembled{}, sum, err
+		return plan.Content{}, sum, err
 	}
 	platforms, err := d.repairer.Prepare(ctx, d.repairs)
-	if err == nil && builder != nil {
-		platforms, err = d.repairer.Build(ctx, builder, platforms, s.how.Run)
+	if err == nil && s.builder != nil {
+		platforms, err = d.repairer.Build(ctx, s.builder, platforms, s.how.Run)
 	}
 	sum = stage.Join(sum, repair.Summary(d.found, platforms))
 	if err != nil {
-		return assembled{}, sum, err
+		return plan.Content{}, sum, err
 	}
-	result, said, err := s.assemble(ctx, source, d, platforms)
-	return result, stage.Join(sum, said), err
+	content, said, err := s.assemble(ctx, source, d, platforms)
+	return content, stage.Join(sum, said), err
 }
 
 // diagnosed is a source that has been read and judged.
@@ -132,15 +134,11 @@ type diagnosed struct {
 	repairer repair.Repairer
 }
 
-// sinks chooses where a leaf's blobs go while they are read.
-type sinks func(leaf *image.Node, policy diagnose.Policy) (layers, config blob.Sink)
-
-func noSinks(*image.Node, diagnose.Policy) (layers, config blob.Sink) { return nil, nil }
-
 // diagnose reads the source, judges it, and plans its repairs.
 func (s stages) diagnose(
-	ctx context.Context, t *run.Task, source resolve.Image, early sinks,
+	ctx context.Context, j *run.Job, source resolve.Image,
 ) (d diagnosed, said stage.Summary, err error) {
+	t := j.Task
 	if said, err = checkSource(ctx, t, s.sources, source); err != nil {
 		return d, said, err
 	}
@@ -163,7 +161,13 @@ func (s stages) diagnose(
 	}
 	subjects := inspect.LikelySubjects(d.root, policy)
 	inspector := inspect.Inspector{Fetcher: s.fetcher, Progress: t, Policy: policy}
-	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) { return early(leaf, policy) }
+	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) {
+		forLayers, forConfig := plan.EarlyUploads(leaf, policy, source.Tags)
+		if len(s.resolver.Config.Replicas) > 0 {
+			forConfig = nil // it is in memory, so only the plans need wait for it
+		}
+		return j.Sink(forLayers), j.Sink(forConfig)
+	}
 	err = sched.All(
 		func() (err error) { d.found, err = inspector.Tree(ctx, d.root); return err },
 		func() error {
@@ -191,37 +195,37 @@ func checkSource(ctx context.Context, t *run.Task, sources check.Sources, source
 	return stage.Of(findings...), cmp.Or(err, fault.IfAny(findings))
 }
 
-// assembled is the tree that should be on the mirror, and upstream's attachments that go with it.
-type assembled struct {
-	tree    repair.Tree
-	carried attach.BySubject
-}
-
+// assemble gives the tree that should be on the mirror, and upstream's attachments that go with it.
 func (s stages) assemble(
 	ctx context.Context, source resolve.Image, d diagnosed, platforms []repair.Platform,
-) (a assembled, said stage.Summary, err error) {
-	if a.tree, err = repair.Assemble(d.root, platforms); err != nil {
-		return a, said, err
+) (content plan.Content, said stage.Summary, err error) {
+	tree, err := repair.Assemble(d.root, platforms)
+	if err != nil {
+		return content, said, err
 	}
-	said.Notes = a.tree.Notes
-	if root := a.tree.Root; root != nil {
-		for _, tag := range source.Tags {
-			if s.how.Locked && tag.Locked.Digest != root.Digest {
-				return a, said, fault.Refuse("the result is %s, and the lock says %s: "+
-					"publish once without --locked to accept that", root.Digest, tag.Locked.Digest)
-			}
+	said.Notes = tree.Notes
+	content.Root = tree.Root
+	if tree.Root == nil {
+		content.Root = &image.Node{Kind: image.Index, Children: tree.Leaves, Manifest: store.Manifest{Digest: plan.Unbuilt}}
+		said.RunNotes = []string{"The digest and the size of the rebuilt platforms are known only once they are built."}
+	} else {
+		said.Digest = tree.Root.Digest
+	}
+	for _, tag := range source.Tags {
+		if s.how.Locked && said.Digest != "" && tag.Locked.Digest != said.Digest {
+			return content, stage.Summary{Notes: said.Notes}, fault.Refuse("the result is %s, and the lock says %s: "+
+				"publish once without --locked to accept that", said.Digest, tag.Locked.Digest)
 		}
-		said.Digest = root.Digest
 	}
 	if d.root == nil || !s.resolver.CarriesAttachments() {
-		return a, said, nil
+		return content, said, nil
 	}
 	found, err := inspect.SourceAttachments(ctx, s.signatures.Finder, d.root)
 	if err != nil {
-		return a, said, err
+		return content, said, err
 	}
-	carried, lost := plan.Carry(found, a.tree.Nodes())
-	a.carried = carried
+	carried, lost := plan.Carry(found, tree.Nodes())
+	content.Carried = carried
 	said.Notes = append(said.Notes, lost...)
-	return a, said, nil
+	return content, said, nil
 }

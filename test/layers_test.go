@@ -36,7 +36,9 @@ var layers = map[string]int{
 	internal + "repair/build":     7,
 	internal + "repair":           8,
 	internal + "check":            8,
-	internal + "prune":            8,
+	internal + "observe":          8,
+	internal + "plan/guard":       7,
+	internal + "prune":            9,
 	internal + "airgap":           9,
 	internal + "airgap/parts":     3,
 	internal + "apply":            10,
@@ -56,7 +58,7 @@ var owners = map[string]string{
 
 // The pure packages take values and give values, so they import nothing with which to reach further.
 var (
-	pure   = []string{internal + "diagnose", internal + "plan"}
+	pure   = []string{internal + "diagnose", internal + "plan", internal + "plan/guard"}
 	impure = []string{"context", "net", "net/http", "os", "os/exec", "time", module + internal + "store"}
 )
 

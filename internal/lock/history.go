@@ -10,6 +10,7 @@ import (
 // Bare is the entry without what the name held at other times.
 func (e Entry) Bare() Entry {
 	e.History, e.RolledBackFrom, e.Expired, e.Pruning = nil, nil, nil, nil
+	e.Behind = false
 	return e
 }
 

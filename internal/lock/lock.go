@@ -65,6 +65,8 @@ type Entry struct {
 	Expired []digest.Digest `json:"expired,omitempty"`
 	// Pruning has the manifests that a prune which has not ended set out to delete.
 	Pruning []digest.Digest `json:"pruning,omitempty"`
+	// Behind means that a mirror may have missed a change of the history, so the name's tag does not vouch for that.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // HasSettings reports whether a lock's fingerprint is that of the entry's settings.
@@ -141,30 +143,36 @@ func encode[T *File | Entry](value T) []byte {
 // Equal reports whether two entries would be written the same.
 func (e Entry) Equal(other Entry) bool { return bytes.Equal(encode(e), encode(other)) }
 
-// Update writes entries into the lock as it is on disk now, and leaves the file alone if they change nothing.
-// An entry with no digest removes its name. Processes update one lock one after another.
-func Update(name string, entries map[string]Entry, sharded bool) error {
+// Update writes entries into the lock as it is on disk now, and leaves the file alone if they change nothing. read is
+// the lock that they were made from. An entry with no digest removes its name. Processes update one lock one after
+// another. It gives the names that another run has moved too, whose entries then have the digests of both.
+func Update(name string, read *File, entries map[string]Entry, sharded bool) (overlaps []string, err error) {
 	// A run that changes nothing must work in a folder that cannot be written.
-	if f, err := updated(name, entries, sharded); f == nil {
-		return err
+	if f, overlaps, err := updated(name, read, entries, sharded); f == nil {
+		return overlaps, err
 	}
-	return exclusively(name, func() error {
-		f, err := updated(name, entries, sharded)
-		if f == nil {
+	err = exclusively(name, func() (err error) {
+		var f *File
+		if f, overlaps, err = updated(name, read, entries, sharded); f == nil {
 			return err
 		}
 		return safefile.WriteBytes(name, f.Bytes())
 	})
+	return overlaps, err
 }
 
 // updated gives nil if there is nothing to write.
-func updated(name string, entries map[string]Entry, sharded bool) (*File, error) {
+func updated(name string, read *File, entries map[string]Entry, sharded bool) (_ *File, overlaps []string, _ error) {
 	f, err := Load(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	changed := !sharded && f.Updated != nil
-	for name, entry := range entries {
+	for name, ours := range entries {
+		entry, overlap := reconcile(read.Names[name], ours, f.Names[name])
+		if overlap {
+			overlaps = append(overlaps, name)
+		}
 		if !f.Names[name].Equal(entry) {
 			f.Names[name] = entry
 			f.Updated = append(f.Updated, name)
@@ -180,9 +188,9 @@ func updated(name string, entries map[string]Entry, sharded bool) (*File, error)
 	}
 	// A shard with nothing to do still leaves a lock to merge.
 	if _, err := os.Stat(name); !changed && (err == nil || !sharded) {
-		return nil, nil
+		return nil, overlaps, nil
 	}
-	return f, nil
+	return f, overlaps, nil
 }
 
 // Merge joins the locks of shards. An entry that was updated or removed wins over one that was only kept.

@@ -23,7 +23,7 @@ func TestPublishersThatShareALockLoseNoEntry(t *testing.T) {
 	name := filepath.Join(dir, "images.lock")
 	var all sync.WaitGroup
 	for i := range publishers {
-		all.Go(func() { fixture.Check(Update(name, entries(fmt.Sprint("app:", i), "1"), false)) })
+		all.Go(func() { fixture.Check(update(name, entries(fmt.Sprint("app:", i), "1"), false)) })
 	}
 	all.Wait()
 	if got := len(fixture.Must(Load(name)).Names); got != publishers {
@@ -37,14 +37,14 @@ func TestPublishersThatShareALockLoseNoEntry(t *testing.T) {
 func TestAnUpdateThatChangesNothingTouchesNothing(t *testing.T) {
 	dir := t.TempDir()
 	name := filepath.Join(dir, "images.lock")
-	fixture.Check(Update(name, entries("app:1", "1"), false))
+	fixture.Check(update(name, entries("app:1", "1"), false))
 	before := fixture.Must(os.Stat(name))
-	fixture.Check(Update(name, entries("app:1", "1"), false))
+	fixture.Check(update(name, entries("app:1", "1"), false))
 	if !os.SameFile(before, fixture.Must(os.Stat(name))) {
 		t.Error("the lock was written again")
 	}
 	// As in a folder that cannot be written.
-	if err := Update(filepath.Join(dir, "absent", "images.lock"), nil, false); err != nil {
+	if err := update(filepath.Join(dir, "absent", "images.lock"), nil, false); err != nil {
 		t.Error(err)
 	}
 }
@@ -79,9 +79,9 @@ func TestABadLockSaysWhatToDo(t *testing.T) {
 func TestMergeTakesWhatEachShardChanged(t *testing.T) {
 	shard := func(changes map[string]Entry) *File {
 		name := filepath.Join(t.TempDir(), "images.lock")
-		fixture.Check(Update(name, entries("a:1", "old"), false))
-		fixture.Check(Update(name, entries("b:1", "old"), false))
-		fixture.Check(Update(name, changes, true))
+		fixture.Check(update(name, entries("a:1", "old"), false))
+		fixture.Check(update(name, entries("b:1", "old"), false))
+		fixture.Check(update(name, changes, true))
 		return fixture.Must(Load(name))
 	}
 	merged := fixture.Must(Merge([]*File{shard(nil), shard(entries("a:1", "new")), shard(entries("c:1", "new"))}))
@@ -93,4 +93,10 @@ func TestMergeTakesWhatEachShardChanged(t *testing.T) {
 	if _, err := Merge([]*File{shard(entries("a:1", "one")), shard(entries("a:1", "another"))}); err == nil {
 		t.Error("two shards that changed one name were merged")
 	}
+}
+
+// update is Update for a run that has just read the lock.
+func update(name string, entries map[string]Entry, sharded bool) error {
+	_, err := Update(name, fixture.Must(Load(name)), entries, sharded)
+	return err
 }

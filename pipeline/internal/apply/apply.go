@@ -1,18 +1,18 @@
 // Package apply carries out plans. It is the only code that writes to a mirror:
-// content goes first, by digest, then signatures, and tags move last.
+// it runs a plan's steps in their order, and decides nothing.
 package apply
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"sync/atomic"
 
-	"github.com/fixarch/fixarch/internal/filter"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
-	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -40,81 +40,82 @@ func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing
 
 // Mirror is the destination for the stages that read it. They share the token that pushes.
 func (d *Destination) Mirror() resolve.Mirror {
-	return resolve.Mirror{
-		Address: d.address,
-		Open:    func(ref config.Reference) store.Reader { return d.pool.Writer(ref) },
-	}
+	return resolve.Mirror{Address: d.address, Open: d.pool.ReaderToPush}
 }
 
-// Delivery takes one image to one destination: Copy, and then Finish.
+func (d *Destination) writers(repositories []config.Reference) []store.Writer {
+	writers := make([]store.Writer, len(repositories))
+	for i, repository := range repositories {
+		writers[i] = d.pool.Writer(repository)
+	}
+	return writers
+}
+
+// Delivery carries out one image's plans on one destination, and counts what it writes.
 type Delivery struct {
 	to       *Destination
 	progress stage.Progress
 	uploader transfer.Uploader
 
-	// plan has lost its tree, so that many deliveries can wait to be signed. root is what the tags get.
-	plan plan.Plan
-	root store.Manifest
+	// early is shared by the uploads that began before there was a plan. They end with open.
+	early sync.RWMutex
+	open  context.Context //nolint:containedctx // it is the delivery's own life
+	close context.CancelFunc
 
-	changed atomic.Bool
-	bytes   atomic.Int64
+	changed, content atomic.Bool
+	bytes            atomic.Int64
 }
 
-// Begin starts a delivery.
+// Begin starts a delivery, which must be ended.
 func (d *Destination) Begin(listener stage.Progress) *Delivery {
 	delivery := &Delivery{to: d, progress: listener}
+	delivery.open, delivery.close = context.WithCancel(context.Background())
 	delivery.uploader = transfer.Uploader{Record: d.record, Downloading: listener.Downloaded, Wrote: func(bytes int64) {
-		delivery.changed.Store(true)
-		delivery.bytes.Add(bytes)
+		delivery.content.Store(true)
+		delivery.wrote(bytes)
 	}}
 	return delivery
 }
 
+func (d *Delivery) wrote(bytes int64) {
+	d.changed.Store(true)
+	d.bytes.Add(bytes)
+}
+
 // Sink uploads blobs before there is a plan, since a blob that nothing names harms nobody.
-// It is nil if there is no repository.
 func (d *Delivery) Sink(repositories []config.Reference) blob.Sink {
-	if len(repositories) == 0 {
-		return nil
+	upload := d.uploader.Sink(d.to.writers(repositories))
+	return func(ctx context.Context, from store.Reader, desc ocispec.Descriptor, open store.Opener) error {
+		d.early.RLock()
+		defer d.early.RUnlock()
+		if err := d.open.Err(); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(d.open, cancel)()
+		return upload(ctx, from, desc, open)
 	}
-	return d.uploader.Sink(filter.Map(repositories, d.to.pool.Writer))
 }
 
-// Copy stores the plan's tree by digest.
-func (d *Delivery) Copy(ctx context.Context, p plan.Plan) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	d.plan = p
-	d.root = p.Root.Manifest
-	d.plan.Root = nil
-	d.progress.Step("pushing")
-	if p.RootByDigest {
-		return d.uploader.Tree(ctx, p.Root, filter.Map(p.Copy, d.to.pool.Writer))
-	}
-	return d.uploader.Contents(ctx, p.Root, filter.Map(p.Copy, d.to.pool.Writer))
-}
-
-// Outcome is what a delivery wrote.
-type Outcome struct {
-	// Tags has the state of each tag that was reached.
-	Tags    []plan.Tag
-	Notes   []string
+// Written is what a delivery wrote, or what a plan would.
+type Written struct {
 	Changed bool
-	// Content means that more was written than signatures and other attachments.
+	// Content means more than signatures and other attachments.
 	Content bool
 	// Bytes is the size of the blobs that were uploaded.
 	Bytes int64
 }
 
-// Written is the outcome of a delivery that ends before Finish.
-func (d *Delivery) Written() Outcome {
-	return Outcome{Changed: d.changed.Load(), Content: d.changed.Load(), Bytes: d.bytes.Load()}
+// Plus adds up what two deliveries of one image wrote.
+func (w Written) Plus(other Written) Written {
+	return Written{w.Changed || other.Changed, w.Content || other.Content, w.Bytes + other.Bytes}
 }
 
-// Plus adds up the outcomes of two deliveries of one image.
-func (o Outcome) Plus(other Outcome) Outcome {
-	return Outcome{
-		Tags: slices.Concat(o.Tags, other.Tags), Notes: slices.Concat(o.Notes, other.Notes),
-		Changed: o.Changed || other.Changed, Content: o.Content || other.Content, Bytes: o.Bytes + other.Bytes,
-	}
+// End stops the early uploads that no plan has waited for.
+func (d *Delivery) End() Written {
+	d.close()
+	d.early.Lock()
+	defer d.early.Unlock()
+	return Written{d.changed.Load(), d.content.Load(), d.bytes.Load()}
 }

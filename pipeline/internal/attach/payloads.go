@@ -60,6 +60,11 @@ func SignedName(identity string, subject digest.Digest) []byte {
 	return Encode(payload)
 }
 
+// SignedNameDigest is that of a .sig layer which signs the identity, with whichever key.
+func SignedNameDigest(identity string, subject digest.Digest) digest.Digest {
+	return digest.FromBytes(SignedName(identity, subject))
+}
+
 // nameIn gives the identity under which a payload vouches for the subject.
 func nameIn(signed []byte, subject digest.Digest) (identity string, ok bool) {
 	var payload simpleSigning

@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -169,19 +168,35 @@ func (f *Fetcher) WithFiles(ctx context.Context, layers []*scan.Layer, look func
 	return cmp.Or(stopped, err)
 }
 
-// Tee offers each blob to several sinks at once, of which any may be nil. It is nil if all are.
-func Tee(sinks []Sink) Sink {
-	sinks = filter.Where(sinks, func(sink Sink) bool { return sink != nil })
-	if len(sinks) == 0 {
-		return nil
+// Tee offers each blob to several sinks at once, and returns when the first of them has it. The others go on alone
+// while the spool can spare the room, so that no mirror waits for another.
+func (f *Fetcher) Tee(sinks []Sink, progress spool.Progress) Sink {
+	if len(sinks) == 1 {
+		return sinks[0]
 	}
-	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, open store.Opener) error {
-		failures := make([]error, len(sinks))
+	return func(ctx context.Context, from store.Reader, blob ocispec.Descriptor, _ store.Opener) (err error) {
+		lease := f.spool.Lease(from, blob, progress)
+		uploads, stop := context.WithCancel(ctx)
+		results := make(chan error, len(sinks))
 		var group sync.WaitGroup
-		for i, sink := range sinks {
-			group.Go(func() { failures[i] = sink(ctx, from, blob, open) })
+		for _, sink := range sinks {
+			group.Go(func() { results <- sink(uploads, from, blob, opener(ctx, lease)) })
 		}
-		group.Wait()
-		return errors.Join(failures...)
+		for range sinks {
+			failure := <-results
+			if failure == nil {
+				err = nil
+				break
+			}
+			err = errors.Join(err, failure)
+		}
+		waitForAll := func() {
+			group.Wait()
+			stop()
+		}
+		if !lease.ReleaseAfter(waitForAll) {
+			stop()
+		}
+		return err
 	}
 }

@@ -48,18 +48,6 @@ func (s Signatures) Cover(
 	return len(slices.Concat(gaps...)) == 0, err
 }
 
-// CoverTree is Cover for every manifest of a tree.
-func (s Signatures) CoverTree(
-	ctx context.Context, source config.Reference, tags []resolve.Tag, root *image.Node,
-) (bool, error) {
-	for n := range root.All() {
-		if signed, err := s.Cover(ctx, source, tags, n.Digest); err != nil || !signed {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
 // Missing finds the signatures that a tree lacks, for tags that hold it in one repository.
 func (s Signatures) Missing(
 	ctx context.Context, source config.Reference, tags []resolve.Tag, root *image.Node,

@@ -194,3 +194,16 @@ func BlobsOf(nodes []*Node) (blobs []ocispec.Descriptor) {
 	}
 	return blobs
 }
+
+// ReadingFrom is a copy of a tree that has been read, whose blobs come through another reader.
+func (n *Node) ReadingFrom(wrap func(store.Reader) store.Reader) *Node {
+	copied := *n
+	copied.Children = nil
+	if n.From != nil {
+		copied.From = wrap(n.From)
+	}
+	for _, child := range n.Children {
+		copied.Children = append(copied.Children, child.ReadingFrom(wrap))
+	}
+	return &copied
+}

@@ -3,11 +3,9 @@ package inspect
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
@@ -53,17 +51,7 @@ func SourceAttachments(ctx context.Context, finder *attach.Finder, source *image
 	if err != nil {
 		return nil, attachmentError(err)
 	}
-	// Registries keep signatures whose blobs are gone.
-	err = sched.Each(slices.Collect(maps.Values(found)), func(_ int, all []attach.Attachment) error {
-		return sched.Each(all, func(i int, a attach.Attachment) error {
-			present, err := sched.Map(image.BlobsOf(a.Node.Leaves()), func(blob ocispec.Descriptor) (bool, error) {
-				return a.Node.From.HasBlob(ctx, blob)
-			})
-			all[i].Lost = slices.Contains(present, false)
-			return err
-		})
-	})
-	return found, attachmentError(err)
+	return found, attachmentError(attach.MarkLost(ctx, found))
 }
 
 func attachmentError(err error) error {

@@ -45,25 +45,6 @@ func (e *Estimator) Uploads(
 	return slices.DeleteFunc(uploads, func(blob ocispec.Descriptor) bool { return blob.Digest == "" }), err
 }
 
-// AllHold reports whether each of the tags' repositories has every manifest and blob of a tree.
-func (e *Estimator) AllHold(ctx context.Context, root *image.Node, tags []resolve.Tag) (bool, error) {
-	var checks []func() (bool, error)
-	for _, group := range resolve.ByRepository(tags) {
-		repository := group[0].Reader
-		for n := range root.All() {
-			checks = append(checks, func() (bool, error) {
-				found, err := store.Lookup(ctx, repository, n.Digest.String())
-				return found != "", err
-			})
-			for _, blob := range n.Blobs() {
-				checks = append(checks, func() (bool, error) { return e.Fetcher.Has(ctx, repository, blob) })
-			}
-		}
-	}
-	present, err := sched.Map(checks, func(check func() (bool, error)) (bool, error) { return check() })
-	return !slices.Contains(present, false), err
-}
-
 // Whole reads a tree's manifests, sees that its blobs are there, and lists its
 // platforms. It is for an image that is copied as it is, so it reads no layer.
 func Whole(ctx context.Context, fetcher *blob.Fetcher, root *image.Node) (rows []lock.Platform, err error) {

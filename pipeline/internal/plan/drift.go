@@ -47,10 +47,10 @@ func MatchesLock(image resolve.Image) (same bool, notes []string) {
 }
 
 // PutBack warns of each tag that somebody else had moved, and that returns to the lock's digest.
-// A replica that is merely behind the first mirror has not been moved.
+// A mirror that has merely missed a run has not been moved.
 func PutBack(tags []Tag, first config.Mirror) (warnings []finding.Finding) {
 	for _, tag := range tags {
-		behind := tag.Mirror != first && tag.Locked.Had(tag.Current)
+		behind := (tag.Mirror != first || tag.Locked.Behind) && tag.Locked.Had(tag.Current)
 		if tag.State == Moved && tag.To == tag.Locked.Digest && !behind {
 			warnings = append(warnings, movedWarning("Find out who else pushes there, or publishes with another lock.",
 				"somebody else had moved %s to %s, and it is put back at %s", tag.Ref, tag.Current, tag.To))
@@ -60,11 +60,12 @@ func PutBack(tags []Tag, first config.Mirror) (warnings []finding.Finding) {
 }
 
 // MovedBack warns of each tag that an archive takes back to a digest that it had before.
-func MovedBack(tags []Tag) (warnings []finding.Finding) {
+func MovedBack(tags []resolve.Tag, names []Name) (warnings []finding.Finding) {
 	for _, tag := range tags {
-		if tag.State == Moved && tag.Locked.Had(tag.To) {
+		to := names[slices.IndexFunc(names, func(name Name) bool { return name.Name == tag.Name })].Entry.Digest
+		if StateOf(tag, to) == Moved && tag.Locked.Had(to) {
 			warnings = append(warnings, movedWarning("If this archive is an old one, import the newest again.",
-				"the archive moves %s back to %s, which is in its history", tag.Ref, tag.To))
+				"the archive moves %s back to %s, which is in its history", tag.Ref, to))
 		}
 	}
 	return warnings

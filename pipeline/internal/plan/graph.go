@@ -6,71 +6,118 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
 
 // graph is how a repository's manifests depend on one another.
 type graph struct {
 	links image.Graph
-	// attached has each digest's signatures, referrers and the like, by the stem of its digest tags.
-	attached map[string][]digest.Digest
+	// attached has each digest's signatures, referrers and the like, and attachedTags those of them that are tags.
+	attached     map[digest.Digest][]digest.Digest
+	attachedTags map[digest.Digest][]string
 }
 
-func newGraph(contents resolve.Contents) graph {
-	g := graph{links: contents.Graph, attached: map[string][]digest.Digest{}}
-	for tag, tagged := range contents.Tags {
-		if stem := subjectOf(tag); stem != "" {
-			g.attached[stem] = append(g.attached[stem], tagged)
-		}
+func newGraph(observed Observed) graph {
+	g := graph{observed.Graph, map[digest.Digest][]digest.Digest{}, map[digest.Digest][]string{}}
+	for _, tag := range slices.Sorted(maps.Keys(observed.Attached)) {
+		subject := observed.Attached[tag]
+		g.attached[subject] = append(g.attached[subject], observed.Tags[tag])
+		g.attachedTags[subject] = append(g.attachedTags[subject], tag)
 	}
-	for referrer, links := range contents.Graph {
-		if links.Subject.Validate() == nil {
-			stem := digesttag.Of(links.Subject, "")
-			g.attached[stem] = append(g.attached[stem], referrer)
+	for referrer, links := range observed.Graph {
+		if links.Subject != "" {
+			g.attached[links.Subject] = append(g.attached[links.Subject], referrer)
 		}
 	}
 	return g
 }
 
-// reach follows children and attachments, and if asked a referrer's subject.
-func (g graph) reach(from []digest.Digest, subjects bool) map[digest.Digest]bool {
-	return image.Walk(from, func(level []digest.Digest) (next []digest.Digest) {
+func (g graph) has(d digest.Digest) bool {
+	links, read := g.links[d]
+	return read && !links.Gone
+}
+
+// under are a manifest's children and attachments.
+func (g graph) under(d digest.Digest) []digest.Digest {
+	return slices.Concat(g.links[d].Children, g.attached[d])
+}
+
+func walk(from []digest.Digest, next func(digest.Digest) []digest.Digest) map[digest.Digest]bool {
+	return image.Walk(from, func(level []digest.Digest) (found []digest.Digest) {
 		for _, d := range level {
-			next = append(next, slices.Concat(g.links[d].Children, g.attached[digesttag.Of(d, "")])...)
-			if subjects {
-				next = append(next, g.links[d].Subject)
-			}
+			found = append(found, next(d)...)
 		}
-		return next
+		return found
 	})
 }
 
-// stemsOf gives the stems of the manifests' digest tags.
-func stemsOf(manifests map[digest.Digest]bool) map[string]bool {
-	stems := map[string]bool{}
-	for d := range manifests {
-		stems[digesttag.Of(d, "")] = true
+// tree is a manifest with its children, and theirs.
+func (g graph) tree(root digest.Digest) map[digest.Digest]bool {
+	return walk([]digest.Digest{root}, func(d digest.Digest) []digest.Digest { return g.links[d].Children })
+}
+
+// reach follows children and attachments.
+func (g graph) reach(from []digest.Digest) map[digest.Digest]bool { return walk(from, g.under) }
+
+// reachWithSubjects also follows what a referrer is about.
+func (g graph) reachWithSubjects(from []digest.Digest) map[digest.Digest]bool {
+	return walk(from, func(d digest.Digest) []digest.Digest { return append(g.under(d), g.links[d].Subject) })
+}
+
+// above gives the manifests that match, and all that lead to them.
+func (g graph) above(matches func(digest.Digest, image.Links) bool) map[digest.Digest]bool {
+	users := map[digest.Digest][]digest.Digest{}
+	var found []digest.Digest
+	for d, links := range g.links {
+		for _, used := range g.under(d) {
+			users[used] = append(users[used], d)
+		}
+		if !links.Gone && matches(d, links) {
+			found = append(found, d)
+		}
 	}
-	return stems
+	return walk(found, func(d digest.Digest) []digest.Digest { return users[d] })
+}
+
+// released lists what roots lead to and is not needed, each with the name and reason of the first root that does.
+func (g graph) released(roots []Release, needed map[digest.Digest]bool) (all []Release) {
+	seen := maps.Clone(needed)
+	for _, root := range roots {
+		reached := walk([]digest.Digest{root.Digest}, func(d digest.Digest) []digest.Digest {
+			if seen[d] {
+				return nil
+			}
+			return g.under(d)
+		})
+		for _, d := range slices.Concat([]digest.Digest{root.Digest}, slices.Sorted(maps.Keys(reached))) {
+			if reached[d] && !seen[d] {
+				seen[d] = true
+				all = append(all, Release{d, root.Name, root.Reason, g.links[d].Gone})
+			}
+		}
+	}
+	return all
 }
 
 // usersFirst orders manifests so that none is deleted while another of them names it.
-func (g graph) usersFirst(manifests map[digest.Digest]bool) (order []digest.Digest) {
-	left := maps.Clone(manifests)
+func (g graph) usersFirst(manifests []Release) (order []Release) {
+	left := map[digest.Digest]Release{}
+	for _, release := range manifests {
+		left[release.Digest] = release
+	}
 	var visit func(d digest.Digest)
 	visit = func(d digest.Digest) {
-		if !left[d] {
+		release, found := left[d]
+		if !found {
 			return
 		}
 		delete(left, d)
 		for _, named := range append([]digest.Digest{g.links[d].Subject}, g.links[d].Children...) {
 			visit(named)
 		}
-		order = append(order, d)
+		order = append(order, release)
 	}
-	for _, d := range slices.Sorted(maps.Keys(manifests)) {
+	for _, d := range slices.Sorted(maps.Keys(left)) {
 		visit(d)
 	}
 	slices.Reverse(order)

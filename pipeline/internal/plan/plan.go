@@ -1,11 +1,9 @@
-// Package plan decides what to repair, copy, sign and tag. It is pure: verdicts and
-// the state of a mirror go in, and a value comes out. `fixarch plan` prints that
-// value, and package apply carries it out.
+// Package plan decides what to repair, copy, sign, tag and delete. It is pure. Each command works out what a mirror
+// should hold (Wanted), package observe reads what it holds (Observed), and Make gives the steps from the one to the
+// other. Package guard checks that value, `fixarch plan` prints it, and package apply carries it out.
 package plan
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -14,95 +12,110 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// Plan is what to do with one image on one mirror, in the order of its fields.
+// Plan is what to do in one repository of one mirror.
 type Plan struct {
-	// Root is the tree to publish. It is nil while a platform is still to be built.
-	Root *image.Node
-	// Copy has the repositories that get the tree.
-	Copy []config.Reference
-	// RootByDigest stores the root manifest before any tag. Otherwise a tag's own write brings it.
-	RootByDigest bool
-	// Attach is in the order of writing: children before their index.
-	Attach []Attachment
-	Keep   []Keep
-	Tags   []Tag
-	Notes  []string
+	Repository config.Reference
+	// Copy stores content by digest. Keep signs and tags earlier digests, Serve signs and moves the names, and Drop
+	// takes away. They are carried out in this order, so a name's signature stands for its history too.
+	Copy, Keep, Serve, Drop []Step
+	// Released has each digest to which no tag leads once the steps are done.
+	Released []Release
+
+	// Names say what becomes of each name that is to be served.
+	Names []Tag
+	// Unavailable has what is wanted, and can be had from nowhere.
+	Unavailable []Holding
+	// Left has the stale tags that stay.
+	Left  []Left
+	Notes []string
 }
 
-// Attachment is what to attach to one digest in one repository.
+// Steps lists all of them, in order.
+func (p Plan) Steps() []Step { return slices.Concat(p.Copy, p.Keep, p.Serve, p.Drop) }
+
+// Action is a kind of step.
+type Action string
+
+// The actions, as reports name them.
+const (
+	// Copy stores a tree by digest. What the repository has already is not sent again.
+	Copy Action = "copy"
+	// Sign adds the signatures and other attachments that a tree lacks.
+	Sign Action = "sign"
+	// SetTag creates or moves a tag.
+	SetTag Action = "tag"
+	// Untag deletes a tag.
+	Untag Action = "untag"
+	// Unsign takes names out of the .sig of a digest that stays.
+	Unsign Action = "unsign"
+	// Delete deletes a manifest.
+	Delete Action = "delete"
+)
+
+// Step is one thing to do about a digest.
+type Step struct {
+	Action Action
+	Digest digest.Digest
+	Tag    string
+	// Name is the lock's name for whose sake the step is taken.
+	Name string
+
+	// Tree is what a Copy stores. With RootByTag, a later step's tag brings the root manifest.
+	Tree      *image.Node
+	RootByTag bool
+	// Attach is what a Sign adds: children before their index.
+	Attach []Attachment
+	// Manifest is what a SetTag writes, and zero if the repository is to be asked for it. From is what the tag held
+	// when it was observed. Recheck means that the write is off if the tag holds anything else by then.
+	Manifest store.Manifest
+	From     digest.Digest
+	Recheck  bool
+	// Shared means that something which stays needs an Untag's digest, so the tag may go only alone. Attached are
+	// then the tags of its attachments, which some registries drop with a digest's last tag.
+	Shared   bool
+	Attached []string
+	// Identities are what an Unsign takes out. It does so only if all of the tags in After are gone.
+	Identities, After []string
+}
+
+// Attachment is what to attach to one digest.
 type Attachment struct {
 	attach.Wanted
-	Repository config.Reference
-	Subject    ocispec.Descriptor
-	// IsRoot is true for the manifest that a tag holds. Its signature stands for its children's.
-	IsRoot bool
+	Subject ocispec.Descriptor
+	// Own are those of the identities without which the step fails.
+	Own []string
 }
 
-// Request is all that a plan is made from.
-type Request struct {
-	// Image has the tags of the mirror to plan for, with their current digests.
-	Image resolve.Image
-	Root  *image.Node
-	// Signing is nil if the run signs nothing.
-	Signing *config.Signing
-	// Carried are the source's attachments.
-	Carried attach.BySubject
-	// Repair is the predicate of the repair attestation, or nil.
-	Repair json.RawMessage
-	// Pinned has the trees that KeepSigned asks for, by name.
-	Pinned map[string]*image.Node
+// Release is a digest that a plan lets the registry's garbage collector have.
+type Release struct {
+	Digest digest.Digest
+	// Name is the lock's name that led to it.
+	Name   string
+	Reason Reason
+	// Gone means that the manifest is gone already, though its attachments may not be.
+	Gone bool
 }
 
-// Publish plans for a tree to be served under an image's names.
-func Publish(r Request) Plan {
-	var published digest.Digest
-	if r.Root != nil {
-		published = r.Root.Digest
-	}
-	p := Plan{Root: r.Root, Tags: Tags(r.Image.Tags, published)}
-	p.Keep = keepOriginals(r.Image, p.Tags)
-	// A tag that is right does not show that all under it is still there.
-	p.Copy = resolve.Repositories(In(p.Tags, Created, Moved, Unchanged))
-	if r.Root != nil {
-		p.Attach = r.attachments(r.Root, In(p.Tags, Created, Moved, Unchanged), r.Carried, r.Repair)
-	}
-	for _, tag := range In(p.Tags, Held) {
-		p.Notes = append(p.Notes, fmt.Sprintf("%s stays at %s, because overwrite is false.", tag.Name, tag.Current))
-		if tree := r.Pinned[tag.Name]; tree != nil {
-			held := tag.Serving(tag.Locked, r.Image.Source)
-			p.Attach = append(p.Attach, r.attachments(tree, []resolve.Tag{held}, nil, nil)...)
-		}
-	}
-	p.RootByDigest = len(p.Attach) > 0 || len(In(p.Tags, Unchanged)) > 0
+// Reason says why a digest is released.
+type Reason string
+
+// The reasons, as reports give them.
+const (
+	Dropped   Reason = "dropped"
+	Expired   Reason = "expired"
+	NoHistory Reason = "no-history"
+	NotLocked Reason = "not-locked"
+	Foreign   Reason = "foreign"
+	Damaged   Reason = "damaged"
+)
+
+// Make gives the steps that take a repository from what it holds to what it should hold.
+func Make(wanted Wanted, observed Observed) Plan {
+	p := Plan{Repository: wanted.Repository}
+	p.serve(wanted, observed)
+	p.drop(wanted, observed)
 	return p
-}
-
-// KeepSigned lists the tags that stay at another digest, and that the lock shows to be ours.
-func KeepSigned(tags []resolve.Tag, published digest.Digest) []resolve.Tag {
-	return slices.DeleteFunc(In(Tags(tags, published), Held), func(t resolve.Tag) bool {
-		return t.Locked.Digest != t.Current
-	})
-}
-
-func (r Request) attachments(
-	root *image.Node, tags []resolve.Tag, carried attach.BySubject, repair json.RawMessage,
-) (all []Attachment) {
-	for _, group := range resolve.ByRepository(tags) {
-		repository := resolve.Repositories(group)[0]
-		identities := Identities(r.Signing, r.Image.Source, group)
-		for n := range root.All() {
-			a := Attachment{Repository: repository, Subject: n.Descriptor(), IsRoot: n == root}
-			a.Identities, a.Carry = identities, carried[n.Digest]
-			if a.IsRoot && repair != nil {
-				a.Repairs = []json.RawMessage{repair}
-			}
-			if len(a.Identities)+len(a.Carry) > 0 {
-				all = append(all, a)
-			}
-		}
-	}
-	return all
 }

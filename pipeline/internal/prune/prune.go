@@ -1,188 +1,152 @@
-// Package prune turns the lock's stale names into one job for each repository of each
-// mirror, and the jobs' results back into each name's. It reads; apply does the deleting.
+// Package prune works out what each repository need not hold any more, from the lock's stale names, and turns the
+// plans' results back into each name's. Packages plan and apply decide and delete.
 package prune
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"slices"
-
-	"github.com/opencontainers/go-digest"
+	"path"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/observe"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/plan/guard"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// Job is the pruning of one repository on one mirror, as far as it has come.
-type Job struct {
-	// Mirror is the mirror's place in the config's list.
-	Mirror   int
-	Deletion plan.Deletion
-	// Gone has the tags that would be deleted, and then those that were. Notes say what is left, and why.
-	Gone  map[string]bool
+// Request is all that a prune is made from.
+type Request struct {
+	Config *config.Config
+	// Entries are all of the lock's.
+	Entries map[string]lock.Entry
+	resolve.Staleness
+	Keep KeepList
+}
+
+// Repository is the pruning of one repository on one mirror, as far as it has come.
+type Repository struct {
+	Wanted plan.Wanted
+	Plan   plan.Plan
+	// Awaited has, for a stale name, a successor that the mirror lacks.
+	Awaited map[string]string
+	// Done has the steps that would be taken, and then those that were. Notes say what is left, and why.
+	Done  []plan.Step
 	Notes []string
 	Err   error
-
-	reader  store.Reader
-	request plan.PruneRequest
-	// unwanted has the tags of each stale name, and inUse the names of which something is spared.
-	unwanted map[string][]plan.Unwanted
-	inUse    map[string]bool
 }
 
-// Jobs contacts nobody. entries are all of the lock's.
-func Jobs(
-	entries map[string]lock.Entry, stale []resolve.Stale, inUse []config.Reference, mirrors []resolve.Mirror,
-) (jobs []Job) {
-	staying := maps.Clone(entries)
-	byRepository := map[string][]resolve.Stale{}
-	for _, s := range stale {
-		repository, _ := config.SplitName(s.Name)
-		byRepository[repository] = append(byRepository[repository], s)
-		staying[s.Name] = s.Entry
-		if unwanted, _ := plan.UnwantedTags(s, inUse); s.Dropped && len(unwanted) > 0 {
-			delete(staying, s.Name)
+// On gives what the repositories that have stale names should hold on a mirror. It contacts nobody.
+func (r Request) On(mirror config.Mirror) (all []*Repository) {
+	byName := map[config.Reference]*Repository{}
+	for _, stale := range r.Stale {
+		repository := store.Repository(mirror.At(stale.Name))
+		if byName[repository] == nil {
+			inUse := plan.InUse{Tags: map[string]plan.User{}, Kept: r.Keep.digests, Read: r.Reads.Digests(repository)}
+			byName[repository] = &Repository{Wanted: plan.Wanted{Repository: repository, InUse: inUse}}
+			all = append(all, byName[repository])
 		}
+		r.addStale(&byName[repository].Wanted, mirror, stale)
 	}
-	stayingIn := map[string][]lock.Entry{}
-	for name, entry := range staying {
-		repository, _ := config.SplitName(name)
-		stayingIn[repository] = append(stayingIn[repository], entry)
-	}
-	for _, repository := range slices.Sorted(maps.Keys(byRepository)) {
-		job := Job{unwanted: map[string][]plan.Unwanted{}, inUse: map[string]bool{}}
-		job.request.Spared = Spared(stayingIn[repository], inUse)
-		for _, s := range byRepository[repository] {
-			job.unwanted[s.Name], job.inUse[s.Name] = plan.UnwantedTags(s, inUse)
-			job.request.Unwanted = append(job.request.Unwanted, job.unwanted[s.Name]...)
-			job.request.Unfinished = append(job.request.Unfinished, s.Entry.Pruning...)
-		}
-		for i, mirror := range mirrors {
-			job.Mirror = i
-			job.request.Repository = mirror.Address.At(repository)
-			job.reader = mirror.Open(job.request.Repository)
-			jobs = append(jobs, job)
-		}
-	}
-	return jobs
-}
-
-// Spared lists the digests that stay even if they have lost their tag: those that entries keep, and those in use.
-func Spared(entries []lock.Entry, inUse []config.Reference) (spared []digest.Digest) {
-	for _, entry := range entries {
-		for _, step := range entry.Timeline() {
-			spared = append(spared, step.Digest)
-		}
-	}
-	for _, ref := range inUse {
-		spared = append(spared, ref.Digest)
-	}
-	return slices.DeleteFunc(spared, func(d digest.Digest) bool { return d == "" })
-}
-
-// Plan reads the repository, and decides what to delete from it.
-func (j Job) Plan(ctx context.Context) Job {
-	var tags []string
-	digests := slices.Concat(j.request.Unfinished, j.request.Spared)
-	for _, unwanted := range j.request.Unwanted {
-		tags, digests = append(tags, unwanted.Tag), append(digests, unwanted.Digest)
-	}
-	if len(tags) == 0 {
-		return j
-	}
-	j.request.Contents, j.Err = resolve.ReadContents(ctx, j.reader, tags, digests)
-	if j.Err != nil {
-		return j
-	}
-	j.Deletion = plan.Prune(j.request)
-	j.Gone = map[string]bool{}
-	for _, tag := range j.Deletion.Tags {
-		j.Gone[tag.Tag] = true
-	}
-	j.request.Contents = resolve.Contents{}
-	return j
-}
-
-// Begun gives the entries that must be in the lock before anything is deleted.
-func Begun(stale []resolve.Stale, jobs []Job) map[string]lock.Entry {
-	entries, noted := map[string]lock.Entry{}, map[string]bool{}
-	for _, s := range stale {
-		repository, _ := config.SplitName(s.Name)
-		// One name of each repository has all of its manifests.
-		for _, job := range jobs {
-			if len(job.unwanted[s.Name]) > 0 && !noted[repository] {
-				s.Entry.Pruning = slices.Concat(s.Entry.Pruning, job.Deletion.Manifests)
+	// One mirror may lie under another's prefix, so a repository may have the names of several.
+	for _, holder := range r.Config.Mirrors() {
+		for name, entry := range r.staying() {
+			if found := byName[store.Repository(holder.At(name))]; found != nil {
+				r.addStaying(&found.Wanted, holder, name, entry)
 			}
 		}
-		noted[repository] = noted[repository] || len(s.Entry.Pruning) > 0
-		s.Entry.Pruning = filter.SortedSet(s.Entry.Pruning)
-		entries[s.Name] = s.Entry
+	}
+	return all
+}
+
+// staying has every name that is not dropped. One that is asked for and not in the lock has a zero entry.
+func (r Request) staying() map[string]lock.Entry {
+	entries := map[string]lock.Entry{}
+	for name := range r.Targets {
+		entries[name] = lock.Entry{}
+	}
+	maps.Copy(entries, r.Entries)
+	for _, stale := range r.Stale {
+		entries[stale.Name] = stale.Entry
+		if stale.Dropped {
+			delete(entries, stale.Name)
+		}
 	}
 	return entries
 }
 
-// Tag is a tag that was deleted or would be, or else is left.
-type Tag struct {
-	Ref     config.Reference
-	Digest  digest.Digest
-	Deleted bool
+func (r Request) addStaying(wanted *plan.Wanted, mirror config.Mirror, name string, entry lock.Entry) {
+	_, tag := config.SplitName(name)
+	holdings := []plan.Holding{r.holding(mirror, name, tag, entry)}
+	for _, earlier := range entry.Kept() {
+		holdings = append(holdings, r.holding(mirror, name, resolve.HistoryTag(tag, earlier.Digest), earlier))
+	}
+	for _, h := range holdings {
+		wanted.InUse.Tags[h.Tag] = plan.AnotherName
+		if h.Digest != "" {
+			wanted.Stay = append(wanted.Stay, h)
+		}
+	}
 }
 
-// Result is what became of one stale name, on all mirrors.
-type Result struct {
-	Tags    []Tag
-	Notes   []string
-	Changed bool
-	// Entry is what the lock should say from now on. It is zero if the name is done with.
-	Entry lock.Entry
-	Err   error
+func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resolve.Stale) {
+	entry := stale.Entry
+	_, tag := config.SplitName(stale.Name)
+	// A pod that names the tag may run any of its digests.
+	allKept := stale.Dropped && r.Keep.names(stale)
+	drop := func(tag string, held lock.Entry, reason plan.Reason) {
+		wanted.Drop = append(wanted.Drop, plan.Stale{Holding: r.holding(mirror, stale.Name, tag, held), Reason: reason})
+		ref := wanted.Repository
+		ref.Tag = tag
+		if allKept || r.Keep.hasTag(path.Base(ref.Repository), tag) {
+			wanted.InUse.Tags[tag] = plan.KeepList
+		} else if r.Reads.Tag(ref) {
+			wanted.InUse.Tags[tag] = plan.Config
+		}
+	}
+	if stale.Dropped {
+		drop(tag, entry, plan.Dropped)
+		// An image that was repaired in place is its owner's, whatever became of images.yaml.
+		if entry.InPlace {
+			wanted.InUse.Tags[tag] = plan.Owner
+		}
+		for _, earlier := range entry.Timeline() {
+			drop(resolve.HistoryTag(tag, earlier.Digest), earlier, plan.Dropped)
+		}
+	}
+	for _, d := range entry.Expired {
+		drop(resolve.HistoryTag(tag, d), lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
+	}
+	wanted.Unfinished = append(wanted.Unfinished, entry.Pruning...)
 }
 
-// ResultOf gathers a name's part of the jobs.
-func ResultOf(s resolve.Stale, jobs []Job) (r Result) {
-	// An entry stays in the lock while a mirror has one of its tags.
-	settled, left := map[digest.Digest]bool{}, map[digest.Digest]bool{}
-	for _, job := range jobs {
-		unwanted, found := job.unwanted[s.Name]
-		if !found {
-			continue
-		}
-		r.Err = errors.Join(r.Err, job.Err)
-		r.Notes = append(r.Notes, job.Notes...)
-		if job.inUse[s.Name] {
-			r.Notes = append(r.Notes, "What the keep list names is spared.")
-		}
-		for _, u := range unwanted {
-			tag := Tag{Ref: job.request.Repository, Digest: u.Digest, Deleted: job.Gone[u.Tag]}
-			tag.Ref.Tag = u.Tag
-			settled[u.Digest] = true
-			if slices.Contains(job.Deletion.Foreign, u.Tag) {
-				r.Notes = append(r.Notes,
-					fmt.Sprintf("%s is left, because somebody else has moved it or it is its own source.", tag.Ref))
-			} else if slices.ContainsFunc(job.Deletion.Tags, func(t plan.Untag) bool { return t.Tag == u.Tag }) {
-				r.Tags = append(r.Tags, tag)
-				r.Changed = r.Changed || tag.Deleted
-				left[u.Digest] = left[u.Digest] || !tag.Deleted
-			}
+// holding has every identity under which the name may be signed there. The lock does not say a source's host.
+func (r Request) holding(mirror config.Mirror, name, tag string, entry lock.Entry) plan.Holding {
+	h := plan.Holding{Name: name, Tag: tag, Digest: entry.Digest}
+	for _, signedFor := range filter.AppendNew([]config.Mirror{mirror}, r.Config.Mirror) {
+		for _, host := range r.SourceHosts {
+			source := config.Reference{Host: host}
+			named := resolve.Tag{Name: name, Mirror: signedFor, Ref: signedFor.At(name)}.Serving(entry, source)
+			h.Identities = filter.AppendNew(h.Identities, plan.Identities(r.Config.Signing, source, []resolve.Tag{named})...)
 		}
 	}
-	if s.Dropped && s.Entry.InPlace {
-		r.Notes = append(r.Notes, s.Name+" is left, because it is its own source.")
+	return h
+}
+
+// Make observes the repository, plans for it, and has the plan checked.
+func (r *Repository) Make(ctx context.Context, successors *Successors) {
+	observed, err := observe.Repository(ctx, successors.mirror.Open(r.Wanted.Repository), r.Wanted)
+	if err == nil {
+		observed.Awaited, err = successors.awaited(ctx, r.Wanted, observed.Tags)
 	}
-	r.Entry = s.Entry
-	r.Entry.Pruning = nil
-	r.Entry.Expired = slices.DeleteFunc(slices.Clone(s.Entry.Expired), func(d digest.Digest) bool {
-		return settled[d] && !left[d]
-	})
-	isOpen := func(step lock.Entry) bool { return !settled[step.Digest] || left[step.Digest] }
-	if s.Dropped && len(r.Entry.Expired) == 0 && !slices.ContainsFunc(s.Entry.Timeline(), isOpen) {
-		r.Entry = lock.Entry{}
+	if err != nil {
+		r.Err = err
+		return
 	}
-	return r
+	made := plan.Make(r.Wanted, observed)
+	if r.Err = guard.Check(r.Wanted, observed, made); r.Err == nil {
+		r.Plan, r.Done, r.Awaited = made, made.Drop, observed.Awaited
+	}
 }

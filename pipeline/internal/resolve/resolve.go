@@ -68,8 +68,11 @@ func (i Image) Tag(name string) Tag {
 	return i.Tags[slices.IndexFunc(i.Tags, func(t Tag) bool { return t.Name == name })]
 }
 
-// Image finds the digests of the source and of the tags, side by side.
-func (r Resolver) Image(ctx context.Context, target config.Target, tags []Tag) (Image, error) {
+// Image finds the digests of the source and of the tags, side by side. tags are the target's names on the first
+// mirror, and lookUp gives them with their digests. Both are nil where the mirror plays no part.
+func (r Resolver) Image(
+	ctx context.Context, target config.Target, tags []Tag, lookUp func() ([]Tag, error),
+) (Image, error) {
 	resolved := Image{Target: target}
 	parts, err := r.listParts(target, tags)
 	if err != nil {
@@ -90,7 +93,9 @@ func (r Resolver) Image(ctx context.Context, target config.Target, tags []Tag) (
 			})
 		},
 		func() (err error) {
-			resolved.Tags, err = LookUpToWrite(ctx, tags)
+			if lookUp != nil {
+				resolved.Tags, err = lookUp()
+			}
 			return err
 		},
 	)

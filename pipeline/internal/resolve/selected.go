@@ -39,13 +39,18 @@ func (r Resolver) LockedTags(in *lock.File, image *config.Image) (tags []string)
 
 // ListedNames gives the config's settings by name, and contacts nobody: selectors choose among a lock's tags.
 func (r Resolver) ListedNames(in *lock.File) (map[string]config.Target, error) {
+	return r.targetsByName(r.SelectedIn(in))
+}
+
+// SelectedIn gives what each selector chooses among a lock's tags.
+func (r Resolver) SelectedIn(in *lock.File) map[*config.Image][]string {
 	selected := map[*config.Image][]string{}
 	for i := range r.Config.Images {
 		if image := &r.Config.Images[i]; image.Tags.IsSelector() {
-			selected[image] = image.Tags.Select(r.LockedTags(in, image))
+			selected[image] = image.Tags.Select(filter.SortedSet(r.LockedTags(in, image)))
 		}
 	}
-	return r.targetsByName(selected)
+	return selected
 }
 
 func (r Resolver) targetsByName(selected map[*config.Image][]string) (map[string]config.Target, error) {

@@ -20,14 +20,30 @@ type Stale struct {
 	Dropped bool
 }
 
+// Staleness is how a lock differs from images.yaml.
+type Staleness struct {
+	Stale []Stale
+	// Targets has the names that are asked for, and Sources their sources as the lock spells those.
+	Targets map[string]config.Target
+	Sources map[string]string
+	// SourceHosts are the hosts of all sources, and "".
+	SourceHosts []string
+	Reads       Reads
+}
+
 // Stale compares a lock's entries with images.yaml. selected has what each selector
 // chose from upstream: one that is not in it keeps all that is in its repositories.
 func (r Resolver) Stale(
 	entries map[string]lock.Entry, selected map[*config.Image][]string, s Selection,
-) ([]Stale, error) {
+) (found Staleness, err error) {
 	wanted, unsure, err := r.wantedNames(entries, selected)
 	if err != nil {
-		return nil, err
+		return found, err
+	}
+	found = Staleness{Targets: wanted, Sources: map[string]string{}, SourceHosts: []string{""}, Reads: r.Reads(wanted)}
+	for name, target := range wanted {
+		found.Sources[name] = r.lockedSource(target.Source)
+		found.SourceHosts = filter.AppendNew(found.SourceHosts, target.Source.Host)
 	}
 	groups := map[string]string{}
 	for image, group := range Groups(r.Config) {
@@ -35,7 +51,6 @@ func (r Resolver) Stale(
 			groups[repository] = group
 		}
 	}
-	var stale []Stale
 	only := newPatterns(s.Only)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		entry := entries[name]
@@ -48,15 +63,19 @@ func (r Resolver) Stale(
 			target.Source.Repository, target.Source.Tag = config.SplitName(entry.Source)
 		}
 		chosen := only.match(target) && s.Shard.holds(cmp.Or(groups[repository], repository))
-		if chosen && !unsure[repository] && (!isWanted || len(entry.Expired) > 0) {
-			stale = append(stale, Stale{Name: name, Entry: entry, Dropped: !isWanted})
+		// What an image is made from must stay too.
+		dropped := !isWanted && !slices.ContainsFunc(r.Config.Mirrors(), func(mirror config.Mirror) bool {
+			return found.Reads.Tag(mirror.At(name))
+		})
+		if chosen && !unsure[repository] && (dropped || len(entry.Expired) > 0) {
+			found.Stale = append(found.Stale, Stale{Name: name, Entry: entry, Dropped: dropped})
 		}
 	}
 	if at := slices.Index(only.used, false); at >= 0 && s.Shard.Count == 0 {
-		return stale, fmt.Errorf("--only %q matches no name in %s: write it like etcd or 'coredns:v1.8.*'",
+		return found, fmt.Errorf("--only %q matches no name in %s: write it like etcd or 'coredns:v1.8.*'",
 			s.Only[at], s.LockFile)
 	}
-	return stale, nil
+	return found, nil
 }
 
 // wantedNames also has what a selector would choose among the published tags. So a tag
@@ -87,18 +106,6 @@ func (r Resolver) wantedNames(
 			return nil, nil, err
 		}
 		maps.Copy(wanted, byName)
-	}
-	// What an image is made from must stay too.
-	for _, target := range slices.Collect(maps.Values(wanted)) {
-		for _, mirror := range r.Config.Mirrors() {
-			repository, inside := mirror.NameOf(target.Source)
-			if inside && (target.Source.Digest != "" || len(target.Image.PlatformTags) > 0) {
-				unsure[repository] = true
-			}
-			if name := repository + ":" + target.Source.Tag; inside && wanted[name].Image == nil {
-				wanted[name] = target
-			}
-		}
 	}
 	return wanted, unsure, nil
 }

@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"strings"
 
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
@@ -61,6 +65,9 @@ type Run struct {
 	Staging *apply.Staging
 	spill   *scan.Spill
 	memory  *sched.Budget
+	jobs    int64
+	// onDisk follows the lock as other runs write it.
+	onDisk lock.Watcher
 
 	// Tasks and Notes make the report. Only the command's own goroutine adds to them.
 	Tasks []*Task
@@ -92,14 +99,23 @@ func New(ctx context.Context, cfg *config.Config, options Options) (r *Run, err 
 	if options.CacheDir != "" && os.MkdirAll(options.CacheDir, 0o700) != nil {
 		r.Options.CacheDir = "" // a cache is only a short cut
 	}
-	jobs := min(cmp.Or(options.Jobs, defaultJobs), r.memory.Images())
-	r.Jobs = sched.NewRoom(int64(jobs), r.Pool.Stalled)
+	r.onDisk.Name = options.Lock
+	r.jobs = int64(min(cmp.Or(options.Jobs, defaultJobs), r.memory.Images()))
+	r.Jobs = sched.NewRoom(r.jobs, r.Pool.Stalled)
 	r.spill = scan.NewSpill(r.Options.CacheDir)
 	r.Spool = spool.New(r.Options.CacheDir, spoolBytes).Watching(r.Pool.Client)
 	cache := scan.NewCache(r.Options.CacheDir, r.spill)
 	r.Fetcher = blob.NewFetcher(r.Spool, blob.Options{Cache: cache, Spill: r.spill, Memory: r.memory})
 	r.Staging = apply.NewStaging(r.Pool, r.Fetcher)
 	return r, nil
+}
+
+// Slots is Jobs for the first mirror, and as many of its own for a replica.
+func (r *Run) Slots(mirror int) *sched.Room {
+	if mirror == 0 {
+		return r.Jobs
+	}
+	return sched.NewRoom(r.jobs, r.Pool.Stalled)
 }
 
 // FreshFetcher reads every layer again, whatever the cache or another fetcher knows of it.
@@ -154,17 +170,42 @@ func (r *Run) NoteLasting(notes ...string) {
 	r.LastingNotes = append(r.LastingNotes, notes...)
 }
 
-// SaveLock keeps what was finished, even if the run was stopped.
+// SaveLock keeps what was finished, even if the run was stopped. Nothing else may read r.Lock meanwhile.
 func (r *Run) SaveLock(entries map[string]lock.Entry) error {
+	// What this run has not changed must not undo what another has, such as a rollback.
+	maps.DeleteFunc(entries, func(name string, entry lock.Entry) bool { return entry.Equal(r.Lock.Names[name]) })
+	defer maps.Copy(r.Lock.Names, entries)
+	return r.WriteLock(entries)
+}
+
+// WriteLock writes entries while the run goes on, and leaves r.Lock as it was read.
+func (r *Run) WriteLock(entries map[string]lock.Entry) error {
 	if r.Options.Lock == "" {
 		return nil
 	}
-	// What this run has not changed must not undo what another has, such as a rollback.
-	maps.DeleteFunc(entries, func(name string, entry lock.Entry) bool { return entry.Equal(r.Lock.Names[name]) })
-	maps.Copy(r.Lock.Names, entries)
-	if err := lock.Update(r.Options.Lock, entries, r.Options.Shard.Count > 0); err != nil {
+	overlaps, err := lock.Update(r.Options.Lock, r.Lock, entries, r.Options.Shard.Count > 0)
+	if err != nil {
 		return fmt.Errorf("the mirror is as reported, but the lock could not be written: %w; "+
 			"make its folder writable, or name a copy with --lock", err)
+	}
+	if len(overlaps) > 0 {
+		return fmt.Errorf("%s: %w", strings.Join(filter.SortedSet(overlaps), ", "), lock.ErrOverlap)
+	}
+	return nil
+}
+
+// CheckUnmoved fails if another run has moved a name in the lock since this one read that, unless to the same digest.
+func (r *Run) CheckUnmoved(name string, to digest.Digest) error {
+	if r.Options.Lock == "" {
+		return nil
+	}
+	now, err := r.onDisk.Now()
+	if err != nil {
+		return err
+	}
+	entry := now.Names[name]
+	if entry.MovedSince(r.Lock.Names[name]) && entry.Digest != to && entry.Digest != "" {
+		return fmt.Errorf("%s is left as it is: %w", name, lock.ErrOverlap)
 	}
 	return nil
 }

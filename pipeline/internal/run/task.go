@@ -8,7 +8,6 @@ import (
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/prune"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
@@ -97,8 +96,7 @@ func (r *Run) Each(ctx context.Context, tasks []*Task, work func(context.Context
 // Outcome is what the stages gave for one image.
 type Outcome struct {
 	Summary stage.Summary
-	// Written is what apply did, or what a plan foresees.
-	Written apply.Outcome
+	Planned Planned
 	// Repaired means a new digest, and Verbatim a faulty image that is copied as images.yaml asks.
 	Repaired, Verbatim bool
 	// Archived are the image's names in an export, which replace those on the mirror.
@@ -110,12 +108,12 @@ type Outcome struct {
 }
 
 // Published is the outcome for an image that is on the mirror, or would be.
-func Published(settings *config.Image, s stage.Summary, written apply.Outcome) Outcome {
+func Published(settings *config.Image, s stage.Summary) Outcome {
 	switch {
 	case settings.Verbatim() && fault.IfAny(s.Findings) != nil:
-		return Outcome{Summary: s, Written: written, Verbatim: true}
+		return Outcome{Summary: s, Verbatim: true}
 	case s.NewDigest():
-		return Outcome{Summary: s.Repaired(), Written: written, Repaired: true}
+		return Outcome{Summary: s.Repaired(), Repaired: true}
 	}
-	return Outcome{Summary: s, Written: written}
+	return Outcome{Summary: s}
 }

@@ -32,7 +32,7 @@ func LookupOrAssume(ctx context.Context, mirror Reader, tag string) (found diges
 		return "", false, nil
 	case hidden:
 		// A writer hears of a bad login from its first write, with the advice that fits.
-		if _, writes := mirror.(Writer); writes || !AsError(err).LoginRefused {
+		if r, ok := mirror.(interface{ PrecedesWrites() bool }); ok && r.PrecedesWrites() || !AsError(err).LoginRefused {
 			return "", true, nil
 		}
 	}

@@ -28,6 +28,7 @@ them from the mirror and its replicas, but never what another tag needs.`,
 	j.addSelection(cmd)
 	j.addLock(cmd)
 	cmd.Flags().BoolVar(&how.Delete, "yes", false, "delete; without this, prune only lists")
+	cmd.Flags().BoolVar(&how.Locked, "locked", false, "take the selectors' tags from the lock, and ask no upstream")
 	cmd.Flags().BoolVar(&how.Cache, "cache", false, "trim the cache, and leave the mirror alone")
 	lists := cmd.Flags().StringArray("keep-list", nil,
 		"spare the images in `file`, in any form that --from-list takes, or - for standard input; repeatable")
@@ -43,7 +44,7 @@ them from the mirror and its replicas, but never what another tag needs.`,
 	return cmd
 }
 
-var anyDigest = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
+var anyDigest = regexp.MustCompile(`sha(256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})`)
 
 // readKeepLists gives the lists' images, and every digest that they mention: only a pod's status says which one it
 // runs.

@@ -3,7 +3,6 @@ package sign
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -111,6 +110,25 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 	})
 }
 
+// Unsign takes the layers that sign some identities out of a digest's .sig. It never empties one.
+func Unsign(ctx context.Context, job Job, identities []string) error {
+	unwanted := map[digest.Digest]bool{}
+	for _, identity := range identities {
+		unwanted[attach.SignedNameDigest(identity, job.Subject.Digest)] = true
+	}
+	s := &subjectWork{Job: job}
+	return s.rewrite(ctx, attach.Signatures, job.Ready, func(current *image.Node) (*store.Manifest, error) {
+		if current == nil {
+			return nil, nil
+		}
+		layers := filter.Where(current.Layers, func(layer ocispec.Descriptor) bool { return !unwanted[layer.Digest] })
+		if len(layers) == 0 || len(layers) == len(current.Layers) {
+			return nil, nil
+		}
+		return s.uploadSet(ctx, layers)
+	})
+}
+
 // currentLayers leaves out layers whose blob is gone, since one of those fails every verifier.
 func (s *subjectWork) currentLayers(
 	ctx context.Context, set *image.Node,
@@ -141,10 +159,8 @@ func (s *subjectWork) carryLayers(
 	ctx context.Context, layers []ocispec.Descriptor, upstream []*image.Node,
 ) ([]ocispec.Descriptor, error) {
 	for _, set := range upstream {
-		fresh := filter.Without(set.Layers, func(layer ocispec.Descriptor) bool {
-			return slices.ContainsFunc(layers, func(other ocispec.Descriptor) bool {
-				return other.Digest == layer.Digest && maps.Equal(other.Annotations, layer.Annotations)
-			})
+		fresh := slices.DeleteFunc(slices.Clone(set.Layers), func(layer ocispec.Descriptor) bool {
+			return slices.ContainsFunc(layers, func(other ocispec.Descriptor) bool { return attach.SameLayer(layer, other) })
 		})
 		if err := sched.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
 			return s.Uploader.Blob(ctx, set.From, layer, nil, []store.Writer{s.To})

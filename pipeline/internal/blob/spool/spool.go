@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -27,6 +28,8 @@ type Spool struct {
 	minWeight int64
 	stalled   func(host string) bool
 	patience  time.Duration
+	// lingering is the part of the room that mirrors which lag behind another may keep.
+	lingering *semaphore.Weighted
 
 	mu    sync.Mutex
 	slots map[key]*slot
@@ -48,7 +51,7 @@ type slot struct {
 func New(dir string, capacity int64) *Spool {
 	s := &Spool{
 		dir: dir, minWeight: max(1, capacity/int64(sched.OpenFiles().Downloads)), slots: map[key]*slot{},
-		stalled: func(string) bool { return false }, patience: time.Second,
+		stalled: func(string) bool { return false }, patience: time.Second, lingering: semaphore.NewWeighted(capacity / 2),
 	}
 	s.room = sched.NewRoom(capacity, func(host string) bool { return s.stalled(host) })
 	return s
@@ -99,6 +102,22 @@ func (l *Lease) Release() {
 	}
 }
 
+// ReleaseAfter keeps the blob until wait returns, without keeping the caller. It releases the blob at once, and
+// reports that, if such leases have taken half of the spool.
+func (l *Lease) ReleaseAfter(wait func()) (kept bool) {
+	weight := max(l.blob.Size, l.spool.minWeight)
+	if !l.spool.lingering.TryAcquire(weight) {
+		l.Release()
+		return false
+	}
+	go func() {
+		defer l.spool.lingering.Release(weight)
+		defer l.Release()
+		wait()
+	}()
+	return true
+}
+
 // SourceError is a failed download, and the repository that it came from.
 type SourceError struct {
 	From config.Reference
@@ -112,6 +131,9 @@ func (e *SourceError) Unwrap() error { return e.Err }
 func (l *Lease) Open(ctx context.Context) (io.ReadCloser, error) {
 	for {
 		d := l.join(ctx)
+		if d == nil {
+			return nil, errors.New("the blob has left the spool")
+		}
 		select {
 		case <-d.readable():
 		case <-ctx.Done():
@@ -126,10 +148,14 @@ func (l *Lease) Open(ctx context.Context) (io.ReadCloser, error) {
 	}
 }
 
+// join gives nil once the lease has been released.
 func (l *Lease) join(ctx context.Context) *download {
 	l.spool.mu.Lock()
 	defer l.spool.mu.Unlock()
 	s := l.spool.slots[l.key]
+	if s == nil || !slices.Contains(s.leases, l) {
+		return nil
+	}
 	if s.download == nil || s.download.worthAnotherTry(l.from.Name()) {
 		s.download = l.start(ctx)
 	}

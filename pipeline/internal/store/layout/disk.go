@@ -2,8 +2,10 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"path/filepath"
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -22,11 +24,12 @@ type Options struct {
 
 // Disk opens folders and archives, each of them once.
 type Disk struct {
-	ctx      context.Context //nolint:containedctx // an archive is opened once for all of its readers
-	options  Options
-	writes   *sched.Limiter
-	folders  sched.Once[string, *folder]
-	archives sched.Once[string, *archive]
+	ctx       context.Context //nolint:containedctx // an archive is opened once for all of its readers
+	options   Options
+	writes    *sched.Limiter
+	realPaths sched.Once[string, string]
+	folders   sched.Once[string, *folder]
+	archives  sched.Once[string, *archive]
 }
 
 // NewDisk opens nothing yet. Unpacking an archive ends when ctx does.
@@ -55,8 +58,13 @@ func (d *Disk) Writer(ref config.Reference) store.Writer {
 	return &writer{reader{files: f, name: store.Repository(ref)}, f}
 }
 
+// folder is the same for every path that leads to it, so that a run never waits for a lock of its own.
 func (d *Disk) folder(dir string) *folder {
-	return d.folders.Get(dir, func() *folder { return &folder{dir: dir, rehash: d.options.Rehash, writes: d.writes} })
+	target := d.realPaths.Get(dir, func() string {
+		target, _ := filepath.EvalSymlinks(dir)
+		return cmp.Or(target, dir)
+	})
+	return d.folders.Get(target, func() *folder { return &folder{dir: dir, rehash: d.options.Rehash, writes: d.writes} })
 }
 
 func (d *Disk) archive(name string) *archive {

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -65,39 +65,55 @@ func (l *folder) close() {
 	}
 }
 
-// SweepLayout removes the blobs that neither index.json nor a spared manifest
-// leads to, and gives their size. The Disk must use the layout alone.
-func (d *Disk) SweepLayout(ctx context.Context, dir string, spared []digest.Digest) (freed int64, err error) {
+// Garbage is the blobs of a layout that nothing needs.
+type Garbage struct {
+	files []string
+	Bytes int64
+}
+
+// Garbage finds the blobs to which neither a spared digest leads, nor any entry of index.json but those of some
+// names, which are about to go.
+func (d *Disk) Garbage(
+	ctx context.Context, dir string, spared []digest.Digest, going map[string]bool,
+) (garbage Garbage, err error) {
 	index, err := d.folder(dir).index()
 	if errors.Is(err, store.ErrNotFound) {
-		return 0, nil
+		return garbage, nil
 	}
 	if err != nil {
-		return 0, err
+		return garbage, err
 	}
-	roots := slices.Clone(spared)
+	var tagged []digest.Digest
 	for _, entry := range index.entries {
-		roots = append(roots, entry.Digest)
+		if !going[entry.Annotations[ocispec.AnnotationRefName]] {
+			tagged = append(tagged, entry.Digest)
+		}
 	}
-	graph := image.Graph{}
-	if err := graph.Read(ctx, d.Reader(config.Reference{Layout: dir}), roots, false); err != nil {
-		return 0, fmt.Errorf("%w; run `fixarch publish --recheck`, and then prune again", err)
+	graph, from := image.Graph{}, d.Reader(config.Reference{Layout: dir})
+	if err := cmp.Or(graph.Read(ctx, from, tagged, false), graph.ReadGuessed(ctx, from, spared)); err != nil {
+		return garbage, fmt.Errorf("%w; run `fixarch publish --recheck`, and then prune again", err)
 	}
 	needed := graph.Content()
 	files, err := fs.Glob(os.DirFS(dir), ocispec.ImageBlobsDir+"/*/*")
 	for _, file := range files {
 		blob := digest.Digest(path.Base(path.Dir(file)) + ":" + path.Base(file))
-		info, statErr := os.Lstat(filepath.Join(dir, file))
-		if needed[blob] || blob.Validate() != nil || statErr != nil {
+		if needed[blob] || blob.Validate() != nil {
 			continue
 		}
-		if err := context.Cause(ctx); err != nil {
-			return freed, err
+		if info, err := os.Lstat(filepath.Join(dir, file)); err == nil {
+			garbage.files = append(garbage.files, filepath.Join(dir, file))
+			garbage.Bytes += info.Size()
 		}
-		if err := os.Remove(filepath.Join(dir, file)); err != nil {
-			return freed, err
-		}
-		freed += info.Size()
 	}
-	return freed, err
+	return garbage, err
+}
+
+// SweepLayout removes the garbage. The Disk must have used the layout alone since that was found.
+func (g Garbage) SweepLayout(ctx context.Context) error {
+	for _, file := range g.files {
+		if err := cmp.Or(context.Cause(ctx), os.Remove(file)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

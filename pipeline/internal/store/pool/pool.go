@@ -57,6 +57,14 @@ func (p *Pool) Reader(ref config.Reference) store.Reader {
 	return p.Client.Reader(ref)
 }
 
+// ReaderToPush is Reader for a run that is going to write the repository.
+func (p *Pool) ReaderToPush(ref config.Reference) store.Reader {
+	if ref.Host == "" {
+		return p.Disk.Reader(ref)
+	}
+	return p.Client.ReaderToPush(ref)
+}
+
 // Writer reads and writes a repository of a registry or a folder.
 func (p *Pool) Writer(ref config.Reference) store.Writer {
 	if ref.Host == "" {

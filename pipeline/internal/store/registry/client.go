@@ -62,6 +62,11 @@ func (c *Client) Source(ref config.Reference) store.Reader {
 	return &repository{host: c.host(ref.Host), name: store.Repository(ref), isSource: true}
 }
 
+// ReaderToPush is Reader for a run that is going to write the repository. It shares the Writer's token.
+func (c *Client) ReaderToPush(ref config.Reference) store.Reader {
+	return &repository{host: c.host(ref.Host), name: store.Repository(ref), mayWrite: true}
+}
+
 // Writer reads and writes a repository.
 func (c *Client) Writer(ref config.Reference) store.Writer {
 	return &writer{repository{host: c.host(ref.Host), name: store.Repository(ref), mayWrite: true}}

@@ -39,6 +39,8 @@ type host struct {
 	reached atomic.Bool
 	// refusesBlobHead is set once a GET has got what a HEAD was refused.
 	refusesBlobHead atomic.Bool
+	// lacksDeleteScope is set once the token service has refused to hear of deleting.
+	lacksDeleteScope atomic.Bool
 	// knownManifests has, by repository, the digest of one manifest that is there.
 	knownManifests sync.Map
 

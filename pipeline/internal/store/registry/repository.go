@@ -35,6 +35,9 @@ var acceptManifests = http.Header{"Accept": {strings.Join([]string{
 
 func (r *repository) Name() config.Reference { return r.name }
 
+// PrecedesWrites is for store.LookupOrAssume.
+func (r *repository) PrecedesWrites() bool { return r.mayWrite }
+
 func (r *repository) request(method, path string, accept ...int) *request {
 	actions := transport.PullScope
 	if r.mayWrite {
@@ -155,7 +158,8 @@ func (r *repository) HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool
 	if headRefused && err == nil {
 		r.host.refusesBlobHead.Store(true)
 	}
-	if errors.Is(err, store.ErrNotFound) {
+	// Some registries refuse any read of a repository that does not exist yet. The upload will tell if it was meant.
+	if errors.Is(err, store.ErrNotFound) || r.mayWrite && errors.Is(err, store.ErrDenied) {
 		return false, nil
 	}
 	return err == nil, r.explain(err, "looking for the blob", blob.Digest.String(), false)

@@ -19,16 +19,6 @@ import (
 // writer also writes a repository.
 type writer struct{ repository }
 
-// HasBlob takes a refusal for "no": some registries refuse any read of a
-// repository that does not exist yet, and the upload will tell if it was meant.
-func (w *writer) HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool, error) {
-	has, err := w.repository.HasBlob(ctx, blob)
-	if errors.Is(err, store.ErrDenied) {
-		return false, nil
-	}
-	return has, err
-}
-
 // PutBlob takes two round trips: a POST, then one PUT of a known length. A
 // failed PUT leaves its session in an unknown state, so each attempt opens a new one.
 func (w *writer) PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open store.Opener) error {
@@ -155,11 +145,9 @@ func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) 
 
 // Delete removes a tag, or a manifest with all of its tags. What is gone already is no error.
 func (w *writer) Delete(ctx context.Context, ref string) error {
-	remove := w.request(http.MethodDelete, "manifests/"+ref, http.StatusAccepted, http.StatusOK, http.StatusNoContent)
-	// Deleting is a right of its own, which no other request asks for.
-	remove.scopes = []string{scope(w.name.Repository, "pull,push,delete")}
-	err := w.host.call(ctx, remove, nil)
-	switch {
+	err := w.sendDelete(ctx, ref)
+	switch e := store.AsError(err); {
+	case e != nil && e.LoginRefused && !errors.Is(err, store.ErrDenied): // the token service's word, not the registry's
 	case errors.Is(err, store.ErrNotFound):
 		// Some registries say the same of a way of deleting that they lack.
 		if current, err := store.Lookup(ctx, w, ref); err != nil || current == "" {
@@ -173,4 +161,21 @@ func (w *writer) Delete(ctx context.Context, ref string) error {
 		return fmt.Errorf("deleting %s from %s: %w; sign in with an account that may delete there", ref, w.name, err)
 	}
 	return w.explain(err, "deleting", ref, false)
+}
+
+// sendDelete asks for the right to delete, which no other request does. Quay's token service knows no such right,
+// and lets whoever may push delete.
+func (w *writer) sendDelete(ctx context.Context, ref string) error {
+	for {
+		remove := w.request(http.MethodDelete, "manifests/"+ref, http.StatusAccepted, http.StatusOK, http.StatusNoContent)
+		asks := !w.host.lacksDeleteScope.Load()
+		if asks {
+			remove.scopes = []string{scope(w.name.Repository, "pull,push,delete")}
+		}
+		err := w.host.call(ctx, remove, nil)
+		if !asks || !store.HasStatus(err, http.StatusBadRequest) || !store.AsError(err).LoginRefused {
+			return err
+		}
+		w.host.lacksDeleteScope.Store(true)
+	}
 }

@@ -1,0 +1,101 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Copy runs a plan's Copy steps.
+func (d *Delivery) Copy(ctx context.Context, p plan.Plan) error {
+	if err := context.Cause(ctx); err != nil || len(p.Copy) == 0 {
+		return err
+	}
+	d.progress.Step("pushing")
+	to := []store.Writer{d.to.pool.Writer(p.Repository)}
+	return sched.Each(p.Copy, func(_ int, step plan.Step) error {
+		if step.RootByTag {
+			return d.uploader.Contents(ctx, step.Tree, to)
+		}
+		return d.uploader.Tree(ctx, step.Tree, to)
+	})
+}
+
+// Batch is all that some plans for one destination want attached. A digest that several of them share then has its
+// .sig written once, and not once for each. Its zero value is ready.
+type Batch struct{ wanted sign.Batch }
+
+// Add may have the steps' names signed before the steps are run, so all that must come before them must be done.
+func (b *Batch) Add(repository config.Reference, steps []plan.Step) {
+	for _, step := range steps {
+		for _, a := range step.Attach {
+			b.wanted.Add(repository, a.Subject.Digest, a.Wanted)
+		}
+	}
+}
+
+// Sign runs a Sign step that is in the batch. It does the children first, so that the root's signature stands for
+// theirs. The root's is made meanwhile.
+func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step plan.Step, batch *Batch) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	d.progress.Step("signing")
+	uploader := d.uploader
+	uploader.Wrote = d.wrote
+	attachAll := func(roots bool, ready func() error) error {
+		due := filter.Where(step.Attach, func(a plan.Attachment) bool { return roots == (a.Subject.Digest == step.Digest) })
+		return sched.Each(due, func(_ int, a plan.Attachment) error {
+			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
+				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject, Own: a.Own, Ready: ready,
+			})
+		})
+	}
+	children := sync.OnceValue(func() error { return cmp.Or(attachAll(false, nil), context.Cause(ctx)) })
+	if err := sched.All(children, func() error { return attachAll(true, children) }); err != nil {
+		return fmt.Errorf("storing signatures: %w", err)
+	}
+	return context.Cause(ctx)
+}
+
+// MovedError is a tag that no longer holds what it did when the plan was made.
+type MovedError struct {
+	Tag config.Reference
+	Now digest.Digest
+}
+
+func (e *MovedError) Error() string {
+	return fmt.Sprintf("%s has moved to %s meanwhile, and is left there: run again when nothing else is writing it",
+		e.Tag, e.Now)
+}
+
+// SetTag runs a SetTag step.
+func (d *Delivery) SetTag(ctx context.Context, repository config.Reference, step plan.Step) (err error) {
+	to := d.to.pool.Writer(repository)
+	if step.Recheck {
+		switch now, err := store.Lookup(ctx, to, step.Tag); {
+		case err != nil || now == step.Digest:
+			return err
+		case now != step.From && now != "":
+			repository.Tag = step.Tag
+			return &MovedError{repository, now}
+		}
+	}
+	manifest := step.Manifest
+	if manifest.Raw == nil {
+		if manifest, err = to.Manifest(ctx, step.Digest.String()); err != nil {
+			return err
+		}
+	}
+	return d.uploader.Manifest(ctx, to, step.Tag, manifest)
+}

@@ -1,0 +1,118 @@
+package attach
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// MarkLost marks the attachments whose blobs are gone, since registries keep those.
+func MarkLost(ctx context.Context, found BySubject) error {
+	return sched.Each(slices.Collect(maps.Values(found)), func(_ int, all []Attachment) error {
+		return sched.Each(all, func(i int, a Attachment) error {
+			whole, err := hasBlobs(ctx, a.Node.From, image.BlobsOf(a.Node.Leaves()))
+			all[i].Lost = !whole
+			return err
+		})
+	})
+}
+
+func hasBlobs(ctx context.Context, from store.Reader, blobs []ocispec.Descriptor) (bool, error) {
+	present, err := sched.Map(blobs, func(blob ocispec.Descriptor) (bool, error) { return from.HasBlob(ctx, blob) })
+	return !slices.Contains(present, false), err
+}
+
+// SameLayer reports whether two layers of a .sig or .att are one signature.
+func SameLayer(a, b ocispec.Descriptor) bool {
+	return a.Digest == b.Digest && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// HoldsCarried reports whether a repository has all of an attachment that was found elsewhere.
+func (f *Finder) HoldsCarried(ctx context.Context, from store.Reader, a Attachment) (bool, error) {
+	switch a.Suffix {
+	case Signatures:
+		set, err := f.signatureSet(ctx, from, a.Subject)
+		if !hasLayers(set, a.Node) {
+			return false, err
+		}
+		lost, err := f.lostBlobs(ctx, from, a.Subject, set)
+		return len(lost) == 0, err
+	case Attestations:
+		set, err := Open(ctx, from, a.Tag())
+		if err != nil || !hasLayers(set, a.Node) {
+			return false, err
+		}
+		return hasBlobs(ctx, from, set.Blobs())
+	case SBOMs:
+		// An SBOM that the mirror has already is left alone.
+		if current, err := store.Lookup(ctx, from, a.Tag()); current != a.Node.Digest {
+			return current != "", err
+		}
+	default:
+		if listed, err := f.lists(ctx, from, a); !listed {
+			return false, err
+		}
+	}
+	return hasBlobs(ctx, from, image.BlobsOf(a.Node.Leaves()))
+}
+
+// hasLayers takes nil for a set that does not exist.
+func hasLayers(set, wanted *image.Node) bool {
+	return set != nil && !slices.ContainsFunc(wanted.Layers, func(layer ocispec.Descriptor) bool {
+		return !slices.ContainsFunc(set.Layers, func(other ocispec.Descriptor) bool { return SameLayer(layer, other) })
+	})
+}
+
+// lists reports whether a referrer is there, and can be found.
+func (f *Finder) lists(ctx context.Context, from store.Reader, a Attachment) (bool, error) {
+	if found, err := store.Lookup(ctx, from, a.Node.Digest.String()); found == "" {
+		return false, err
+	}
+	if api, err := f.HasReferrersAPI(ctx, from, a.Subject); api || err != nil {
+		return api, err
+	}
+	entries, err := f.referrers(ctx, from, a.Subject, true)
+	return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == a.Node.Digest }), err
+}
+
+// HoldsRepair reports whether every verifier's signer has attested a repair, in each format that the digest has.
+func (f *Finder) HoldsRepair(
+	ctx context.Context, from store.Reader, subject digest.Digest, predicate json.RawMessage, r Requirement,
+) (bool, error) {
+	var sets [][]ocispec.Descriptor
+	if r.Sig {
+		set, err := Open(ctx, from, digesttag.Of(subject, Attestations))
+		if set == nil || err != nil {
+			return false, err
+		}
+		if whole, err := hasBlobs(ctx, from, set.Blobs()); !whole {
+			return false, err
+		}
+		sets = append(sets, set.Layers)
+	}
+	bundles, err := f.bundleLayers(ctx, from, subject)
+	if err != nil {
+		return false, err
+	}
+	if r.Bundle || len(bundles) > 0 {
+		sets = append(sets, bundles)
+	}
+	statement := RepairStatement(from.Name().Repository, subject, predicate)
+	for _, layers := range sets {
+		for _, verifier := range r.Verifiers {
+			if found, err := HoldsStatement(ctx, from, layers, verifier, subject, statement); !found {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}

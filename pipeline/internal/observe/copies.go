@@ -1,0 +1,152 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/pipeline/internal/attach"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Elsewhere is where a digest may be had that a mirror lacks, and that the source has not given in this run.
+type Elsewhere struct {
+	// Mirrors gives the other mirrors that answer, and whether those are all. Unless it is patient, it does not wait
+	// for one that hangs.
+	Mirrors func(patient bool) (others []resolve.Mirror, all bool)
+	// Upstream may complete a digest that is damaged under its tag. It may be nil.
+	Upstream store.Reader
+}
+
+// copyIn is a digest in a repository, as read for the mirror itself or for another.
+type copyIn struct {
+	store.Place
+	own bool
+}
+
+// findCopy takes a digest from the first place that has it whole: the repository itself, another mirror, or upstream.
+func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool) error {
+	if _, found := l.Contents[h.Digest]; found {
+		return nil
+	}
+	content, err := l.ownCopy(ctx, h.Digest)
+	if err != nil {
+		return err
+	}
+	l.Whole[h.Digest] = content.Root != nil
+	if content.Root == nil {
+		content = l.othersCopy(ctx, h, needed)
+	}
+	if content.Root == nil && tagged && l.Elsewhere.Upstream != nil {
+		// Upstream need not answer, since the mirror is no worse off without it.
+		content.Root, _ = l.loadWhole(ctx, store.Prefer(l.from, l.Elsewhere.Upstream), h.Digest)
+	}
+	l.Damaged[h.Digest] = content.Root == nil
+	if content.Root != nil {
+		l.Contents[h.Digest] = content
+	}
+	return context.Cause(ctx)
+}
+
+func (l *look) ownCopy(ctx context.Context, d digest.Digest) (plan.Content, error) {
+	content, err := l.copyFrom(ctx, l.from, d, true)
+	if errors.Is(err, store.ErrDenied) && len(l.Tags) == 0 {
+		return content, nil // the repository may not exist yet
+	}
+	return content, err
+}
+
+func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) plan.Content {
+	for _, waits := range []bool{false, true} {
+		others, all := l.Elsewhere.Mirrors(waits)
+		for _, other := range others {
+			content, err := l.copyFrom(ctx, other.Open(other.Address.At(h.Name)), h.Digest, false)
+			if content.Root != nil {
+				return content
+			}
+			all = all && err == nil
+		}
+		if all {
+			return plan.Content{}
+		}
+		if !patient {
+			break
+		}
+	}
+	l.unsure = true
+	return plan.Content{}
+}
+
+// errNotWhole keeps a copy that was not found from being remembered, since another image may yet bring it.
+var errNotWhole = errors.New("not whole")
+
+// copyFrom gives no Root if the repository does not have the digest whole. Another mirror's copy comes with all that is
+// attached to it there.
+func (m *Mirror) copyFrom(ctx context.Context, from store.Reader, d digest.Digest, own bool) (plan.Content, error) {
+	content, err := m.copies.Do(ctx, copyIn{store.In(from, d), own}, func() (c plan.Content, bytes int, err error) {
+		if c.Root, err = m.loadWhole(ctx, from, d); c.Root == nil {
+			return c, 0, cmp.Or(err, errNotWhole)
+		}
+		nodes := slices.Collect(c.Root.All())
+		if !own {
+			found, err := m.copyFinder.FindAll(ctx, nodes)
+			if err != nil {
+				return c, 0, err
+			}
+			if err := attach.MarkLost(ctx, found); err != nil {
+				return c, 0, err
+			}
+			c.Carried, _ = plan.Carry(found, nodes)
+		}
+		return c, weightOf(c), nil
+	})
+	if errors.Is(err, errNotWhole) {
+		return plan.Content{}, nil
+	}
+	if err != nil {
+		return plan.Content{}, err
+	}
+	return content, nil
+}
+
+// weightOf is roughly the memory that content takes.
+func weightOf(c plan.Content) (bytes int) {
+	const parsed = 4
+	for n := range c.Root.All() {
+		bytes += len(n.Raw)
+		for _, a := range c.Carried[n.Digest] {
+			bytes += len(a.Node.Raw)
+		}
+	}
+	return parsed * bytes
+}
+
+// loadWhole gives nil if a manifest or a blob is gone.
+func (m *Mirror) loadWhole(ctx context.Context, from store.Reader, d digest.Digest) (*image.Node, error) {
+	root, err := image.LoadAll(ctx, from, d.String())
+	if isBroken(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	whole, err := all(image.BlobsOf(root.Leaves()), func(blob ocispec.Descriptor) (bool, error) {
+		if had, err := m.Fetcher.Has(ctx, from, blob); had || err != nil {
+			return had, err
+		}
+		// The run may have brought it since it was first asked for, and a refusal is no loss.
+		gone, err := store.BlobIsGone(ctx, from, blob)
+		return !gone, err
+	})
+	if !whole || err != nil {
+		return nil, err
+	}
+	return root, nil
+}

@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+)
+
+// Observed is what one repository holds now, as far as a plan needs it.
+type Observed struct {
+	// Tags has those that exist. For a prune they are all of them, whoever made them.
+	Tags  map[string]digest.Digest
+	Graph image.Graph
+
+	// Vouched has the holdings that are right and signed, and of which nothing more was read.
+	Vouched map[TagOf]bool
+	// Whole has the trees of which every manifest and blob is there, and Damaged those that no mirror can make whole.
+	Whole, Damaged map[digest.Digest]bool
+	// Signed has the manifests that lack no signature or other attachment, for a name.
+	Signed map[ManifestOf]bool
+	// Contents has what can be copied, from the source or from a mirror.
+	Contents map[digest.Digest]Content
+
+	// Attached has the subject of each tag that holds an attachment, as its content shows.
+	Attached map[string]digest.Digest
+	// Awaited has, for a stale name, a successor that the mirror lacks.
+	Awaited map[string]string
+}
+
+// TagOf is a tag as one name needs it. Names whose tags begin alike may share a history tag.
+type TagOf struct{ Name, Tag string }
+
+// ManifestOf is a manifest as one name needs it.
+type ManifestOf struct {
+	Name   string
+	Digest digest.Digest
+}
+
+// NewObserved has seen nothing yet.
+func NewObserved() Observed {
+	return Observed{
+		Tags: map[string]digest.Digest{}, Graph: image.Graph{}, Vouched: map[TagOf]bool{},
+		Whole: map[digest.Digest]bool{}, Damaged: map[digest.Digest]bool{}, Signed: map[ManifestOf]bool{},
+		Contents: map[digest.Digest]Content{}, Attached: map[string]digest.Digest{}, Awaited: map[string]string{},
+	}
+}

@@ -1,0 +1,220 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/apply"
+	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/observe"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Job is one image of a Sync: what its mirrors share.
+type Job struct {
+	*Task
+	sync *syncing
+
+	resolving, wanting sync.Once
+	// batchKey is the same for images that will probably have one digest.
+	batchKey digest.Digest
+	// shared is nil until the image is resolved, and again once it has ended.
+	*shared
+}
+
+type shared struct {
+	// lookUps and writers have one for each mirror. There are no writers if nothing is written.
+	lookUps []*lookUp
+	writers []*apply.Delivery
+	// leader is the mirror by whose tags the image is judged.
+	leader int
+	source resolve.Image
+	err    error
+
+	mu   sync.Mutex
+	goal Goal
+	// copied counts the mirrors that are done with the content, and holder is the first that has all of it.
+	copied int
+	holder *lane
+	// reports has one for each mirror that has ended.
+	reports []report
+}
+
+// lookUp is an image's tags on one mirror. They are asked for once, when somebody first wants them.
+type lookUp struct {
+	start func()
+	done  chan struct{}
+	tags  []resolve.Tag
+	err   error
+}
+
+func (j *Job) newLookUp(ctx context.Context, mirror resolve.Mirror) *lookUp {
+	l := &lookUp{done: make(chan struct{})}
+	tags := j.sync.run.Resolver().Tags(j.Target, mirror)
+	l.start = sync.OnceFunc(func() {
+		go func() {
+			defer close(l.done)
+			l.tags, l.err = resolve.LookUpToWrite(ctx, tags)
+		}()
+	})
+	return l
+}
+
+func (l *lookUp) wait() ([]resolve.Tag, error) {
+	l.start()
+	<-l.done
+	return l.tags, l.err
+}
+
+// answers reports whether a mirror has given the image's tags. It does not wait for one that hangs.
+func (j *Job) answers(at int) bool {
+	l := j.lookUps[at]
+	l.start()
+	const every = 50 * time.Millisecond
+	for {
+		select {
+		case <-l.done:
+			return l.err == nil
+		case <-time.After(every):
+		}
+		if j.sync.run.Pool.Stalled(j.sync.lanes[at].Address.Host) {
+			return false
+		}
+	}
+}
+
+// FirstTags are the image's names on the first mirror, which has not been asked about them.
+func (j *Job) FirstTags() []resolve.Tag {
+	return j.sync.run.Resolver().Tags(j.Target, j.sync.lanes[0].Mirror.Mirror)
+}
+
+// LookUp gives the tags by which the image is judged. They are the first mirror's, unless that is down or hangs and a
+// replica can stand in for it.
+func (j *Job) LookUp() ([]resolve.Tag, error) {
+	if len(j.lookUps) > 1 && !j.answers(0) {
+		for at := 1; at < len(j.lookUps); at++ {
+			if j.answers(at) && j.mayLead(j.lookUps[at].tags) {
+				j.leader = at
+				break
+			}
+		}
+	}
+	return j.lookUps[j.leader].wait()
+}
+
+// mayLead reports whether a replica's tags give the verdict that the first mirror's would. Only that mirror knows what
+// is its own source, where `overwrite: false` holds a name that the lock lacks, and which builds can be used again.
+func (j *Job) mayLead(tags []resolve.Tag) bool {
+	settings := j.Target.Image
+	first := j.sync.lanes[0].Address
+	if _, inside := first.NameOf(j.Target.Source); inside {
+		return false
+	}
+	return !slices.ContainsFunc(tags, func(tag resolve.Tag) bool {
+		if tag.InLock() {
+			return tag.Current != tag.Locked.Digest || tag.Locked.InPlace
+		}
+		return !tag.Overwrite || settings.Recipe != nil || settings.Patch != nil || len(settings.PlatformTags) > 0
+	})
+}
+
+// Sink uploads blobs to every mirror while they are read. repositories are the leading mirror's, and may be none.
+func (j *Job) Sink(repositories []config.Reference) blob.Sink {
+	if len(repositories) == 0 || len(j.writers) == 0 {
+		return nil
+	}
+	var sinks []blob.Sink
+	for at, l := range j.sync.lanes {
+		var there []config.Reference
+		for _, repository := range repositories {
+			name, _ := j.sync.lanes[j.leader].Address.NameOf(repository)
+			there = append(there, l.Address.At(name))
+		}
+		sinks = append(sinks, j.writers[at].Sink(there))
+	}
+	return j.sync.run.Fetcher.Tee(sinks, j.Downloaded)
+}
+
+func (j *Job) resolve(ctx context.Context) {
+	j.resolving.Do(func() {
+		j.shared = &shared{}
+		for _, l := range j.sync.lanes {
+			j.lookUps = append(j.lookUps, j.newLookUp(ctx, l.Mirror.Mirror))
+			if l.to != nil {
+				j.writers = append(j.writers, l.to.Begin(j.Task))
+			}
+		}
+		j.source, j.err = UnlessStopped(ctx, func() (resolve.Image, error) { return j.sync.Resolve(ctx, j) })
+		j.batchKey = cmp.Or(j.source.Entry.Digest, j.source.Entry.SourceDigest)
+	})
+}
+
+// want gives the goal. Its content is read from a mirror that has it already, if there is one, to spare the source.
+func (j *Job) want(ctx context.Context) (Goal, error) {
+	j.resolve(ctx)
+	j.wanting.Do(func() {
+		if j.err == nil {
+			j.goal, j.err = UnlessStopped(ctx, func() (Goal, error) { return j.sync.Want(ctx, j, j.source) })
+		}
+	})
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	goal := j.goal
+	if holder := j.holder; holder != nil && goal.Content.Root != nil {
+		there := holder.Open(holder.Address.At(j.Target.Names[0]))
+		goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
+			return store.Prefer(there, from)
+		})
+	}
+	return goal, j.err
+}
+
+// doneCopying lets the content go once every mirror has called it. whole means that the mirror has it now.
+func (j *Job) doneCopying(l *lane, whole bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.copied++
+	if whole && j.holder == nil {
+		j.holder = l
+	}
+	if j.copied < len(j.sync.lanes) {
+		return
+	}
+	j.goal.Content = plan.Content{}
+	if j.goal.Release != nil {
+		j.goal.Release()
+	}
+}
+
+// elsewhere is where a mirror may get the digests that it lacks.
+func (j *Job) elsewhere(own *lane) observe.Elsewhere {
+	e := observe.Elsewhere{Mirrors: func(patient bool) (others []resolve.Mirror, all bool) {
+		all = true
+		for _, l := range j.sync.lanes {
+			if l == own {
+				continue
+			}
+			if patient {
+				_, _ = j.lookUps[l.at].wait() // answers tells how it went
+			}
+			if j.answers(l.at) {
+				others = append(others, l.Mirror.Mirror)
+			} else {
+				all = false
+			}
+		}
+		return others, all
+	}}
+	if source := j.Target.Source; j.sync.FromUpstream && source.Archive != "-" {
+		e.Upstream = j.sync.run.Pool.Source(source)
+	}
+	return e
+}
