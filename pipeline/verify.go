@@ -74,6 +74,7 @@ func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, err
 	for i, mirror := range v.mirrors {
 		content := v.contents[i]
 		content.Target, content.Progress = t.Target, t
+		content.Mirrors = slices.Delete(slices.Clone(v.mirrors), i, i+1)
 		found, err := v.verifyOn(ctx, t, mirror, content)
 		if i > 0 { // a replica adds only what is wrong with it alone
 			found = stage.Summary{

@@ -24,7 +24,7 @@ func writeText(v view, options Options) string {
 		t.table(v, images)
 	}
 	for _, image := range images {
-		t.details(image)
+		t.details(image, v.planLines(image))
 	}
 	for _, f := range v.SharedFailures() {
 		t.sharedFailure(v, f)
@@ -59,12 +59,12 @@ func (t *terminal) sharedFailure(v view, f failure) {
 	}
 }
 
-// details writes an image's error, findings and notes. It leaves out what has been repaired: the table says that, and
-// nobody need act.
-func (t *terminal) details(image imageView) {
+// details writes an image's error, findings, notes and plan. It leaves out what has been repaired: the table says
+// that, and nobody need act.
+func (t *terminal) details(image imageView, plan []string) {
 	findings := filter.Where(image.Findings, func(f finding.Finding) bool { return !f.Mended || image.planned })
 	ownError := image.Error != "" && !image.SharesFailure
-	if len(findings)+len(image.Notes) == 0 && !ownError {
+	if len(findings)+len(image.Notes)+len(plan) == 0 && !ownError {
 		return
 	}
 	t.gapBefore()
@@ -94,6 +94,9 @@ func (t *terminal) details(image imageView) {
 	}
 	for _, note := range image.Notes {
 		t.paragraph(2, plain(note))
+	}
+	for _, line := range plan {
+		t.WriteString("  " + t.paint(span{text.OneLine(line), dim}) + "\n")
 	}
 }
 

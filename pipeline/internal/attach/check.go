@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -117,16 +118,18 @@ func HoldsStatement(
 	ctx context.Context, from store.Reader, layers []ocispec.Descriptor,
 	verifier Verifier, subject digest.Digest, s Statement,
 ) (bool, error) {
-	return anySigned(ctx, from, slices.DeleteFunc(slices.Clone(layers), func(layer ocispec.Descriptor) bool {
-		return cmp.Or(layer.Annotations[PredicateKey], s.PredicateType) != s.PredicateType
-	}), verifier, subject, func(payload []byte) bool { return s.saidBy(payload, subject) })
+	layers = filter.Where(layers, func(layer ocispec.Descriptor) bool {
+		return cmp.Or(layer.Annotations[PredicateKey], s.PredicateType) == s.PredicateType
+	})
+	saysSo := func(payload []byte) bool { return s.saidBy(payload, subject) }
+	return anySigned(ctx, from, slices.Values(layers), verifier, subject, saysSo)
 }
 
 func anySigned(
-	ctx context.Context, from store.Reader, layers []ocispec.Descriptor,
+	ctx context.Context, from store.Reader, layers iter.Seq[ocispec.Descriptor],
 	verifier Verifier, subject digest.Digest, fits func(payload []byte) bool,
 ) (bool, error) {
-	for _, layer := range layers {
+	for layer := range layers {
 		layer, ok, err := withData(ctx, from, layer)
 		if err != nil {
 			return false, err
@@ -177,20 +180,18 @@ func (f *Finder) Signed(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 	verifier Verifier, rightName func(identity string) bool,
 ) (bool, error) {
-	set, err := Open(ctx, from, digesttag.Of(subject, Signatures))
+	layers, err := f.likeliestFirst(ctx, from, subject, rightName)
 	if err != nil {
 		return false, err
 	}
-	if set != nil {
-		var otherName bool
-		signed, err := anySigned(ctx, from, set.Layers, verifier, subject, func(payload []byte) bool {
-			identity, ok := nameIn(payload, subject)
-			otherName = otherName || ok
-			return ok && (rightName == nil || rightName(identity))
-		})
-		if signed || otherName || err != nil {
-			return signed, err
-		}
+	var otherName bool
+	signed, err := anySigned(ctx, from, layers, verifier, subject, func(payload []byte) bool {
+		identity, ok := nameIn(payload, subject)
+		otherName = otherName || ok
+		return ok && (rightName == nil || rightName(identity))
+	})
+	if signed || otherName || err != nil {
+		return signed, err
 	}
 	bundles, err := f.Bundles(ctx, from, subject)
 	if err != nil {

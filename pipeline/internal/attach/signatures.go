@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -21,6 +22,8 @@ type signatures struct {
 	bundles sched.Recent[store.Place, []ocispec.Descriptor]
 	// lost are the blobs of a .sig that are gone or damaged.
 	lost sched.Recent[store.Place, []digest.Digest]
+	// claims have the identity that each layer of a .sig names, whoever signed it.
+	claims sched.Recent[store.Place, []claim]
 }
 
 // ForgetSignatures is for whoever may have changed a digest's signatures.
@@ -29,6 +32,7 @@ func (f *Finder) ForgetSignatures(from store.Reader, subject digest.Digest) {
 	f.signatures.sets.Forget(key)
 	f.signatures.bundles.Forget(key)
 	f.signatures.lost.Forget(key)
+	f.signatures.claims.Forget(key)
 }
 
 // A parsed manifest takes about this many times the memory of its text.
@@ -79,4 +83,41 @@ func (f *Finder) lostBlobs(
 		}
 		return lost, digestBytes * len(lost), err
 	})
+}
+
+type claim struct {
+	identity string
+	layer    *ocispec.Descriptor
+}
+
+// likeliestFirst yields the layers of a digest's .sig, and first those that name a right identity. Each of the digest's
+// many tags then has one signature to check.
+func (f *Finder) likeliestFirst(
+	ctx context.Context, from store.Reader, subject digest.Digest, rightName func(identity string) bool,
+) (iter.Seq[ocispec.Descriptor], error) {
+	claims, err := f.signatures.claims.Do(ctx, store.In(from, subject), func() (claims []claim, _ int, _ error) {
+		set, err := Open(ctx, from, digesttag.Of(subject, Signatures))
+		if set == nil || err != nil {
+			return nil, 0, err
+		}
+		for i, layer := range set.Layers {
+			if rightName != nil { // otherwise any layer will do, and none is read ahead
+				if layer, _, err = withData(ctx, from, layer); err != nil {
+					return nil, 0, err
+				}
+			}
+			identity, _ := nameIn(layer.Data, subject)
+			claims = append(claims, claim{identity, &set.Layers[i]})
+		}
+		return claims, parsedWeight * len(set.Raw), nil
+	})
+	return func(yield func(ocispec.Descriptor) bool) {
+		for _, right := range []bool{true, false} {
+			for _, c := range claims {
+				if right == (rightName == nil || rightName(c.identity)) && !yield(*c.layer) {
+					return
+				}
+			}
+		}
+	}, err
 }

@@ -33,6 +33,8 @@ type Content struct {
 	Readers    store.Readers
 	Signatures Signatures
 	Progress   stage.Progress
+	// Mirrors are the config's other ones.
+	Mirrors []resolve.Mirror
 	// Builder starts the platforms. It is nil if they are not to be started.
 	Builder *build.Service
 }

@@ -33,24 +33,40 @@ func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Dig
 	switch current, err := store.Lookup(ctx, tag.Reader, tag.Ref.Tag); {
 	case err != nil:
 		return s, err
-	case current == "": // one lock may serve several mirrors, each with a history of its own
-		s.RunNotes = []string{
-			fmt.Sprintf("The lock's history has %s, and the mirror has no %s to keep it.", d, tag.Ref),
-		}
-		return s, nil
+	case current == "":
+		return c.missingEarlier(ctx, tag, d), nil
 	case current != d:
 		message := fmt.Sprintf("%s holds %s, and the lock says %s", tag.Ref, current, d)
 		return stage.Of(finding.New(finding.MovedTag, "", "", message)), nil
 	}
 	s.Findings, err = c.checkKept(ctx, tag, d)
 	if errors.Is(err, store.ErrNotFound) {
-		s.Findings, err = []finding.Finding{Lost(err)}, nil
+		lost := Lost(err)
+		lost.Next += " If that finds no copy, delete the tag."
+		s.Findings, err = []finding.Finding{lost}, nil
 	}
 	for i, f := range s.Findings {
 		s.Findings[i].Platform = ""
 		s.Findings[i].Message = fmt.Sprintf("under %s, %s", tag.Ref.Tag, f.Message)
 	}
 	return s, err
+}
+
+// missingEarlier is a fault only if another mirror has the tag, since one lock may also serve mirrors of other configs,
+// each with a history of its own.
+func (c Content) missingEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) stage.Summary {
+	for _, other := range c.Mirrors {
+		ref := other.Address.At(tag.Name)
+		// A mirror that cannot be read fails its own check.
+		if held, _ := store.Lookup(ctx, other.Open(ref), tag.Ref.Tag); held == d {
+			message := fmt.Sprintf("%s does not exist, and keeps %s on another of the mirrors", tag.Ref, d)
+			missing := finding.New(finding.MissingTag, "", "", message)
+			missing.Next = "Run `fixarch publish --recheck`."
+			return stage.Of(missing)
+		}
+	}
+	note := fmt.Sprintf("The lock's history has %s, and the mirror has no %s to keep it.", d, tag.Ref)
+	return stage.Summary{RunNotes: []string{note}}
 }
 
 func (c Content) checkKept(ctx context.Context, tag resolve.Tag, d digest.Digest) ([]finding.Finding, error) {

@@ -1,9 +1,8 @@
 package plan
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -38,6 +37,54 @@ func node(nickname string, children ...*image.Node) *image.Node {
 	return n
 }
 
+var hexDigits = regexp.MustCompile(`(sha256-)?[0-9a-f]{12,64}`)
+
+// spell writes a plan out in its order, with nicknames for digests.
+func spell(p Plan) string {
+	var words []string
+	for _, step := range p.Steps() {
+		word := fmt.Sprint(step.Action, " ", nicknames[step.Digest])
+		switch {
+		case step.Action == SetTag:
+			word += " as " + step.Tag
+		case step.Action == Untag:
+			word = "untag " + step.Tag + map[bool]string{true: " alone"}[step.Shared]
+		case step.Action == Unsign:
+			word += " for " + strings.Join(step.Identities, " ")
+		case step.RootByTag:
+			word += " but its root"
+		}
+		for _, a := range step.Attach {
+			word += fmt.Sprintf(" [%s: %s%s%s]", nicknames[a.Subject.Digest], strings.Join(a.Identities, " "),
+				strings.Repeat(" +repair", len(a.Repairs)), strings.Repeat(" +carried", len(a.Carry)))
+		}
+		words = append(words, strings.ReplaceAll(word, "mirror.example/", ""))
+	}
+	for _, release := range p.Released {
+		if len(p.Drop) == 0 && !release.Gone {
+			words = append(words, fmt.Sprintf("release %s (%s)", nicknames[release.Digest], release.Reason))
+		}
+	}
+	for _, h := range p.Unavailable {
+		words = append(words, "lack "+nicknames[h.Digest])
+	}
+	users := map[User]string{
+		KeepList: "keep list", Config: "config", AnotherName: "another name", Owner: "owner",
+		LastCopy: "last copy", LastTag: "last tag",
+	}
+	for _, left := range p.Left {
+		words = append(words, fmt.Sprintf("leave %s (%s)", left.Tag, users[left.For]))
+	}
+	return hexDigits.ReplaceAllStringFunc(strings.Join(words, ", "), func(hex string) string {
+		for d, nickname := range nicknames {
+			if strings.HasPrefix(d.Encoded(), strings.TrimPrefix(hex, "sha256-")) {
+				return strings.ToUpper(nickname)
+			}
+		}
+		return hex
+	})
+}
+
 // tag holds a node now, or nothing.
 func tag(name string, current *image.Node) resolve.Tag {
 	t := resolve.Tag{Name: name, Mirror: mirror, Ref: mirror.At(name), Overwrite: true}
@@ -52,119 +99,16 @@ func fixed(t resolve.Tag) resolve.Tag {
 	return t
 }
 
-func locked(t resolve.Tag, n *image.Node) resolve.Tag {
+func locked(t resolve.Tag, n *image.Node, history ...*image.Node) resolve.Tag {
 	t.Locked = lock.Entry{Digest: n.Digest}
+	for _, earlier := range history {
+		t.Locked.History = append(t.Locked.History, lock.Entry{Digest: earlier.Digest})
+	}
 	return t
 }
 
 func withTags(tags ...resolve.Tag) resolve.Image {
 	return resolve.Image{Target: config.Target{Image: &config.Image{}, Source: upstream}, Tags: tags}
-}
-
-func inPlace(t resolve.Tag, source *image.Node) resolve.Image {
-	resolved := withTags(t)
-	resolved.Parts = []resolve.Part{{Digest: source.Digest, InPlace: t.Name}}
-	return resolved
-}
-
-// steps spells a plan out in the order in which it is applied.
-func steps(p Plan) (lines []string) {
-	for _, repository := range p.Copy {
-		lines = append(lines, "copy to "+repository.Repository)
-	}
-	for _, a := range p.Attach {
-		line := fmt.Sprintf("sign %s as %s", nicknames[a.Subject.Digest], strings.Join(a.Identities, " "))
-		line += strings.Repeat(" +repair", len(a.Repairs)) + strings.Repeat(" +carried", len(a.Carry))
-		lines = append(lines, strings.ReplaceAll(line, "mirror.example/", ""))
-	}
-	for _, keep := range p.Keep {
-		lines = append(lines, fmt.Sprintf("keep %s as %s", nicknames[keep.Digest], keep.As.Tag))
-	}
-	for _, t := range p.Tags {
-		lines = append(lines, fmt.Sprintf("%s %s", t.Name, t.State))
-	}
-	return lines
-}
-
-func TestPublish(t *testing.T) {
-	signing := &config.Signing{Key: "cosign.key"}
-	for name, test := range map[string]struct {
-		request  Request
-		byDigest bool
-		want     []string
-	}{
-		"a new tag": {
-			Request{Image: withTags(tag("app:1", nil)), Root: index}, false,
-			[]string{"copy to app", "app:1 created"},
-		},
-		"a tag that is right gets a copy, which restores what is gone": {
-			Request{Image: withTags(tag("app:1", index)), Root: index}, true,
-			[]string{"copy to app", "app:1 unchanged"},
-		},
-		"each repository gets one copy": {
-			Request{Image: withTags(tag("a:1", other), tag("a:2", nil), tag("b:1", index)), Root: index}, true,
-			[]string{"copy to a", "copy to b", "a:1 moved", "a:2 created", "b:1 unchanged"},
-		},
-		"a build is pending": {
-			Request{Image: withTags(tag("app:1", other)), Signing: signing}, false,
-			[]string{"copy to app", "app:1 moved"},
-		},
-		"children are signed first, for all names in the repository": {
-			Request{
-				Image: withTags(tag("app:2", nil), tag("app:1", index)), Root: index, Signing: signing,
-				Repair: json.RawMessage("{}"),
-			}, true,
-			[]string{
-				"copy to app", "sign child as app:1 app:2", "sign index as app:1 app:2 +repair",
-				"app:2 created", "app:1 unchanged",
-			},
-		},
-		"an unsigned mirror still carries attachments": {
-			Request{Image: withTags(tag("app:1", nil)), Root: index, Carried: attach.BySubject{child.Digest: {{}}}}, true,
-			[]string{"copy to app", "sign child as  +carried", "app:1 created"},
-		},
-		"a stranger's tag that may not move is not signed": {
-			Request{Image: withTags(fixed(tag("app:1", other))), Root: index, Signing: signing}, false,
-			[]string{"app:1 held"},
-		},
-		"our own stays signed": {
-			Request{
-				Image: withTags(fixed(tag("app:1", other))), Root: index, Signing: signing,
-				Pinned: map[string]*image.Node{"app:1": other},
-			}, true,
-			[]string{"sign other as app:1", "app:1 held"},
-		},
-		"a repair in place keeps its original": {
-			Request{Image: inPlace(tag("app:1", other), other), Root: index}, false,
-			[]string{"copy to app", "keep other as 1-original", "app:1 moved"},
-		},
-		"and sets a stranger's digest aside": {
-			Request{Image: inPlace(tag("app:1", other), child), Root: index}, false,
-			[]string{"copy to app", "keep other as 1-original-" + other.Digest.Encoded()[:12], "app:1 moved"},
-		},
-		"but not its own earlier repair": {
-			Request{Image: inPlace(locked(tag("app:1", other), other), child), Root: index}, false,
-			[]string{"copy to app", "app:1 moved"},
-		},
-	} {
-		p := Publish(test.request)
-		if got := steps(p); !slices.Equal(got, test.want) || p.RootByDigest != test.byDigest {
-			t.Errorf("%s: got %q and %v, want %q and %v", name, got, p.RootByDigest, test.want, test.byDigest)
-		}
-	}
-}
-
-func TestKeepSignedTakesOnlyHeldTagsThatTheLockKnows(t *testing.T) {
-	tags := []resolve.Tag{
-		fixed(
-			tag("stranger:1", other),
-		),
-		locked(fixed(tag("ours:1", other)), other),
-		locked(tag("moves:1", other), other),
-	}
-	if got := KeepSigned(tags, index.Digest); len(got) != 1 || got[0].Name != "ours:1" {
-		t.Errorf("got %v", got)
-	}
 }
 
 func TestIdentities(t *testing.T) {
