@@ -133,3 +133,11 @@ func TestASourceOnAReplicaIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTwoImagesThatAReplicaUnderTheMirrorsPrefixGivesOneTagAreRefused(t *testing.T) {
+	text := "mirror: a.example\nreplicas: a.example/eu\nimages: [up.example/app:1, up.example/eu/app:1]"
+	_, err := config.Read(strings.NewReader(text), "images.yaml", nil)
+	if err == nil || !strings.Contains(err.Error(), "a prefix of its own") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -74,7 +74,30 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 			}
 		}
 	}
+	problems = append(problems, c.clashesBetweenMirrors(targets)...)
 	return slices.DeleteFunc(targets, func(t Target) bool { return len(t.Names) == 0 }), problems
+}
+
+// clashesBetweenMirrors finds the tags that two images would write, because one mirror lies under another's prefix.
+func (c *Config) clashesBetweenMirrors(targets []Target) (problems []Problem) {
+	if len(c.Replicas) == 0 {
+		return nil
+	}
+	owners := map[Reference]*Target{}
+	for _, mirror := range c.Mirrors() {
+		for i, t := range targets {
+			for _, name := range t.Names {
+				owner := cmp.Or(owners[mirror.At(name)], &targets[i])
+				owners[mirror.At(name)] = owner
+				if owner.Source != t.Source {
+					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(
+						"%s would be published as %s, and so would %s on line %d: give the replica a prefix of its own",
+						t.Source, mirror.At(name), owner.Source, owner.Image.Line)})
+				}
+			}
+		}
+	}
+	return problems
 }
 
 // Repositories lists the repositories under the mirror that an image may write

@@ -84,7 +84,7 @@ func (a *app) readList(flag, name string) (refs []config.Reference, data []byte,
 	refs, skipped, err := workload.Parse(data)
 	a.reportSkipped(name, skipped)
 	if err != nil {
-		return nil, nil, usage("%s %s: %w", flag, name, err)
+		return nil, data, usage("%s %s: %w", flag, name, err)
 	}
 	return refs, data, nil
 }

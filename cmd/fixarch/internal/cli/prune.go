@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"errors"
 	"regexp"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -19,7 +21,7 @@ func (a *app) pruneCommand() *cobra.Command {
 asks for: dropped names, and digests past their history. With --yes it deletes
 them from the mirror and its replicas, but never what another tag needs.`,
 		Example: `  fixarch prune
-  kubectl get pods -A -o yaml | fixarch prune --keep-list - --yes
+  kubectl get nodes,pods,deploy,rs,sts,ds,jobs,cronjobs -A -o yaml | fixarch prune --keep-list - --yes
   fixarch prune --cache --yes`,
 		Args: cobra.NoArgs,
 	}
@@ -44,20 +46,26 @@ them from the mirror and its replicas, but never what another tag needs.`,
 	return cmd
 }
 
-var anyDigest = regexp.MustCompile(`sha(256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})`)
+// mentioned matches a digest, or the end of a reference that has a path and a tag.
+var mentioned = regexp.MustCompile(
+	`sha(?:256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})|/([a-z0-9][a-z0-9._-]*):(\w[\w.-]*)`)
 
-// readKeepLists gives the lists' images, and every digest that they mention: only a pod's status says which one it
-// runs.
+// readKeepLists gives the lists' images, and every digest and full reference that they mention. Only a pod's status
+// says which digest it runs, and only a node's names its pause image.
 func (a *app) readKeepLists(names []string) (all []config.Reference, err error) {
 	for _, name := range names {
 		refs, data, err := a.readList("--keep-list", name)
-		if err != nil {
+		for _, found := range mentioned.FindAllSubmatch(text.Decode(data), -1) {
+			if found[1] == nil {
+				refs = append(refs, config.Reference{Digest: digest.Digest(found[0])})
+			} else {
+				refs = append(refs, config.Reference{Repository: string(found[1]), Tag: string(found[2])})
+			}
+		}
+		if err != nil && (!errors.Is(err, workload.ErrNoImage) || len(refs) == 0) {
 			return nil, err
 		}
 		all = append(all, refs...)
-		for _, found := range anyDigest.FindAll(text.Decode(data), -1) {
-			all = append(all, config.Reference{Digest: digest.Digest(found)})
-		}
 	}
 	return all, nil
 }

@@ -36,6 +36,10 @@ var (
 	comment    = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
 )
 
+// ErrNoImage is for a file that can be read, and has nothing that is taken as an image.
+var ErrNoImage = errors.New("it names no image: " +
+	"give one reference on each line, kubeadm's list, Kubernetes objects or a Compose file")
+
 // Parse gives each image once, in order. One in a registry with no tag or digest is `latest`.
 func Parse(data []byte) (refs []config.Reference, _ []Skipped, err error) {
 	file := document.New(data)
@@ -49,8 +53,7 @@ func Parse(data []byte) (refs []config.Reference, _ []Skipped, err error) {
 		refs = append(refs, use.Reference)
 	}
 	if err == nil && len(refs) == 0 {
-		err = errors.New("it names no image: " +
-			"give one reference on each line, kubeadm's list, Kubernetes objects or a Compose file")
+		err = ErrNoImage
 	}
 	return filter.Distinct(filter.Map(refs, WithDefaultTag)), list.Skipped, err
 }
