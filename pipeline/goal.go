@@ -20,7 +20,8 @@ func newGoal(cfg *config.Config, source resolve.Image, signing *config.Signing, 
 			Source: source.Source, Names: names, Signing: signing, KeepsHistory: cfg.HistoryOf(source.Image) > 0,
 		},
 		IfNoCopy: func(name string, lost error) error {
-			return fault.Refuse("%s should hold %w; `fixarch rollback` with --to or --undo chooses another", name, lost)
+			return fault.Refuse("%s should hold %w; `fixarch publish --recheck` makes the newest digest again, "+
+				"and `fixarch rollback` with --to or --undo chooses another", name, lost)
 		},
 	}
 }

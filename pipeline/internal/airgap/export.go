@@ -21,6 +21,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
@@ -38,6 +39,9 @@ type Export struct {
 	As config.Mirror
 	// PerImage makes one archive for each name.
 	PerImage bool
+
+	// attached has the digests whose attachments are packed, which all their tags share.
+	attached sched.Once[store.Place, bool]
 
 	mu sync.Mutex
 	// archives are by file name, or one under "".
@@ -115,14 +119,29 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if s.Findings, err = e.Signatures.Missing(ctx, p.source, []resolve.Tag{p.tag}, p.root); err != nil {
 		return s, err
 	}
-	found, err := e.Signatures.Finder.FindAll(ctx, slices.Collect(p.root.All()))
+	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
+	_, err = e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
+		return true, e.addAttachments(ctx, p)
+	})
 	if err != nil {
 		return s, err
+	}
+	if p.tag.InLock() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.entries[p.name] = p.tag.Locked.Bare() // the other side has a history of its own
+	}
+	return s, nil
+}
+
+func (e *Export) addAttachments(ctx context.Context, p packing) error {
+	found, err := e.Signatures.Finder.FindAll(ctx, slices.Collect(p.root.All()))
+	if err != nil {
+		return err
 	}
 	archive := e.archiveFor(p.name)
 	referrers := map[string][]*image.Node{}
 	repository, _ := config.SplitName(p.name)
-	archive.Add(p.name, p.root, p.progress.Downloaded)
 	for _, a := range slices.Concat(slices.Collect(maps.Values(found))...) {
 		name := repository + ":" + a.Tag()
 		if a.Suffix != "" {
@@ -134,10 +153,5 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	for name, nodes := range referrers {
 		archive.Add(name, attach.ReferrersNode(nodes), p.progress.Downloaded)
 	}
-	if p.tag.InLock() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.entries[p.name] = p.tag.Locked.Bare() // the other side has a history of its own
-	}
-	return s, nil
+	return nil
 }

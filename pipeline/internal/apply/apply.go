@@ -9,6 +9,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
@@ -41,14 +42,6 @@ func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing
 // Mirror is the destination for the stages that read it. They share the token that pushes.
 func (d *Destination) Mirror() resolve.Mirror {
 	return resolve.Mirror{Address: d.address, Open: d.pool.ReaderToPush}
-}
-
-func (d *Destination) writers(repositories []config.Reference) []store.Writer {
-	writers := make([]store.Writer, len(repositories))
-	for i, repository := range repositories {
-		writers[i] = d.pool.Writer(repository)
-	}
-	return writers
 }
 
 // Delivery carries out one image's plans on one destination, and counts what it writes.
@@ -84,7 +77,7 @@ func (d *Delivery) wrote(bytes int64) {
 
 // Sink uploads blobs before there is a plan, since a blob that nothing names harms nobody.
 func (d *Delivery) Sink(repositories []config.Reference) blob.Sink {
-	upload := d.uploader.Sink(d.to.writers(repositories))
+	upload := d.uploader.Sink(filter.Map(repositories, d.to.pool.Writer))
 	return func(ctx context.Context, from store.Reader, desc ocispec.Descriptor, open store.Opener) error {
 		d.early.RLock()
 		defer d.early.RUnlock()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -89,7 +90,7 @@ func (d *dropping) together(ctx context.Context, steps []plan.Step) error {
 		}
 		d.Done = append(d.Done, untags...)
 	}
-	return d.oneByOne(ctx, slices.DeleteFunc(slices.Clone(steps), isUntag))
+	return d.oneByOne(ctx, filter.Without(steps, isUntag))
 }
 
 func (d *dropping) run(ctx context.Context, step plan.Step) (done bool, err error) {
@@ -148,6 +149,8 @@ func (d *dropping) untag(ctx context.Context, step plan.Step) error {
 	return err
 }
 
+const restoreTimeout = time.Minute
+
 // untagAlone sees to it that the digest and its attachments outlive the tag. Some registries drop a manifest with its
 // last tag, unless it was also pushed by digest. Quay drops its .sig and .att, which are then put back.
 func (d *dropping) untagAlone(ctx context.Context, step plan.Step) error {
@@ -159,9 +162,10 @@ func (d *dropping) untagAlone(ctx context.Context, step plan.Step) error {
 	if err := d.from.PutManifest(ctx, refs[0], manifests[0]); err != nil {
 		return err
 	}
-	// A run that is stopped must not leave the digest unsigned.
-	ctx = context.WithoutCancel(ctx)
 	deleteErr := d.from.Delete(ctx, step.Tag)
+	// A run that is stopped must not leave the digest unsigned.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
+	defer cancel()
 	restoreErr := sched.Each(step.Attached, func(i int, tag string) error {
 		if current, err := store.Lookup(ctx, d.from, tag); err != nil || current != "" {
 			return err

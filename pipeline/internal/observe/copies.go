@@ -21,7 +21,7 @@ type Elsewhere struct {
 	// Mirrors gives the other mirrors that answer, and whether those are all. Unless it is patient, it does not wait
 	// for one that hangs.
 	Mirrors func(patient bool) (others []resolve.Mirror, all bool)
-	// Upstream may complete a digest that is damaged under its tag. It may be nil.
+	// Upstream may complete what the mirrors have lost, and may be nil. Only a recheck fetches whole histories from it.
 	Upstream store.Reader
 }
 
@@ -44,9 +44,8 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 	if content.Root == nil {
 		content = l.othersCopy(ctx, h, needed)
 	}
-	if content.Root == nil && tagged && l.Elsewhere.Upstream != nil {
-		// Upstream need not answer, since the mirror is no worse off without it.
-		content.Root, _ = l.loadWhole(ctx, store.Prefer(l.from, l.Elsewhere.Upstream), h.Digest)
+	if content.Root == nil && l.Elsewhere.Upstream != nil && (tagged || needed || l.Depth == Thorough) {
+		content.Root = l.pieceTogether(ctx, h)
 	}
 	l.Damaged[h.Digest] = content.Root == nil
 	if content.Root != nil {
@@ -82,6 +81,26 @@ func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) pla
 	}
 	l.unsure = true
 	return plan.Content{}
+}
+
+// pieceTogether takes each part of a digest from wherever it is. It gives nil if one is nowhere, or if that is not
+// known, since the mirror is then no worse off.
+func (l *look) pieceTogether(ctx context.Context, h plan.Holding) *image.Node {
+	from := l.Elsewhere.Upstream
+	others, _ := l.Elsewhere.Mirrors(false)
+	for _, other := range others {
+		from = store.Prefer(other.Open(other.Address.At(h.Name)), from)
+	}
+	from = store.Prefer(l.from, from)
+	root, err := image.LoadAll(ctx, from, h.Digest.String())
+	if err != nil {
+		return nil
+	}
+	has := func(blob ocispec.Descriptor) (bool, error) { return from.HasBlob(ctx, blob) }
+	if whole, _ := all(image.BlobsOf(root.Leaves()), has); !whole {
+		return nil
+	}
+	return root
 }
 
 // errNotWhole keeps a copy that was not found from being remembered, since another image may yet bring it.

@@ -204,8 +204,13 @@ func (d *dropper) unsign() (steps []Step) {
 	staying := map[signature]bool{}
 	signed := map[digest.Digest]bool{}
 	layers := d.signatureLayers()
-	for _, h := range d.staying() {
-		for subject := range d.graph.tree(h.Digest) {
+	holdings := slices.Clone(d.wanted.Stay)
+	for _, left := range d.Left {
+		holdings = append(holdings, left.Holding)
+	}
+	for _, h := range holdings {
+		// A mirror that is behind has the tag on another digest.
+		for subject := range d.graph.trees(h.Digest, d.observed.Tags[h.Tag]) {
 			for _, identity := range h.Identities {
 				staying[signature{subject, identity}] = true
 				signed[subject] = signed[subject] || layers[subject][attach.SignedNameDigest(identity, subject)]
@@ -214,7 +219,7 @@ func (d *dropper) unsign() (steps []Step) {
 	}
 	at := map[digest.Digest]int{}
 	for _, stale := range d.going {
-		for _, subject := range slices.Sorted(maps.Keys(d.graph.tree(stale.Digest))) {
+		for _, subject := range slices.Sorted(maps.Keys(d.graph.trees(stale.Digest))) {
 			identities := filter.Where(stale.Identities, func(identity string) bool {
 				present := layers[subject][attach.SignedNameDigest(identity, subject)]
 				return signed[subject] && present && !staying[signature{subject, identity}]

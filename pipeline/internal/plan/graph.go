@@ -51,9 +51,9 @@ func walk(from []digest.Digest, next func(digest.Digest) []digest.Digest) map[di
 	})
 }
 
-// tree is a manifest with its children, and theirs.
-func (g graph) tree(root digest.Digest) map[digest.Digest]bool {
-	return walk([]digest.Digest{root}, func(d digest.Digest) []digest.Digest { return g.links[d].Children })
+// trees are manifests with their children, and theirs.
+func (g graph) trees(roots ...digest.Digest) map[digest.Digest]bool {
+	return walk(roots, func(d digest.Digest) []digest.Digest { return g.links[d].Children })
 }
 
 // reach follows children and attachments.

@@ -111,18 +111,17 @@ func (j *Job) LookUp() ([]resolve.Tag, error) {
 }
 
 // mayLead reports whether a replica's tags give the verdict that the first mirror's would. Only that mirror knows what
-// is its own source, where `overwrite: false` holds a name that the lock lacks, and which builds can be used again.
+// is its own source, where `overwrite: false` holds a name, and which builds can be used again.
 func (j *Job) mayLead(tags []resolve.Tag) bool {
 	settings := j.Target.Image
 	first := j.sync.lanes[0].Address
 	if _, inside := first.NameOf(j.Target.Source); inside {
 		return false
 	}
+	repeatable := settings.Recipe == nil && settings.Patch == nil && len(settings.PlatformTags) == 0
 	return !slices.ContainsFunc(tags, func(tag resolve.Tag) bool {
-		if tag.InLock() {
-			return tag.Current != tag.Locked.Digest || tag.Locked.InPlace
-		}
-		return !tag.Overwrite || settings.Recipe != nil || settings.Patch != nil || len(settings.PlatformTags) > 0
+		asLocked := tag.InLock() && tag.Current == tag.Locked.Digest
+		return tag.Locked.InPlace || !asLocked && (!tag.Overwrite || !repeatable)
 	})
 }
 

@@ -6,8 +6,9 @@
 //
 //  1. A folder mirror's lock between processes, which publishes share and a prune takes alone (store/layout). It is
 //     taken before any image begins.
-//  2. A slot of --jobs ([Room], through [Jobs]). The run has one such room. Work that holds a slot and has parts
-//     borrows further slots through [Spread], and never depends on getting one.
+//  2. A slot of --jobs ([Room], through [Jobs]). Each mirror has one such room. Work that holds a slot and has
+//     parts borrows further slots through [Spread], and never depends on getting one. It may wait for another mirror's
+//     slot to finish judging their image (run.Job), which needs no further slot.
 //  3. Memory for the file systems that a patch keeps (Budget.Patches).
 //  4. One of the builder's four slots (repair/build).
 //  5. Memory for unusually large manifests and configs (Budget.Documents).
@@ -38,4 +39,7 @@
 // Three rules keep a silent host from holding up the images of other hosts. What it holds of a [Room] stops counting
 // against them. An upload that follows its download yields its slots if others wait for them (store.Follower). And
 // a download that another host could serve too starts again from there (blob/spool).
+//
+// A mirror that hangs or lags holds up no other. A scan waits only for the first mirror to have the layer, and those
+// behind it may keep half of the spool (blob.Fetcher.Tee).
 package sched

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -46,20 +47,18 @@ them from the mirror and its replicas, but never what another tag needs.`,
 	return cmd
 }
 
-// mentioned matches a digest, or the end of a reference that has a path and a tag.
+// mentioned matches a digest, or a reference that has a path and a tag.
 var mentioned = regexp.MustCompile(
-	`sha(?:256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})|/([a-z0-9][a-z0-9._-]*):(\w[\w.-]*)`)
+	`sha(?:256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})|[\w.:-]+(?:/[a-z0-9._-]+)+:\w[\w.-]*`)
 
 // readKeepLists gives the lists' images, and every digest and full reference that they mention. Only a pod's status
 // says which digest it runs, and only a node's names its pause image.
 func (a *app) readKeepLists(names []string) (all []config.Reference, err error) {
 	for _, name := range names {
 		refs, data, err := a.readList("--keep-list", name)
-		for _, found := range mentioned.FindAllSubmatch(text.Decode(data), -1) {
-			if found[1] == nil {
-				refs = append(refs, config.Reference{Digest: digest.Digest(found[0])})
-			} else {
-				refs = append(refs, config.Reference{Repository: string(found[1]), Tag: string(found[2])})
+		for _, found := range mentioned.FindAll(text.Decode(data), -1) {
+			if ref, err := referenceIn(string(found)); err == nil {
+				refs = append(refs, ref)
 			}
 		}
 		if err != nil && (!errors.Is(err, workload.ErrNoImage) || len(refs) == 0) {
@@ -67,5 +66,12 @@ func (a *app) readKeepLists(names []string) (all []config.Reference, err error) 
 		}
 		all = append(all, refs...)
 	}
-	return all, nil
+	return filter.Distinct(all), nil
+}
+
+func referenceIn(mention string) (config.Reference, error) {
+	if d, err := digest.Parse(mention); err == nil {
+		return config.Reference{Digest: d}, nil
+	}
+	return config.ParseReference(mention)
 }

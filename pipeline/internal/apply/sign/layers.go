@@ -159,7 +159,7 @@ func (s *subjectWork) carryLayers(
 	ctx context.Context, layers []ocispec.Descriptor, upstream []*image.Node,
 ) ([]ocispec.Descriptor, error) {
 	for _, set := range upstream {
-		fresh := slices.DeleteFunc(slices.Clone(set.Layers), func(layer ocispec.Descriptor) bool {
+		fresh := filter.Without(set.Layers, func(layer ocispec.Descriptor) bool {
 			return slices.ContainsFunc(layers, func(other ocispec.Descriptor) bool { return attach.SameLayer(layer, other) })
 		})
 		if err := sched.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
