@@ -46,7 +46,8 @@ func advance(
 			goal.Refusal = fault.Refuse("%s is not signed as ours, so the replicas do not get it: "+
 				"delete the tag, or let it be overwritten", tag.Ref)
 		}
-		goal.Names = append(goal.Names, plan.Name{Name: tag.Name, Entry: lock.Entry{Digest: tag.Current}, Foreign: !ours})
+		held := plan.Name{Name: tag.Name, Entry: lock.Entry{Digest: tag.Current}, Foreign: !ours}
+		goal.Names = append(goal.Names, held)
 	}
 	goal.Success.Summary.RunNotes = heldNotes(goal.Names)
 	return goal, nil
@@ -60,7 +61,8 @@ func heldNotes(names []plan.Name) (notes []string) {
 		case name.Entry.RolledBack():
 			notes = append(notes, rollbackNote(name.Name, name.Entry))
 		default:
-			notes = append(notes, fmt.Sprintf("%s stays at %s, because overwrite is false.", name.Name, name.Entry.Digest))
+			notes = append(notes,
+				fmt.Sprintf("%s stays at %s, because overwrite is false.", name.Name, name.Entry.Digest))
 		}
 	}
 	return notes

@@ -71,7 +71,8 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 			t.End(ctx, run.Outcome{Summary: sum}, err)
 		}
 	})
-	i := importer{command: r, signatures: r.Signatures(run.AsVerifiers(signers), false), images: map[*run.Task]checkedImage{}}
+	i := importer{command: r, images: map[*run.Task]checkedImage{}}
+	i.signatures = r.Signatures(run.AsVerifiers(signers), false)
 	if !run.CanSign(cfg.Signing) {
 		i.signatures.Signing = nil
 	}
@@ -99,7 +100,8 @@ type checkedImage struct {
 func (i *importer) load(ctx context.Context, destinations []*apply.Destination) {
 	if !i.AnyEnded() {
 		i.Sync(ctx, i.Tasks, run.Sync{
-			Resolve: i.resolve, Want: i.want, Destinations: destinations, Verifiers: i.signatures.Verifiers, AllOrNone: true,
+			Resolve: i.resolve, Want: i.want, AllOrNone: true,
+			Destinations: destinations, Verifiers: i.signatures.Verifiers,
 		})
 		return
 	}
@@ -128,8 +130,9 @@ func (i *importer) want(ctx context.Context, j *run.Job, source resolve.Image) (
 	}
 	movedBack := plan.MovedBack(source.Tags, goal.Names)
 	goal.Success.Summary = stage.Join(packed.summary, goal.Success.Summary, stage.Of(movedBack...))
-	goal.Content, err = i.contents.Do(ctx, store.In(packed.From, source.Entry.Digest), func() (c plan.Content, err error) {
-		if c.Root, err = image.LoadAll(ctx, packed.From, source.Entry.Digest.String()); err != nil {
+	root := source.Entry.Digest
+	goal.Content, err = i.contents.Do(ctx, store.In(packed.From, root), func() (c plan.Content, err error) {
+		if c.Root, err = image.LoadAll(ctx, packed.From, root.String()); err != nil {
 			return c, err
 		}
 		c.Carried, err = i.Finder.FindAll(ctx, slices.Collect(c.Root.All()))

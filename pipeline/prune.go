@@ -124,8 +124,8 @@ func (r *command) chooseStale(ctx context.Context, locked bool) (resolve.Stalene
 		}
 	}
 	for _, selector := range choice.Unresolved {
-		r.NewTask(selector.Target).End(ctx, run.Outcome{},
-			fmt.Errorf("%w; none of its names is pruned: with --locked, prune takes its tags from the lock", selector.Err))
+		err := fmt.Errorf("%w; none of its names is pruned: with --locked, its tags come from the lock", selector.Err)
+		r.NewTask(selector.Target).End(ctx, run.Outcome{}, err)
 	}
 	found, err := r.Resolver().Stale(r.Lock.Names, choice.Selected, r.Selection(false))
 	if err != nil {

@@ -93,7 +93,8 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 
 func (s stages) sync() run.Sync {
 	return run.Sync{
-		Resolve: s.resolve, Want: s.want, Verifiers: s.signatures.Verifiers, Thorough: s.how.Recheck, FromUpstream: true,
+		Resolve: s.resolve, Want: s.want, FromUpstream: true,
+		Verifiers: s.signatures.Verifiers, Thorough: s.how.Recheck,
 	}
 }
 

@@ -117,7 +117,9 @@ func (r *rollback) want(_ context.Context, _ *run.Job, source resolve.Image) (ru
 	goal.Success.Summary = stage.Summary{
 		SourceDigest: entry.SourceDigest, Digest: entry.Digest, RunNotes: []string{rollbackNote(name, entry)},
 	}
-	goal.IfNoCopy = func(_ string, lost error) error { return fault.Refuse("%w; choose another digest with --to", lost) }
+	goal.IfNoCopy = func(_ string, lost error) error {
+		return fault.Refuse("%w; choose another digest with --to", lost)
+	}
 	return goal, nil
 }
 

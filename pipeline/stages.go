@@ -19,7 +19,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
-	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // stages are the steps that Publish and Plan share, from a source to the tree that
@@ -206,7 +205,8 @@ func (s stages) assemble(
 	said.Notes = tree.Notes
 	content.Root = tree.Root
 	if tree.Root == nil {
-		content.Root = &image.Node{Kind: image.Index, Children: tree.Leaves, Manifest: store.Manifest{Digest: plan.Unbuilt}}
+		content.Root = &image.Node{Kind: image.Index, Children: tree.Leaves}
+		content.Root.Digest = plan.Unbuilt
 		said.RunNotes = []string{"The digest and the size of the rebuilt platforms are known only once they are built."}
 	} else {
 		said.Digest = tree.Root.Digest

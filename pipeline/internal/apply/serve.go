@@ -53,16 +53,17 @@ func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step p
 	d.progress.Step("signing")
 	uploader := d.uploader
 	uploader.Wrote = d.wrote
-	attachAll := func(roots bool, ready func() error) error {
-		due := filter.Where(step.Attach, func(a plan.Attachment) bool { return roots == (a.Subject.Digest == step.Digest) })
+	isRoot := func(a plan.Attachment) bool { return a.Subject.Digest == step.Digest }
+	root, under := filter.Where(step.Attach, isRoot), filter.Without(step.Attach, isRoot)
+	attachAll := func(due []plan.Attachment, ready func() error) error {
 		return sched.Each(due, func(_ int, a plan.Attachment) error {
 			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
 				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject, Own: a.Own, Ready: ready,
 			})
 		})
 	}
-	children := sync.OnceValue(func() error { return cmp.Or(attachAll(false, nil), context.Cause(ctx)) })
-	if err := sched.All(children, func() error { return attachAll(true, children) }); err != nil {
+	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, nil), context.Cause(ctx)) })
+	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)
@@ -80,7 +81,7 @@ func (e *MovedError) Error() string {
 }
 
 // SetTag runs a SetTag step.
-func (d *Delivery) SetTag(ctx context.Context, repository config.Reference, step plan.Step) (err error) {
+func (d *Delivery) SetTag(ctx context.Context, repository config.Reference, step plan.Step) error {
 	to := d.to.pool.Writer(repository)
 	if step.Recheck {
 		switch now, err := store.Lookup(ctx, to, step.Tag); {
@@ -91,11 +92,12 @@ func (d *Delivery) SetTag(ctx context.Context, repository config.Reference, step
 			return &MovedError{repository, now}
 		}
 	}
-	manifest := step.Manifest
-	if manifest.Raw == nil {
-		if manifest, err = to.Manifest(ctx, step.Digest.String()); err != nil {
-			return err
-		}
+	if step.Root != nil {
+		return d.uploader.Manifest(ctx, to, step.Tag, step.Root.Manifest)
+	}
+	manifest, err := to.Manifest(ctx, step.Digest.String())
+	if err != nil {
+		return err
 	}
 	return d.uploader.Manifest(ctx, to, step.Tag, manifest)
 }

@@ -31,9 +31,11 @@ func hasBlobs(ctx context.Context, from store.Reader, blobs []ocispec.Descriptor
 	return !slices.Contains(present, false), err
 }
 
-// SameLayer reports whether two layers of a .sig or .att are one signature.
-func SameLayer(a, b ocispec.Descriptor) bool {
-	return a.Digest == b.Digest && maps.Equal(a.Annotations, b.Annotations)
+// HasLayer reports whether the layers of a .sig or .att have a signature.
+func HasLayer(layers []ocispec.Descriptor, wanted ocispec.Descriptor) bool {
+	return slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool {
+		return layer.Digest == wanted.Digest && maps.Equal(layer.Annotations, wanted.Annotations)
+	})
 }
 
 // HoldsCarried reports whether a repository has all of an attachment that was found elsewhere.
@@ -67,9 +69,8 @@ func (f *Finder) HoldsCarried(ctx context.Context, from store.Reader, a Attachme
 
 // hasLayers takes nil for a set that does not exist.
 func hasLayers(set, wanted *image.Node) bool {
-	return set != nil && !slices.ContainsFunc(wanted.Layers, func(layer ocispec.Descriptor) bool {
-		return !slices.ContainsFunc(set.Layers, func(other ocispec.Descriptor) bool { return SameLayer(layer, other) })
-	})
+	lacks := func(layer ocispec.Descriptor) bool { return !HasLayer(set.Layers, layer) }
+	return set != nil && !slices.ContainsFunc(wanted.Layers, lacks)
 }
 
 // lists reports whether a referrer is there, and can be found.

@@ -104,6 +104,9 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 	// The name's signature is written last, so it stands for the history that the lock had then.
 	sameHistory := found.Locked.Digest == name.Digest && !found.Locked.Behind
 	if sameHistory && l.Vouched[plan.TagOf{Name: name.Name, Tag: name.Tag}] {
+		for _, earlier := range name.History {
+			l.Vouched[plan.TagOf{Name: earlier.Name, Tag: earlier.Tag}] = true
+		}
 		return nil
 	}
 	for _, earlier := range name.History {
@@ -217,12 +220,13 @@ func isBroken(err error) bool {
 
 // holdsWhole reports whether the repository has every manifest and blob of a tree.
 func (l *look) holdsWhole(ctx context.Context, root *image.Node) (bool, error) {
+	hasBlob := func(blob ocispec.Descriptor) (bool, error) { return l.Fetcher.Has(ctx, l.from, blob) }
 	return all(slices.Collect(root.All()), func(n *image.Node) (bool, error) {
 		return l.whole.Do(ctx, store.In(l.from, n.Digest), func() (bool, error) {
 			if found, err := store.Lookup(ctx, l.from, n.Digest.String()); found == "" {
 				return false, err
 			}
-			return all(n.Blobs(), func(blob ocispec.Descriptor) (bool, error) { return l.Fetcher.Has(ctx, l.from, blob) })
+			return all(n.Blobs(), hasBlob)
 		})
 	})
 }

@@ -42,7 +42,9 @@ func (l *look) signatures(ctx context.Context, h plan.Holding, content plan.Cont
 	return err
 }
 
-func (l *look) isSigned(ctx context.Context, h plan.Holding, subject digest.Digest, repair json.RawMessage) (bool, error) {
+func (l *look) isSigned(
+	ctx context.Context, h plan.Holding, subject digest.Digest, repair json.RawMessage,
+) (bool, error) {
 	if len(l.Verifiers) == 0 {
 		return true, nil
 	}

@@ -7,9 +7,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/fixarch/fixarch/internal/digesttag"
-	"github.com/fixarch/fixarch/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
@@ -36,10 +33,15 @@ func (p *Plan) drop(wanted Wanted, observed Observed) {
 	if len(wanted.Drop) == 0 {
 		return
 	}
-	d := &dropper{Plan: p, wanted: wanted, observed: observed, graph: newGraph(observed), going: wanted.Drop}
+	d := &dropper{Plan: p, wanted: wanted, observed: observed, graph: newGraph(observed)}
 	d.movedAway = map[ManifestOf]bool{}
 	for _, stale := range wanted.Drop {
-		if current, exists := observed.Tags[stale.Tag]; exists && current != stale.Digest {
+		current, exists := observed.Tags[stale.Tag]
+		if slices.Contains(stale.Earlier, current) {
+			stale.Digest = current
+		}
+		d.going = append(d.going, stale)
+		if exists && current != stale.Digest {
 			d.movedAway[ManifestOf{stale.Name, stale.Digest}] = true
 		}
 	}
@@ -114,16 +116,12 @@ func (d *dropper) roots() (roots []Release) {
 
 // needs gives what the tags that stay lead to, and all that is needed, with a tag or without.
 func (d *dropper) needs(kept map[digest.Digest]bool) (tagged, needed map[digest.Digest]bool) {
-	staying := maps.Clone(d.observed.Tags)
-	for _, stale := range d.going {
-		delete(staying, stale.Tag)
-	}
 	var roots, images, attachments []digest.Digest
 	for _, root := range d.roots() {
 		roots = append(roots, root.Digest)
 	}
 	mayGo := d.graph.reach(roots)
-	for tag, held := range staying {
+	for tag, held := range d.stayingTags() {
 		if subject, attached := d.observed.Attached[tag]; !attached {
 			images = append(images, held)
 		} else if !mayGo[subject] {
@@ -138,6 +136,15 @@ func (d *dropper) needs(kept map[digest.Digest]bool) (tagged, needed map[digest.
 	needed = d.graph.reachWithSubjects(slices.Concat(images, spared))
 	maps.Copy(needed, tagged)
 	return tagged, needed
+}
+
+// stayingTags are all that are not going, whoever made them.
+func (d *dropper) stayingTags() map[string]digest.Digest {
+	staying := maps.Clone(d.observed.Tags)
+	for _, stale := range d.going {
+		delete(staying, stale.Tag)
+	}
+	return staying
 }
 
 // staying lists what the lock's names go on holding, or should.
@@ -193,63 +200,4 @@ func (d *dropper) untag(name, tag string, needed map[digest.Digest]bool) Step {
 	// A list of referrers may still name it.
 	step.Shared = step.Shared || d.observed.Graph[step.Digest].Subject != ""
 	return step
-}
-
-// unsign takes the names that go out of the signatures of the manifests that our other names still hold.
-func (d *dropper) unsign() (steps []Step) {
-	type signature struct {
-		subject  digest.Digest
-		identity string
-	}
-	staying := map[signature]bool{}
-	signed := map[digest.Digest]bool{}
-	layers := d.signatureLayers()
-	holdings := slices.Clone(d.wanted.Stay)
-	for _, left := range d.Left {
-		holdings = append(holdings, left.Holding)
-	}
-	for _, h := range holdings {
-		// A mirror that is behind has the tag on another digest.
-		for subject := range d.graph.trees(h.Digest, d.observed.Tags[h.Tag]) {
-			for _, identity := range h.Identities {
-				staying[signature{subject, identity}] = true
-				signed[subject] = signed[subject] || layers[subject][attach.SignedNameDigest(identity, subject)]
-			}
-		}
-	}
-	at := map[digest.Digest]int{}
-	for _, stale := range d.going {
-		for _, subject := range slices.Sorted(maps.Keys(d.graph.trees(stale.Digest))) {
-			identities := filter.Where(stale.Identities, func(identity string) bool {
-				present := layers[subject][attach.SignedNameDigest(identity, subject)]
-				return signed[subject] && present && !staying[signature{subject, identity}]
-			})
-			if len(identities) == 0 {
-				continue
-			}
-			if _, begun := at[subject]; !begun {
-				at[subject] = len(steps)
-				steps = append(steps, Step{Action: Unsign, Digest: subject, Name: stale.Name})
-			}
-			step := &steps[at[subject]]
-			step.Identities = append(step.Identities, identities...)
-			step.After = append(step.After, stale.Tag)
-		}
-	}
-	return steps
-}
-
-// signatureLayers has, for each signed manifest, the digests of the layers of its .sig.
-func (d *dropper) signatureLayers() map[digest.Digest]map[digest.Digest]bool {
-	layers := map[digest.Digest]map[digest.Digest]bool{}
-	for tag, subject := range d.observed.Attached {
-		if tag != digesttag.Of(subject, attach.Signatures) {
-			continue
-		}
-		layers[subject] = map[digest.Digest]bool{}
-		for _, layer := range d.observed.Graph[d.observed.Tags[tag]].Blobs {
-			layers[subject][layer] = true
-		}
-	}
-	return layers
 }

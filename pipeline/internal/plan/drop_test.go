@@ -39,6 +39,12 @@ func TestDrop(t *testing.T) {
 			func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1", "app:2") }, all + ", unsign shared for app:1",
 		},
 		"unless the child would then have no name": {func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1") }, all},
+		"or a tag that the lock does not know may need it": {
+			func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1", "app:2"); o.Tags["theirs"] = kept }, all,
+		},
+		"a mirror that missed the name's last move": {
+			func(w *Wanted, _ *Observed) { w.Drop[0].Digest, w.Drop[0].Earlier = config, []digest.Digest{old} }, all,
+		},
 		"a referrer goes before its subject": {
 			func(_ *Wanted, o *Observed) { o.Graph[bundle] = image.Links{Subject: old} },
 			"untag 1, delete bundle, delete old, delete own",
@@ -79,7 +85,7 @@ func TestDrop(t *testing.T) {
 		"another name has lost its tag": {func(_ *Wanted, o *Observed) { delete(o.Tags, "2") }, "leave 1 (last tag)"},
 	} {
 		wanted := Wanted{
-			Drop:  []Stale{{Holding{Name: "app:1", Tag: "1", Digest: old, Identities: []string{"app:1"}}, Dropped}},
+			Drop:  []Stale{{Holding: Holding{Name: "app:1", Tag: "1", Digest: old, Identities: []string{"app:1"}}}},
 			Stay:  []Holding{{Name: "app:2", Tag: "2", Digest: kept, Identities: []string{"app:2"}}},
 			InUse: InUse{map[string]User{}, map[digest.Digest]bool{}, map[digest.Digest]bool{}},
 		}

@@ -12,7 +12,7 @@ type Observed struct {
 	Tags  map[string]digest.Digest
 	Graph image.Graph
 
-	// Vouched has the holdings that are right and signed, and of which nothing more was read.
+	// Vouched has the holdings for which a name's tag and signature stand, so that nothing more was read.
 	Vouched map[TagOf]bool
 	// Whole has the trees of which every manifest and blob is there, and Damaged those that no mirror can make whole.
 	Whole, Damaged map[digest.Digest]bool

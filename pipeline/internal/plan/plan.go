@@ -12,7 +12,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
-	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // Plan is what to do in one repository of one mirror.
@@ -68,11 +67,11 @@ type Step struct {
 	RootByTag bool
 	// Attach is what a Sign adds: children before their index.
 	Attach []Attachment
-	// Manifest is what a SetTag writes, and zero if the repository is to be asked for it. From is what the tag held
-	// when it was observed. Recheck means that the write is off if the tag holds anything else by then.
-	Manifest store.Manifest
-	From     digest.Digest
-	Recheck  bool
+	// Root has only the manifest that a SetTag writes, and is nil if the repository is to be asked for that. From is
+	// what the tag held when it was observed. Recheck means that the write is off if it holds anything else by then.
+	Root    *image.Node
+	From    digest.Digest
+	Recheck bool
 	// Shared means that something which stays needs an Untag's digest, so the tag may go only alone. Attached are
 	// then the tags of its attachments, which some registries drop with a digest's last tag.
 	Shared   bool

@@ -34,12 +34,14 @@ func (p *Plan) serve(wanted Wanted, observed Observed) {
 		s.add(name)
 	}
 	// Signatures come before the tags that they are for.
+	rank := map[Action]int{Sign: 1, SetTag: 2}
 	for _, steps := range [][]Step{p.Keep, p.Serve} {
-		slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Action, b.Action) })
+		slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(rank[a.Action], rank[b.Action]) })
 	}
 	for i, step := range p.Copy {
-		later := filter.Where(slices.Concat(p.Keep, p.Serve), func(other Step) bool { return other.Digest == step.Digest })
-		p.Copy[i].RootByTag = len(later) > 0 && !slices.ContainsFunc(later, func(s Step) bool { return s.Action == Sign })
+		later := filter.Where(slices.Concat(p.Keep, p.Serve), func(s Step) bool { return s.Digest == step.Digest })
+		signed := slices.ContainsFunc(later, func(s Step) bool { return s.Action == Sign })
+		p.Copy[i].RootByTag = len(later) > 0 && !signed
 	}
 	s.release()
 }
@@ -94,7 +96,8 @@ func (s *server) hold(steps *[]Step, h Holding, recheck bool) {
 		s.Copy = append(s.Copy, Step{Action: Copy, Digest: h.Digest, Name: h.Name, Tree: content.Root})
 	}
 	s.sign(steps, h, content)
-	s.setTag(steps, Step{Name: h.Name, Tag: h.Tag, Digest: h.Digest, Manifest: content.Root.Manifest, Recheck: recheck})
+	root := &image.Node{Manifest: content.Root.Manifest}
+	s.setTag(steps, Step{Name: h.Name, Tag: h.Tag, Digest: h.Digest, Root: root, Recheck: recheck})
 }
 
 func (s *server) setTag(steps *[]Step, step Step) {

@@ -94,6 +94,8 @@ func (s Served) State() State {
 type Stale struct {
 	Holding
 	Reason Reason
+	// Earlier are the lock's digests that the tag may still hold, if the lock says that a mirror missed a move.
+	Earlier []digest.Digest
 }
 
 // InUse is what no plan may release, whatever the lock says.

@@ -6,6 +6,9 @@ import (
 	"context"
 	"maps"
 	"path"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
@@ -108,6 +111,10 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 	}
 	if stale.Dropped {
 		drop(tag, entry, plan.Dropped)
+		if entry.Behind {
+			earlier := filter.Map(entry.Kept(), func(kept lock.Entry) digest.Digest { return kept.Digest })
+			wanted.Drop[len(wanted.Drop)-1].Earlier = slices.Concat(earlier, entry.Expired)
+		}
 		// An image that was repaired in place is its owner's, whatever became of images.yaml.
 		if entry.InPlace {
 			wanted.InUse.Tags[tag] = plan.Owner
@@ -129,7 +136,8 @@ func (r Request) holding(mirror config.Mirror, name, tag string, entry lock.Entr
 		for _, host := range r.SourceHosts {
 			source := config.Reference{Host: host}
 			named := resolve.Tag{Name: name, Mirror: signedFor, Ref: signedFor.At(name)}.Serving(entry, source)
-			h.Identities = filter.AppendNew(h.Identities, plan.Identities(r.Config.Signing, source, []resolve.Tag{named})...)
+			identities := plan.Identities(r.Config.Signing, source, []resolve.Tag{named})
+			h.Identities = filter.AppendNew(h.Identities, identities...)
 		}
 	}
 	return h

@@ -63,21 +63,22 @@ func Results(repositories []*Repository) map[string]*Result {
 
 // share gives each name its steps, and says what is left of it.
 func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
-	untagged, planned := map[string]bool{}, map[string]bool{}
+	untagged, planned := map[string]bool{}, map[string]digest.Digest{}
 	for _, step := range r.Done {
 		parts[step.Name].Steps = append(parts[step.Name].Steps, step)
 		untagged[step.Tag] = true
 	}
 	for _, step := range r.Plan.Drop {
-		planned[step.Tag] = true
+		planned[step.Tag] = step.Digest
 	}
 	for _, stale := range r.Wanted.Drop {
-		if !planned[stale.Tag] {
+		held, found := planned[stale.Tag]
+		if !found {
 			continue
 		}
 		result := results[stale.Name]
-		result.Tags = append(result.Tags, Tag{r.refOf(stale.Tag), stale.Digest, untagged[stale.Tag]})
-		result.open[stale.Digest] = result.open[stale.Digest] || !untagged[stale.Tag]
+		result.Tags = append(result.Tags, Tag{r.refOf(stale.Tag), held, untagged[stale.Tag]})
+		result.open[held] = result.open[held] || !untagged[stale.Tag]
 	}
 	for _, release := range r.Plan.Released {
 		if part := parts[release.Name]; len(part.Steps) > 0 {
@@ -98,7 +99,7 @@ func (r *Repository) refOf(tag string) config.Reference {
 	return ref
 }
 
-// explain says why something is left. It is settled if it is no longer the stale name's, so that the lock may forget it.
+// explain says why something is left. It is settled if it is no longer the stale name's, so the lock may forget it.
 func (r *Repository) explain(left plan.Left) (note string, settled bool) {
 	switch left.For {
 	case plan.KeepList:

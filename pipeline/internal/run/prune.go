@@ -31,7 +31,7 @@ func (r *Run) Prune(
 		slots := r.Slots(at)
 		successors := request.SuccessorsOn(mirror)
 		pruned[at] = request.On(mirror.Address)
-		sched.Jobs(slots, pruned[at], nil, func(_ int, repository *prune.Repository) { repository.Make(ctx, successors) })
+		sched.Jobs(slots, pruned[at], nil, func(_ int, p *prune.Repository) { p.Make(ctx, successors) })
 		due := filter.Where(pruned[at], func(repository *prune.Repository) bool { return len(repository.Done) > 0 })
 		if destinations == nil || len(due) == 0 {
 			return nil

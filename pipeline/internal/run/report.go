@@ -17,18 +17,18 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 )
 
-// Step is a step of a plan, and Release a digest that it releases, in a repository.
-type (
-	Step struct {
-		Action plan.Action
-		Ref    config.Reference
-		Digest digest.Digest
-	}
-	Release struct {
-		Repository config.Reference
-		plan.Release
-	}
-)
+// Step is a step of a plan, with the repository or tag that it is about.
+type Step struct {
+	Action plan.Action
+	Ref    config.Reference
+	Digest digest.Digest
+}
+
+// Release is a digest that a plan releases in a repository.
+type Release struct {
+	Repository config.Reference
+	plan.Release
+}
 
 // Planned is what an image's plans have done, or would do.
 type Planned struct {
@@ -100,7 +100,9 @@ func (l *lane) report(d *delivery) report {
 		return r
 	}
 	isContent := func(step Step) bool { return step.Action != plan.Sign }
-	r.Written = apply.Written{Changed: len(r.Steps) > 0, Content: slices.ContainsFunc(r.Steps, isContent), Bytes: d.bytes}
+	r.Changed = len(r.Steps) > 0
+	r.Content = slices.ContainsFunc(r.Steps, isContent)
+	r.Bytes = d.bytes
 	return r
 }
 

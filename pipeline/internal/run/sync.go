@@ -125,7 +125,8 @@ func (r *Run) readsOf(tasks []*Task) resolve.Reads {
 func (r *Run) groups(jobs []*Job) [][]*Job {
 	groupOf := resolve.Groups(r.Config)
 	nameOf := func(j *Job) string { return groupOf[j.Target.Image] }
-	sorted := slices.SortedStableFunc(slices.Values(jobs), func(a, b *Job) int { return cmp.Compare(nameOf(a), nameOf(b)) })
+	sorted := slices.Clone(jobs)
+	slices.SortStableFunc(sorted, func(a, b *Job) int { return cmp.Compare(nameOf(a), nameOf(b)) })
 	return sched.GroupBy(sorted, func(j *Job) [2]string { return [2]string{nameOf(j), j.Target.Source.Host} })
 }
 

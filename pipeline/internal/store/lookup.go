@@ -32,12 +32,15 @@ func LookupOrAssume(ctx context.Context, mirror Reader, tag string) (found diges
 		return "", false, nil
 	case hidden:
 		// A writer hears of a bad login from its first write, with the advice that fits.
-		if r, ok := mirror.(interface{ PrecedesWrites() bool }); ok && r.PrecedesWrites() || !AsError(err).LoginRefused {
+		if r, ok := mirror.(pushReader); ok && r.PrecedesWrites() || !AsError(err).LoginRefused {
 			return "", true, nil
 		}
 	}
 	return found, false, err
 }
+
+// pushReader is a Reader that knows whether the run is going to write its repository.
+type pushReader interface{ PrecedesWrites() bool }
 
 // BlobIsGone is for whoever would give something up because of a missing blob. HasBlob may take a refusal for
 // "no", which at worst costs an upload; here a refusal is an error.

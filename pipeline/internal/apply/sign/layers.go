@@ -160,7 +160,7 @@ func (s *subjectWork) carryLayers(
 ) ([]ocispec.Descriptor, error) {
 	for _, set := range upstream {
 		fresh := filter.Without(set.Layers, func(layer ocispec.Descriptor) bool {
-			return slices.ContainsFunc(layers, func(other ocispec.Descriptor) bool { return attach.SameLayer(layer, other) })
+			return attach.HasLayer(layers, layer)
 		})
 		if err := sched.Each(fresh, func(_ int, layer ocispec.Descriptor) error {
 			return s.Uploader.Blob(ctx, set.From, layer, nil, []store.Writer{s.To})

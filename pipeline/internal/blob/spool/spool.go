@@ -51,7 +51,8 @@ type slot struct {
 func New(dir string, capacity int64) *Spool {
 	s := &Spool{
 		dir: dir, minWeight: max(1, capacity/int64(sched.OpenFiles().Downloads)), slots: map[key]*slot{},
-		stalled: func(string) bool { return false }, patience: time.Second, lingering: semaphore.NewWeighted(capacity / 2),
+		stalled: func(string) bool { return false }, patience: time.Second,
+		lingering: semaphore.NewWeighted(capacity / 2),
 	}
 	s.room = sched.NewRoom(capacity, func(host string) bool { return s.stalled(host) })
 	return s

@@ -51,6 +51,9 @@ type replay struct {
 	// stale has the digest that the lock lists for each stale tag, and staying the tags of its other names.
 	stale   map[string]digest.Digest
 	staying map[string]bool
+	// unknown has the tags that are not as the lock says, and underUnknown what they lead to.
+	unknown      map[string]digest.Digest
+	underUnknown map[digest.Digest]bool
 	// remaining counts the tags on each digest that no step takes away.
 	remaining map[digest.Digest]int
 }
@@ -98,10 +101,17 @@ func (r *replay) learnWanted() {
 		}
 	}
 	for _, stale := range r.wanted.Drop {
+		if current := r.tags[stale.Tag]; slices.Contains(stale.Earlier, current) {
+			stale.Digest = current
+		}
 		r.stale[stale.Tag] = stale.Digest
 		all = append(all, stale.Holding)
 	}
+	r.unknown = maps.Clone(r.tags)
 	for _, h := range all {
+		if r.tags[h.Tag] == h.Digest {
+			delete(r.unknown, h.Tag)
+		}
 		for _, identity := range h.Identities {
 			r.tagsOf[identity] = append(r.tagsOf[identity], h.Tag)
 		}
@@ -129,6 +139,7 @@ func (r *replay) run(steps []plan.Step) error {
 			r.remaining[d]++
 		}
 	}
+	r.underUnknown = setOf(r.tree(slices.Collect(maps.Values(r.unknown))...))
 	for d := range r.alive.counts {
 		r.promised[d] = !r.observed.Graph[d].Gone
 	}
@@ -152,7 +163,7 @@ func (r *replay) learnTree(n *image.Node) {
 	}
 }
 
-// tree lists a manifest and all under it, without attachments.
-func (r *replay) tree(root digest.Digest) []digest.Digest {
-	return closure([]digest.Digest{root}, func(d digest.Digest) []digest.Digest { return r.children[d] })
+// tree lists manifests and all under them, without attachments.
+func (r *replay) tree(roots ...digest.Digest) []digest.Digest {
+	return closure(roots, func(d digest.Digest) []digest.Digest { return r.children[d] })
 }

@@ -146,11 +146,12 @@ func TestEachKindOfLossIsRefused(t *testing.T) {
 		"a shared child goes": {pruning, func(s *situation) {
 			s.wanted.Stay = nil
 			s.release(shared)
-			s.plan.Drop = append(s.plan.Drop, plan.Step{Action: plan.Delete, Digest: shared})
+			s.plan.Drop[5] = plan.Step{Action: plan.Delete, Digest: shared}
 		}, "a tag needs"},
-		"a signature goes before its image": {pruning, func(s *situation) { slices.Reverse(s.plan.Drop[:2]) }, "which stays"},
-		"a manifest goes before its tag":    {pruning, func(s *situation) { slices.Reverse(s.plan.Drop[:3]) }, "a tag needs"},
-		"a name that stays is unsigned":     {pruning, func(s *situation) { s.plan.Drop[5].Identities = []string{"app:2"} }, "unsigned"},
+		"a signature goes before its image":             {pruning, func(s *situation) { slices.Reverse(s.plan.Drop[:2]) }, "which stays"},
+		"a manifest goes before its tag":                {pruning, func(s *situation) { slices.Reverse(s.plan.Drop[:3]) }, "a tag needs"},
+		"a tag that the lock does not know is unsigned": {pruning, func(s *situation) { s.wanted.Stay = nil }, "does not know"},
+		"a name that stays is unsigned":                 {pruning, func(s *situation) { s.plan.Drop[5].Identities = []string{"app:2"} }, "unsigned"},
 	} {
 		s := test.sound()
 		test.change(s)

@@ -14,9 +14,9 @@ import (
 // nothing which is in use.
 func (r *replay) checkReleases() error {
 	roots := slices.Clone(r.wanted.Unfinished)
-	for _, stale := range r.wanted.Drop {
-		if current, exists := r.tags[stale.Tag]; !exists || current == stale.Digest {
-			roots = append(roots, stale.Digest)
+	for tag, listed := range r.stale {
+		if current, exists := r.tags[tag]; !exists || current == listed {
+			roots = append(roots, listed)
 		}
 	}
 	var damaged []digest.Digest

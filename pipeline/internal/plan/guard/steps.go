@@ -77,7 +77,8 @@ func (r *replay) checkTarget(step plan.Step) error {
 		}
 		for _, d := range r.tree(h.Digest) {
 			lacks := func(identity string) bool { return !r.signed[signature{d, identity}] }
-			if !r.observed.Signed[plan.ManifestOf{Name: h.Name, Digest: d}] && slices.ContainsFunc(h.Identities, lacks) {
+			wasSigned := r.observed.Signed[plan.ManifestOf{Name: h.Name, Digest: d}]
+			if !wasSigned && slices.ContainsFunc(h.Identities, lacks) {
 				return fmt.Errorf("would tag %s before it is signed", d)
 			}
 		}
@@ -121,6 +122,9 @@ func (r *replay) untag(step plan.Step) error {
 }
 
 func (r *replay) unsign(step plan.Step) error {
+	if r.underUnknown[step.Digest] {
+		return fmt.Errorf("could leave %s unsigned under a tag that the lock does not know", step.Digest)
+	}
 	for _, identity := range step.Identities {
 		for _, tag := range r.tagsOf[identity] {
 			if d, exists := r.tags[tag]; exists && slices.Contains(r.tree(d), step.Digest) {

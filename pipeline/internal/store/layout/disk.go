@@ -64,7 +64,8 @@ func (d *Disk) folder(dir string) *folder {
 		target, _ := filepath.EvalSymlinks(dir)
 		return cmp.Or(target, dir)
 	})
-	return d.folders.Get(target, func() *folder { return &folder{dir: dir, rehash: d.options.Rehash, writes: d.writes} })
+	open := func() *folder { return &folder{dir: dir, rehash: d.options.Rehash, writes: d.writes} }
+	return d.folders.Get(target, open)
 }
 
 func (d *Disk) archive(name string) *archive {

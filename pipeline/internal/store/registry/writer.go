@@ -167,7 +167,8 @@ func (w *writer) Delete(ctx context.Context, ref string) error {
 // and lets whoever may push delete.
 func (w *writer) sendDelete(ctx context.Context, ref string) error {
 	for {
-		remove := w.request(http.MethodDelete, "manifests/"+ref, http.StatusAccepted, http.StatusOK, http.StatusNoContent)
+		remove := w.request(http.MethodDelete, "manifests/"+ref,
+			http.StatusAccepted, http.StatusOK, http.StatusNoContent)
 		asks := !w.host.lacksDeleteScope.Load()
 		if asks {
 			remove.scopes = []string{scope(w.name.Repository, "pull,push,delete")}
