@@ -26,6 +26,7 @@ if [[ -z $lock && -n $config && $config != - ]]; then
   [[ ${config##*/} == *.* ]] && lock=${config%.*}.lock || lock=$config.lock
 fi
 # A run that only reads the lock must see the one that was committed and reviewed.
+[[ $INPUT_COMMAND == publish ]] || locked=false # prune --locked does write the lock
 [[ $INPUT_COMMAND =~ ^(publish|import|prune|rollback)$ && $locked =~ ^(0|[fF]|false|False|FALSE)$ ]] || lock=
 
 checksum() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi | cut -c1-32; }

@@ -147,10 +147,10 @@ func (r *Reads) add(cfg *config.Config, found read) {
 		}
 	}
 	for _, found.ref = range refs {
-		isThere := func(mirror config.Mirror) bool { return mirror.Host == found.ref.Host }
+		isThere := func(m config.Mirror) bool { return m.Host == found.ref.Host && m.Layout == found.ref.Layout }
 		repository := store.Repository(found.ref)
 		switch {
-		case found.ref.Archive != "" || !slices.ContainsFunc(cfg.Mirrors(), isThere):
+		case !slices.ContainsFunc(cfg.Mirrors(), isThere):
 		case strings.Contains(repository.Repository, wildcard):
 			r.anywhere = append(r.anywhere, found)
 		default:
