@@ -34,3 +34,15 @@ func TestPullFromSaysNotFoundOnlyIfEveryEndpointDoes(t *testing.T) {
 		t.Errorf("got %v, want not found", err)
 	}
 }
+
+func TestNoReaderCanWrite(t *testing.T) {
+	stores := fixture.Must(New(t.Context(), registry.Options{}, layout.Options{}))
+	defer stores.Close()
+	for _, ref := range []config.Reference{{Host: "mirror.invalid", Repository: "app"}, {Layout: t.TempDir()}} {
+		for _, reader := range []store.Reader{stores.Source(ref), stores.Reader(ref), stores.ReaderToPush(ref)} {
+			if _, writes := reader.(store.Writer); writes {
+				t.Errorf("a %T of %s can write", reader, ref)
+			}
+		}
+	}
+}
