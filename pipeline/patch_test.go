@@ -375,3 +375,14 @@ func TestAMissingPlatformEndsWithThePatchThatMakesIt(t *testing.T) {
 	equal(w, "the lines", w.plan().finding(finding.MissingPlatform).Patch,
 		"patch:\n  base: debian:12\n  files:\n    /app: go  # example.com/stand-in at commit 0123abc")
 }
+
+func TestAPatchFindsAFileThatALayerWroteThroughALinkToAFolder(t *testing.T) {
+	w := newWorld(t)
+	tool := Program("opt/link/tool", TinyELF(amd64, "tool"))
+	tool.Uid = 7
+	w.pushVendor(foreignHelper(
+		Folder("opt/real"), Symlink("opt/link", "real"), Data("opt/real/tool", nil), tool, Data("etc/tool", nil)))
+	w.patch("files: {/opt/real/tool: {file: tini-arm64}, /sbin/tini: {file: tini-arm64}}")
+	w.publish().is(pipeline.Mended)
+	w.has(topLayer(w.patched()), "opt/real/tool 755 7:0")
+}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
@@ -63,9 +64,9 @@ func (d Diagnosis) Platform(verdict int) lock.Platform {
 // listed under a wrong platform. root is nil for a source that does not exist.
 func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, error) {
 	in.Progress.Step("reading layers")
-	in.documents = in.Fetcher.Memory().Documents.Lease(nil)
-	defer in.documents.Release()
 	found := Diagnosis{Leaves: image.Images(root)}
+	in.documents = in.Fetcher.Memory().Documents.LeaseFor(hostOf(found.Leaves))
+	defer in.documents.Release()
 	found.Corrupt = make([]bool, len(found.Leaves))
 	source := diagnose.Source{Children: make([]diagnose.Child, len(found.Leaves))}
 	if root != nil {
@@ -100,6 +101,17 @@ func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, erro
 	}
 	found.Corrupt = append(found.Corrupt, make([]bool, len(found.Verdicts)-len(found.Leaves))...)
 	return in.withAttestations(ctx, root, found)
+}
+
+// hostOf names the hosts that leaves come from: several, if platform-tags joins them.
+func hostOf(leaves []*image.Node) string {
+	var hosts []string
+	for _, leaf := range leaves {
+		if leaf.From != nil {
+			hosts = append(hosts, leaf.From.Name().Host)
+		}
+	}
+	return strings.Join(filter.SortedSet(hosts), " ")
 }
 
 func (in Inspector) mustRead(leaf *image.Node, everything bool) bool {

@@ -16,8 +16,6 @@ type Budget struct {
 	Scanners, Buffers *Pool
 	// Documents is for unusually large manifests and configs.
 	Documents *Pool
-	// Patches is for the file systems that patches keep while they download.
-	Patches *Pool
 
 	total      int64
 	mergeBytes int64
@@ -47,8 +45,8 @@ func sizeFor(limit int64, cores int) int64 {
 func NewBudget(total int64) *Budget {
 	return &Budget{
 		Scanners: NewPool(total / 4), Buffers: NewPool(total / 4),
-		Documents: NewPool(total / 8), Patches: NewPool(total / 8),
-		total: total, mergeBytes: total / 4, merges: semaphore.NewWeighted(total / 4),
+		Documents: NewPool(total / 8),
+		total:     total, mergeBytes: total / 4, merges: semaphore.NewWeighted(total / 4),
 	}
 }
 
@@ -71,19 +69,18 @@ func (b *Budget) Merging(ctx context.Context, bytes int64, work func()) error {
 }
 
 // Pool is memory for work that learns only as it goes how much it needs. If all such work waited for more, none would
-// end. So one lease at a time may overdraw the pool.
+// end. So one lease at a time may overdraw the pool, or one for each host if the leases wait for hosts.
 type Pool struct {
-	// overdraft is full while a lease has it.
-	overdraft chan struct{}
-
-	mu   sync.Mutex
-	free int64
+	mu sync.Mutex
+	// overdrafts are by host. Each is full while a lease has it.
+	overdrafts map[string]chan struct{}
+	free       int64
 	// freed is closed when memory comes back. It is nil while nobody waits.
 	freed chan struct{}
 }
 
 // NewPool has a number of bytes to lend.
-func NewPool(bytes int64) *Pool { return &Pool{free: bytes, overdraft: make(chan struct{}, 1)} }
+func NewPool(bytes int64) *Pool { return &Pool{free: bytes, overdrafts: map[string]chan struct{}{}} }
 
 // take gives nil if it took the bytes, and otherwise says when to try again.
 func (p *Pool) take(bytes int64) <-chan struct{} {
@@ -111,8 +108,9 @@ func (p *Pool) give(bytes int64) {
 
 // Lease is what one piece of work holds of a pool. Its goroutines may share it.
 type Lease struct {
-	pool  *Pool
-	ready <-chan struct{}
+	pool      *Pool
+	ready     <-chan struct{}
+	overdraft chan struct{}
 
 	mu sync.Mutex
 	// held is from the pool, and overdrawn is beyond it.
@@ -121,7 +119,22 @@ type Lease struct {
 
 // Lease starts empty. It may overdraw once ready is closed, or at any time if that is nil. Work that follows a
 // download is ready when the download has ended, so that a host which hangs cannot keep the overdraft from others.
-func (p *Pool) Lease(ready <-chan struct{}) *Lease { return &Lease{pool: p, ready: ready} }
+func (p *Pool) Lease(ready <-chan struct{}) *Lease {
+	l := p.LeaseFor("")
+	l.ready = ready
+	return l
+}
+
+// LeaseFor is for work that must keep its memory while it waits for a host. It shares an overdraft only with the
+// leases for the same host.
+func (p *Pool) LeaseFor(host string) *Lease {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.overdrafts[host] == nil {
+		p.overdrafts[host] = make(chan struct{}, 1)
+	}
+	return &Lease{pool: p, overdraft: p.overdrafts[host]}
+}
 
 // Grow waits until the lease may hold more.
 func (l *Lease) Grow(ctx context.Context, bytes int64) error {
@@ -135,7 +148,7 @@ func (l *Lease) Grow(ctx context.Context, bytes int64) error {
 		}
 		var overdraft chan struct{}
 		if l.ready == nil {
-			overdraft = l.pool.overdraft
+			overdraft = l.overdraft
 		}
 		select {
 		case <-again:
@@ -164,7 +177,7 @@ func (l *Lease) ShrinkTo(bytes int64) {
 		l.pool.give(l.held - bytes)
 	}
 	if l.overdrawn > 0 {
-		<-l.pool.overdraft
+		<-l.overdraft
 	}
 	l.held, l.overdrawn = bytes, 0
 }

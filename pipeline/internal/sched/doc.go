@@ -9,17 +9,16 @@
 //  2. A slot of --jobs ([Room], through [Jobs]). Each mirror has one such room. Work that holds a slot and has
 //     parts borrows further slots through [Spread], and never depends on getting one. It may wait for another mirror's
 //     slot to finish judging their image (run.Job), which needs no further slot.
-//  3. Memory for the file systems that a patch keeps (Budget.Patches).
-//  4. One of the builder's four slots (repair/build).
-//  5. Memory for unusually large manifests and configs (Budget.Documents).
-//  6. The lock on one digest's signatures in one repository (apply/sign).
-//  7. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
-//  8. Room in the spool, which also bounds its open files ([Room], in blob/spool).
-//  9. A slot for an upload to one host, or for a write into a folder ([Limiter]).
-//  10. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
+//  3. One of the builder's four slots (repair/build).
+//  4. Memory for unusually large manifests and configs (Budget.Documents).
+//  5. The lock on one digest's signatures in one repository (apply/sign).
+//  6. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
+//  7. Room in the spool, which also bounds its open files ([Room], in blob/spool).
+//  8. A slot for an upload to one host, or for a write into a folder ([Limiter]).
+//  9. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
 //     first, so that it holds no slot while its download waits for one.
-//  11. The token for a request's scopes, and then the host's logins (store/registry).
-//  12. A connection, of which the run has a number for all hosts ([Limiter]).
+//  10. The token for a request's scopes, and then the host's logins (store/registry).
+//  11. A connection, of which the run has a number for all hosts ([Limiter]).
 //
 // Whoever holds one of the following waits for none of the above:
 //
@@ -32,13 +31,15 @@
 // no reader, so these waits close no circle. Leases that grow could all wait for one another, so one at a time may
 // overdraw its [Pool].
 //
-// [OpenFiles] sizes 8, 9, 10 and 12 from the limit on open files, and [Budget.Images] may lower --jobs.
+// [OpenFiles] sizes 7, 8, 9 and 11 from the limit on open files, and [Budget.Images] may lower --jobs.
 //
 // # A host that hangs
 //
-// Three rules keep a silent host from holding up the images of other hosts. What it holds of a [Room] stops counting
-// against them. An upload that follows its download yields its slots if others wait for them (store.Follower). And
-// a download that another host could serve too starts again from there (blob/spool).
+// Four rules keep a silent host from holding up the images of other hosts. What it holds of a [Room] stops counting
+// against them. An upload that follows its download yields its slots if others wait for them (store.Follower). A
+// download that another host could serve too starts again from there (blob/spool). And its work never has the only
+// overdraft of a [Pool]: a scan may overdraw only once its download has ended, and large documents have an overdraft
+// for each source's host.
 //
 // A mirror that hangs or lags holds up no other. A scan waits only for the first mirror to have the layer, and those
 // behind it may keep half of the spool (blob.Fetcher.Tee).

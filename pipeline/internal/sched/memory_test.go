@@ -101,8 +101,8 @@ func TestLeasesThatGrowAtRandomAllEndWithinTheBound(t *testing.T) {
 			})
 		}
 		all.Wait()
-		if pool.free != capacity || len(pool.overdraft) != 0 {
-			t.Errorf("%d bytes are free, and %d leases overdraw", pool.free, len(pool.overdraft))
+		if pool.free != capacity || len(pool.overdrafts[""]) != 0 {
+			t.Errorf("%d bytes are free, and %d leases overdraw", pool.free, len(pool.overdrafts[""]))
 		}
 	})
 }

@@ -60,27 +60,50 @@ func (c change) entries() []entry {
 	return entries
 }
 
+// target is a line of `files`, with what the image has there.
+type target struct {
+	config.PatchFile
+	realPath string
+	old      scan.Entry
+	exists   bool
+	folders  []entry
+}
+
+// findTargets shows a mistake in any path before anything is downloaded or built.
+func (p Patcher) findTargets(ctx context.Context, v *view) (targets []target, err error) {
+	err = v.look(ctx, func(files *scan.FileSystem) error {
+		for _, f := range p.Settings.Files {
+			if err := checkTarget(files, f); err != nil {
+				return fmt.Errorf("%s: %w", f.Target, err)
+			}
+			t := target{PatchFile: f, realPath: realPath(files, f.Target)}
+			t.old, t.exists = files.Stat(f.Target)
+			t.folders = foldersAbove(files, t.realPath)
+			targets = append(targets, t)
+		}
+		return nil
+	})
+	return targets, err
+}
+
 func (p Patcher) changes(ctx context.Context, n *image.Node) (changes []change, err error) {
 	if len(p.Settings.Files) == 0 {
 		return nil, nil
 	}
-	files, err := p.view(ctx, n)
+	v, err := p.view(ctx, n)
 	if err != nil {
 		return nil, err
 	}
-	// A mistake in any path shows before anything is downloaded or built.
-	for _, f := range p.Settings.Files {
-		if err := checkTarget(files, f); err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Target, err)
-		}
+	targets, err := p.findTargets(ctx, v)
+	if err != nil {
+		return nil, err
 	}
-	for _, f := range p.Settings.Files {
-		old, exists := files.Stat(f.Target)
-		if f.Go != nil && exists && old.Code != nil && old.Code.Damage == "" && p.isOwn(old.Code.Platform) {
+	for _, f := range targets {
+		if code := f.old.Code; f.Go != nil && code != nil && code.Damage == "" && p.isOwn(code.Platform) {
 			continue // the program is right, and the fault lies elsewhere
 		}
 		p.Progress.Step(fmt.Sprintf("patching %s: %s", p.Platform, f.Target))
-		c, err := p.change(ctx, files, f)
+		c, err := p.change(ctx, v, f)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.Target, err)
 		}
@@ -89,9 +112,6 @@ func (p Patcher) changes(ctx context.Context, n *image.Node) (changes []change, 
 				changes[at].record.Path, f.Target)
 		}
 		c.record.Path = f.Target
-		for _, name := range c.names {
-			c.folders = append(c.folders, files.foldersAbove(name)...)
-		}
 		changes = append(changes, c)
 	}
 	return changes, nil
@@ -108,7 +128,7 @@ func (c change) overlaps(other change) bool {
 var libraryName = regexp.MustCompile(`\.so(\.\d+)*$`)
 
 // checkTarget refuses a path that the image lacks, unless it is plainly meant to be added: it may be misspelt.
-func checkTarget(files *view, f config.PatchFile) error {
+func checkTarget(files *scan.FileSystem, f config.PatchFile) error {
 	old, exists := files.Stat(f.Target)
 	switch {
 	case f.Remove && slices.Contains(files.Names(path.Dir(f.Target)), path.Base(f.Target)):
@@ -119,7 +139,7 @@ func checkTarget(files *view, f config.PatchFile) error {
 		return fault.Refuse("it is not a regular file in the image: name a file")
 	case f.Remove || f.Go != nil:
 		return fault.Refuse("the image has no such file: check the path")
-	case !f.Add && !libraryName.MatchString(f.Target) && !files.needsInterpreter(f.Target):
+	case !f.Add && !libraryName.MatchString(f.Target) && !needsInterpreter(files, f.Target):
 		return fault.Refuse("the image has no such file: check the path, or write `add: true` to add it")
 	}
 	for folder := path.Dir(f.Target); folder != "/"; folder = path.Dir(folder) {
@@ -132,8 +152,8 @@ func checkTarget(files *view, f config.PatchFile) error {
 	return nil
 }
 
-func (v *view) needsInterpreter(name string) bool {
-	for file := range v.Executables() {
+func needsInterpreter(files *scan.FileSystem, name string) bool {
+	for file := range files.Executables() {
 		if words := strings.Fields(file.Code.Interpreter); len(words) > 0 && words[0] == name {
 			return true
 		}
@@ -141,31 +161,28 @@ func (v *view) needsInterpreter(name string) bool {
 	return false
 }
 
-func (p Patcher) change(ctx context.Context, files *view, f config.PatchFile) (c change, err error) {
-	old := member{names: []string{files.realPath(f.Target)}}
-	if f.Remove {
-		c.record.Change = removed
-		c.names = old.names
-		return c, nil
-	}
-	file, exists := files.Stat(f.Target)
-	if exists {
-		if old, err = files.open(ctx, file); err != nil {
+func (p Patcher) change(ctx context.Context, v *view, f target) (c change, err error) {
+	old := member{names: []string{f.realPath}, folders: f.folders}
+	if f.exists && !f.Remove {
+		if old, err = v.open(ctx, f.old); err != nil {
 			return c, err
 		}
 	}
-	if f.Go != nil {
-		c.content, err = p.planGo(f, old.name, files.image)
-	} else {
-		c.content, err = p.fetch(ctx, f)
+	c.names, c.folders, c.header = old.names, old.folders, old.header
+	switch {
+	case f.Remove:
+		c.record.Change = removed
+		return c, nil
+	case f.Go != nil:
+		c.content, err = p.planGo(f.PatchFile, old.name, v.image)
+	default:
+		c.content, err = p.fetch(ctx, f.PatchFile)
 	}
 	if err != nil {
 		return c, err
 	}
 	c.record.Change = replaced
-	c.names = old.names
-	c.header = old.header
-	if !exists {
+	if !f.exists {
 		c.record.Change = added
 		c.header.Mode = modeFor(c.name)
 	}
@@ -187,10 +204,10 @@ func modeFor(name string) int64 {
 
 // foldersAbove repeats the folders of a real path. Where a layer leaves one out,
 // some runtimes reset its owner and mode.
-func (v *view) foldersAbove(name string) (folders []entry) {
+func foldersAbove(files *scan.FileSystem, name string) (folders []entry) {
 	for folder := path.Dir(name); folder != "/"; folder = path.Dir(folder) {
 		header := tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}
-		if found, ok := v.Stat(folder); ok {
+		if found, ok := files.Stat(folder); ok {
 			header.Mode = int64(found.Mode)
 			header.Uid, header.Gid = int(found.UID), int(found.GID)
 		}

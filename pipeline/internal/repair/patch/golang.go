@@ -78,7 +78,6 @@ func (p Patcher) build(ctx context.Context, builder *build.Service, c *content) 
 	if err != nil {
 		return err
 	}
-	defer p.views.Release()
 	files, err := p.view(ctx, built)
 	if err != nil {
 		return err
@@ -105,11 +104,18 @@ func (p Patcher) build(ctx context.Context, builder *build.Service, c *content) 
 }
 
 func (v *view) programIn(ctx context.Context, folder string) (saved, error) {
-	for file := range v.Executables() {
-		if file.Kind == scan.Regular && strings.HasPrefix(file.Path, folder+"/") {
-			found, err := v.open(ctx, file)
-			return found.saved, err
+	var program scan.Entry
+	err := v.look(ctx, func(files *scan.FileSystem) error {
+		for program = range files.Executables() {
+			if program.Kind == scan.Regular && strings.HasPrefix(program.Path, folder+"/") {
+				return nil
+			}
 		}
+		return fmt.Errorf("the builder's result has no program under %s", folder)
+	})
+	if err != nil {
+		return saved{}, err
 	}
-	return saved{}, fmt.Errorf("the builder's result has no program under %s", folder)
+	found, err := v.open(ctx, program)
+	return found.saved, err
 }

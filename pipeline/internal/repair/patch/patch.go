@@ -20,7 +20,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -43,9 +42,6 @@ type Patcher struct {
 	Fetcher  *blob.Fetcher
 	Progress stage.Progress
 	Network  build.Network
-
-	// views is the memory of the file systems that the patch is looking at.
-	views *sched.Lease
 }
 
 // Draft is a patch with all that needs no builder done.
@@ -63,8 +59,6 @@ func (p Patcher) Draft(ctx context.Context, n *image.Node) (_ *Draft, err error)
 	if len(n.Config.RootFS.DiffIDs) != len(n.Layers) {
 		return nil, fault.Refuse("its config does not list one diff ID for each layer, which no patch repairs")
 	}
-	p.views = p.Fetcher.Memory().Patches.Lease(nil)
-	defer p.views.Release()
 	d := &Draft{blobs: newBlobs(n, p.Dir), record: lock.Patch{Inputs: p.Inputs, From: n.Digest, Sibling: p.Sibling}}
 	// Only the finished layer outlasts the patch.
 	if p.Dir, err = os.MkdirTemp(p.Dir, "files-"); err != nil {

@@ -57,16 +57,23 @@ func (p Patcher) fromImage(ctx context.Context, f config.PatchFile) (content, er
 	if err != nil {
 		return content{}, err
 	}
-	files, err := p.view(ctx, n)
+	v, err := p.view(ctx, n)
 	if err != nil {
 		return content{}, err
 	}
 	name := absolute(cmp.Or(f.Path, f.Target))
-	file, exists := files.Stat(name)
-	if !exists || file.Kind != scan.Regular {
-		return content{}, fault.Refuse("%s has no file %s: name the file with `path`", f.Image, name)
+	var file scan.Entry
+	err = v.look(ctx, func(files *scan.FileSystem) error {
+		var exists bool
+		if file, exists = files.Stat(name); !exists || file.Kind != scan.Regular {
+			return fault.Refuse("%s has no file %s: name the file with `path`", f.Image, name)
+		}
+		return nil
+	})
+	if err != nil {
+		return content{}, err
 	}
-	found, err := files.open(ctx, file)
+	found, err := v.open(ctx, file)
 	record := lock.PatchFile{Kind: "image", Source: f.Image, SourceDigest: root.Digest, SourcePath: name}
 	return content{saved: found.saved, record: record}, err
 }

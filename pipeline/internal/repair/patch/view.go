@@ -19,11 +19,12 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// view is an image's merged file system, with a way to the files' headers and bytes.
+// view is a way to an image's files, their headers and their bytes. It keeps no file system, since a patch waits for
+// hosts, and other images would then wait for that memory.
 type view struct {
-	*scan.FileSystem
 	patcher Patcher
 	image   *image.Node
+	layers  []*scan.Layer
 }
 
 func (p Patcher) view(ctx context.Context, n *image.Node) (*view, error) {
@@ -34,14 +35,15 @@ func (p Patcher) view(ctx context.Context, n *image.Node) (*view, error) {
 		}
 		return p.Fetcher.Scan(ctx, v.blob(layer), nil)
 	})
-	if err != nil {
-		return nil, err
-	}
-	if err := p.views.Grow(ctx, scan.MergedBytes(layers)); err != nil {
-		return nil, err
-	}
-	v.FileSystem = scan.Merge(layers)
-	return v, v.Err()
+	v.layers = layers
+	return v, err
+}
+
+// look merges the layers for one visit, which must neither keep the file system nor wait.
+func (v *view) look(ctx context.Context, visit func(*scan.FileSystem) error) error {
+	var visitErr error
+	err := v.patcher.Fetcher.WithFiles(ctx, v.layers, func(files *scan.FileSystem) { visitErr = visit(files) })
+	return cmp.Or(err, visitErr)
 }
 
 func (v *view) blob(layer ocispec.Descriptor) blob.Source {
@@ -49,8 +51,8 @@ func (v *view) blob(layer ocispec.Descriptor) blob.Source {
 }
 
 // realPath follows the links in a path's folders, as far as those exist, and not one in its last element.
-func (v *view) realPath(name string) string {
-	return path.Join(v.RealPath(path.Dir(name)), path.Base(name))
+func realPath(files *scan.FileSystem, name string) string {
+	return path.Join(files.RealPath(path.Dir(name)), path.Base(name))
 }
 
 // member is a regular file of an image.
@@ -59,48 +61,90 @@ type member struct {
 	header tar.Header
 	// names are its real path, and then its other hard links.
 	names []string
+	// folders are those above the names.
+	folders []entry
 }
 
-// open reads a regular file out of its layer.
+// open reads a regular file out of its layer. That takes one pass, or more if a link leads to its bytes.
 func (v *view) open(ctx context.Context, file scan.Entry) (m member, err error) {
-	links := map[string]string{}
-	take := func(wanted string) error {
-		return v.walk(ctx, file.Layer, func(h *tar.Header, content io.Reader) error {
-			name := absolute(h.Name)
-			switch {
-			case h.Typeflag == tar.TypeLink:
-				links[v.realPath(name)] = v.realPath(absolute(h.Linkname))
-			case path.Base(name) == path.Base(wanted) && v.realPath(name) == wanted && h.FileInfo().Mode().IsRegular():
-				m.header = *h
-				return m.replace(ctx, v.patcher.Dir, content)
+	// stored is the name under which the layer is thought to have the bytes.
+	for stored, read := file.Path, ""; stored != read; {
+		read = stored
+		listed, err := v.take(ctx, file.Layer, stored, &m)
+		if err != nil {
+			return m, err
+		}
+		err = v.look(ctx, func(files *scan.FileSystem) error {
+			stored, m.names = listed.locate(files, file)
+			m.folders = nil
+			for _, name := range m.names {
+				m.folders = append(m.folders, foldersAbove(files, name)...)
 			}
 			return nil
 		})
-	}
-	first := file.Path
-	if err := take(first); err != nil {
-		return m, err
-	}
-	if links[first] != "" {
-		first = links[first]
-		if err := take(first); err != nil {
+		if err != nil {
 			return m, err
 		}
 	}
-	if m.name == "" {
+	if m.header.Name == "" {
 		return m, fault.Refuse("%s is a hard link to a file of another layer: name that file", file.Path)
+	}
+	return m, nil
+}
+
+// listing has names as a layer spells them, which may lead through links to folders.
+type listing struct {
+	// namesakes are the regular files with the last element of the name that was looked for.
+	namesakes []string
+	hardLinks []hardLink
+}
+
+type hardLink struct{ name, target string }
+
+// take saves the last regular file of a name in m, whose header is empty if there is none.
+func (v *view) take(ctx context.Context, layer int, wanted string, m *member) (listed listing, err error) {
+	m.header = tar.Header{}
+	err = v.walk(ctx, layer, func(h *tar.Header, content io.Reader) error {
+		name := absolute(h.Name)
+		switch {
+		case h.Typeflag == tar.TypeLink:
+			listed.hardLinks = append(listed.hardLinks, hardLink{name, absolute(h.Linkname)})
+		case path.Base(name) == path.Base(wanted) && h.FileInfo().Mode().IsRegular():
+			listed.namesakes = append(listed.namesakes, name)
+			if name == wanted {
+				m.header = *h
+				return m.replace(ctx, v.patcher.Dir, content)
+			}
+		}
+		return nil
+	})
+	return listed, err
+}
+
+// locate gives the name under which the layer has a file's bytes, as far as the listing shows it, and the
+// file's real path followed by its other hard links.
+func (l listing) locate(files *scan.FileSystem, file scan.Entry) (stored string, names []string) {
+	links := map[string]string{}
+	for _, link := range l.hardLinks {
+		links[realPath(files, link.name)] = realPath(files, link.target)
+	}
+	first := cmp.Or(links[file.Path], file.Path)
+	stored = first
+	for _, name := range l.namesakes {
+		if realPath(files, name) == first {
+			stored = name
+		}
 	}
 	links[first] = first
 	for name, target := range links {
 		// A higher layer may have replaced or removed one of the names.
-		now, exists := v.Stat(name)
+		now, exists := files.Stat(name)
 		if target == first && name != file.Path && exists && now.Path == name && now.Layer == file.Layer {
-			m.names = append(m.names, name)
+			names = append(names, name)
 		}
 	}
-	slices.Sort(m.names)
-	m.names = slices.Insert(m.names, 0, file.Path)
-	return m, nil
+	slices.Sort(names)
+	return stored, slices.Insert(names, 0, file.Path)
 }
 
 func (v *view) walk(ctx context.Context, layer int, visit func(*tar.Header, io.Reader) error) error {
