@@ -3,6 +3,7 @@ package fake
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/fixarch/fixarch/internal/testkit/rig"
@@ -53,3 +54,15 @@ func Status(status int) rig.Hook {
 
 // Hangup closes the connection with no answer.
 func Hangup(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
+
+// Chain passes a request through hooks in order. It skips those that are nil.
+func Chain(hooks ...rig.Hook) rig.Hook {
+	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+		for _, hook := range slices.Backward(hooks) {
+			if next := registry; hook != nil {
+				registry = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { hook(w, r, next) })
+			}
+		}
+		registry.ServeHTTP(w, r)
+	}
+}

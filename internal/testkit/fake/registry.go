@@ -22,6 +22,10 @@ type Registry struct {
 	*rig.Registry
 	fixture.Store
 	Host string
+
+	repositories *repositories
+	// deleting makes one step of a deletion and what it takes along.
+	deleting sync.Mutex
 }
 
 // NewRegistry starts an empty registry that, like Distribution, has no referrers API.
@@ -31,9 +35,10 @@ func NewRegistry(t testing.TB) *Registry { return newRegistry(t, false) }
 func NewRegistryWithReferrers(t testing.TB) *Registry { return newRegistry(t, true) }
 
 func newRegistry(t testing.TB, referrers bool) *Registry {
-	front := rig.NewFront(&repositories{referrers: referrers, byName: map[string]*repository{}})
+	all := &repositories{referrers: referrers, byName: map[string]*repository{}}
+	front := rig.NewFront(all)
 	t.Cleanup(front.Close)
-	return &Registry{front, fixture.Store{Client: front.Direct}, front.Host}
+	return &Registry{Registry: front, Store: fixture.Store{Client: front.Direct}, Host: front.Host, repositories: all}
 }
 
 // repositories gives each name a registry of its own, since one registry would share its blobs among all names.
@@ -49,7 +54,7 @@ func (rs *repositories) named(name string) *repository {
 	defer rs.mu.Unlock()
 	if rs.byName[name] == nil {
 		handler := memory.New(memory.Logger(log.New(io.Discard, "", 0)), memory.WithReferrersSupport(rs.referrers))
-		rs.byName[name] = &repository{name: name, handler: handler}
+		rs.byName[name] = &repository{name: name, handler: newLedger(handler)}
 	}
 	return rs.byName[name]
 }

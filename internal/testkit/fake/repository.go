@@ -16,7 +16,7 @@ import (
 // repository adds to go-containerregistry's handler what Distribution does and it does not.
 type repository struct {
 	name    string
-	handler http.Handler
+	handler *ledger
 }
 
 func (p *repository) call(method, path string, body []byte) *httptest.ResponseRecorder {
@@ -107,12 +107,8 @@ func (p *repository) putManifest(w http.ResponseWriter, r *http.Request, ref str
 
 // deleteManifest takes a digest's tags with it. A tag goes alone.
 func (p *repository) deleteManifest(w http.ResponseWriter, r *http.Request, ref string) {
-	var listing struct{ Tags []string }
-	_ = json.Unmarshal(p.call(http.MethodGet, "tags/list", nil).Body.Bytes(), &listing) // an error lists no tags
-	for _, tag := range listing.Tags {
-		if p.call(http.MethodHead, "manifests/"+tag, nil).Header().Get("Docker-Content-Digest") == ref {
-			p.call(http.MethodDelete, "manifests/"+tag, nil)
-		}
+	for _, tag := range p.handler.copy().tagsOf(digest.Digest(ref)) {
+		p.call(http.MethodDelete, "manifests/"+tag, nil)
 	}
 	p.handler.ServeHTTP(w, r)
 }
