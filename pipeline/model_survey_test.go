@@ -2,8 +2,8 @@ package pipeline_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,147 +15,141 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-// This file reads the model's mirror as a client would, with none of the product's code.
+// This file reads the model's mirrors and its lock, with none of the product's code.
 
 // modelKeys are the mirror's own key, and that of a partner who signs the same digests.
 var modelKeys = []string{"own", "partner"}
 
-type mirrorSurvey struct {
-	// tags are by "repository:tag", without those that hold signatures.
-	tags       map[string]tagState
-	signatures map[validSignature]bool
-	// paths has every manifest and blob that a tag leads to, under /v2/.
-	paths []string
+var (
+	attachmentTag = regexp.MustCompile(`^sha256-([0-9a-f]{64})(\.sig|\.att|\.sbom)?$`)
+	// historyTag matches a tag that is signed for the name whose earlier digest it keeps.
+	historyTag = regexp.MustCompile(`^history-(.+)-[0-9a-f]{12}$`)
+)
+
+// survey is one repository of one mirror, as the greediest garbage collector would leave it.
+type survey struct {
+	fake.Contents
+	repository string
+	// images are the tags that hold no attachments, and served is all that they lead to.
+	images map[string]digest.Digest
+	served map[digest.Digest]bool
+	// signed has the signatures that a verifier would accept.
+	signed map[signature]bool
 }
 
-type tagState struct {
-	digest digest.Digest
-	// fault is empty if the tag is whole and signed.
-	fault string
+// signature is a layer of a .sig, or else a bundle, which has only its subject and its manifest.
+type signature struct {
+	subject, bundle digest.Digest
+	key, identity   string
 }
 
-type validSignature struct {
-	repository, key, identity string
-	subject                   digest.Digest
-}
-
-type anyManifest struct {
-	Config            ocispec.Descriptor
-	Layers, Manifests []ocispec.Descriptor
-}
-
-func (m *model) get(path string) (content []byte, found bool) {
-	status, _, content := m.mirror.Call(http.MethodGet, path, "", nil)
-	return content, status == http.StatusOK
-}
-
-func (s validSignature) subjectPath() string {
-	return s.repository + "/manifests/" + s.subject.String()
-}
-
-// surveyAll has the mirror, and then its replica.
-func (m *model) surveyAll() []*mirrorSurvey {
-	surveys := []*mirrorSurvey{m.survey()}
-	for _, path := range surveys[0].paths {
-		m.seen[path] = true
+func (m *model) survey(mirror *modelMirror, repository string) *survey {
+	s := &survey{
+		Contents: mirror.Contents(repository), repository: repository,
+		images: map[string]digest.Digest{}, signed: map[signature]bool{},
 	}
-	if m.replica != nil {
-		m.mirror, m.replica = m.replica, m.mirror
-		surveys = append(surveys, m.survey())
-		m.mirror, m.replica = m.replica, m.mirror
-	}
-	return surveys
-}
-
-// historyTag matches a tag that is signed for the name whose earlier digest it keeps.
-var historyTag = regexp.MustCompile(`^history-(.+)-[0-9a-f]{12}$`)
-
-func (m *model) survey() *mirrorSurvey {
-	s := &mirrorSurvey{tags: map[string]tagState{}, signatures: map[validSignature]bool{}}
-	for _, repository := range m.repositories {
-		var listing struct{ Tags []string }
-		content, _ := m.get(repository + "/tags/list")
-		Check(json.Unmarshal(content, &listing))
+	var roots []digest.Digest
+	for tag, d := range s.Tags {
+		switch {
+		case !isAttachment(tag) || m.isTheirs(repository+":"+tag, d):
+			s.images[tag], roots = d, append(roots, d)
 		// A .sig that lacks one blob fails a verifier for every name in it.
-		brokenSignatures := map[string]bool{}
-		for _, tag := range listing.Tags {
-			if !strings.HasPrefix(tag, "sha256-") {
-				continue
-			}
-			if _, missing := m.walk(s, repository, tag); strings.HasSuffix(tag, ".sig") {
-				brokenSignatures[tag] = missing != ""
-				m.surveySignatures(s, repository, tag)
-			}
-		}
-		for _, tag := range listing.Tags {
-			if !strings.HasPrefix(tag, "sha256-") {
-				s.tags[repository+":"+tag] = m.surveyTag(s, repository, tag, brokenSignatures)
+		case strings.HasSuffix(tag, ".sig") && s.isWhole(d):
+			for _, layer := range s.Manifests[d].Layers {
+				if found := m.readSignature(mirror, repository, layer); found.subject.String() == "sha256:"+tag[7:71] {
+					s.signed[found] = true
+				}
 			}
 		}
 	}
-	slices.Sort(s.paths)
-	s.paths = slices.Compact(s.paths)
+	s.served = s.Under(roots...)
+	for d := range s.Reached() {
+		if subject := s.Manifests[d].Subject.Digest; subject != "" && s.isWhole(d) {
+			s.signed[signature{subject: subject, bundle: d}] = true
+		}
+	}
 	return s
 }
 
-// walk gives the digests of the manifests under ref, its own first, and a path that is missing if any is.
-func (m *model) walk(s *mirrorSurvey, repository, ref string) (manifests []digest.Digest, missing string) {
-	path := repository + "/manifests/" + ref
-	content, found := m.get(path)
-	if !found {
-		return nil, path
-	}
-	var manifest anyManifest
-	Check(json.Unmarshal(content, &manifest))
-	manifests, s.paths = []digest.Digest{digest.FromBytes(content)}, append(s.paths, path)
-	s.paths = append(s.paths, repository+"/manifests/"+manifests[0].String())
-	for _, child := range manifest.Manifests {
-		below, gone := m.walk(s, repository, child.Digest.String())
-		manifests, missing = append(manifests, below...), max(missing, gone)
-	}
-	for _, blob := range append(manifest.Layers, manifest.Config) {
-		path := repository + "/blobs/" + blob.Digest.String()
-		if _, found := m.get(path); found {
-			s.paths = append(s.paths, path)
-		} else if blob.Digest != "" {
-			missing = path
-		}
-	}
-	return manifests, missing
+// isAttachment goes by the name alone. It is called too often for a regular expression.
+func isAttachment(tag string) bool {
+	return len(tag) >= 71 && strings.HasPrefix(tag, "sha256-") && slices.Contains([]string{"", ".sig", ".att", ".sbom"}, tag[71:])
 }
 
-func (m *model) surveySignatures(s *mirrorSurvey, repository, tag string) {
-	var manifest anyManifest
-	content, _ := m.get(repository + "/manifests/" + tag)
-	Check(json.Unmarshal(content, &manifest))
-	for _, layer := range manifest.Layers {
-		layer.Data, _ = m.get(repository + "/blobs/" + layer.Digest.String())
-		for _, key := range modelKeys {
-			var payload struct {
-				Critical struct{ Identity, Image map[string]string }
-			}
-			signed, err := fake.Signer(key).Verify(m.Context(), "", layer)
-			if err == nil && json.Unmarshal(signed, &payload) == nil {
-				identity, subject := payload.Critical.Identity, payload.Critical.Image["docker-manifest-digest"]
-				s.signatures[validSignature{repository, key, identity["docker-reference"], digest.Digest(subject)}] = true
-			}
+func (m *model) readSignature(mirror *modelMirror, repository string, layer ocispec.Descriptor) signature {
+	id := layer.Digest.String() + layer.Annotations["dev.cosignproject.cosign/signature"]
+	found, known := m.signatures[id]
+	if known {
+		return found
+	}
+	_, _, layer.Data = mirror.Call(http.MethodGet, repository+"/blobs/"+layer.Digest.String(), "", nil)
+	for _, key := range modelKeys {
+		var payload struct {
+			Critical struct{ Identity, Image map[string]string }
+		}
+		signed, err := fake.Signer(key).Verify(m.Context(), "", layer)
+		if err == nil && json.Unmarshal(signed, &payload) == nil {
+			found.key, found.identity = key, payload.Critical.Identity["docker-reference"]
+			found.subject = digest.Digest(payload.Critical.Image["docker-manifest-digest"])
 		}
 	}
+	m.signatures[id] = found
+	return found
 }
 
-func (m *model) surveyTag(s *mirrorSurvey, repository, tag string, brokenSignatures map[string]bool) tagState {
-	manifests, missing := m.walk(s, repository, tag)
-	state, tag := tagState{digest: manifests[0]}, historyTag.ReplaceAllString(tag, "$1")
-	if missing != "" {
-		state.fault = missing + " is missing"
+func (s *survey) isWhole(d digest.Digest) bool { return missingUnder(s.Contents, d) == "" }
+
+// nameOf gives the name that a tag is, or keeps the history of.
+func (s *survey) nameOf(tag string) string {
+	if strings.HasPrefix(tag, "history-") {
+		tag = historyTag.ReplaceAllString(tag, "$1")
 	}
-	for _, subject := range manifests {
-		signedBy := func(key string) bool {
-			return s.signatures[validSignature{repository, key, m.mirror.Host + "/" + repository + ":" + tag, subject}]
-		}
-		if !slices.ContainsFunc(modelKeys, signedBy) || brokenSignatures["sha256-"+subject.Encoded()+".sig"] {
-			state.fault = fmt.Sprintf("%s is not signed for it", subject)
+	return s.repository + ":" + tag
+}
+
+// unsigned gives a manifest under a tag that is not signed for the tag's name on a host, or "".
+func (s *survey) unsigned(host, tag string) digest.Digest {
+	identity := host + "/" + s.nameOf(tag)
+	for subject := range s.Under(s.images[tag]) {
+		signedBy := func(key string) bool { return s.signed[signature{subject: subject, key: key, identity: identity}] }
+		if !slices.ContainsFunc(modelKeys, signedBy) {
+			return subject
 		}
 	}
-	return state
+	return ""
+}
+
+// lockedName is a name in images.lock.
+type lockedName struct {
+	Digest         digest.Digest
+	History        []lockedName
+	RolledBackFrom []lockedName `json:"rolled-back-from"`
+	Expired        []digest.Digest
+	// Behind means that a mirror has missed a move.
+	Behind bool
+}
+
+// kept lists the digests that the name holds or can be moved to.
+func (n lockedName) kept() (digests []digest.Digest) {
+	for _, other := range slices.Concat([]lockedName{n}, n.RolledBackFrom, n.History) {
+		if other.Digest != "" {
+			digests = append(digests, other.Digest)
+		}
+	}
+	return digests
+}
+
+func (n lockedName) knows(d digest.Digest) bool {
+	return slices.Contains(n.kept(), d) || slices.Contains(n.Expired, d)
+}
+
+// claims reports whether the name's own tag is still as fixarch left it, if it holds a digest.
+func (n lockedName) claims(d digest.Digest) bool { return d == n.Digest || n.Behind && n.knows(d) }
+
+func (m *model) readLock() map[string]lockedName {
+	var lock struct{ Names map[string]lockedName }
+	if content, err := os.ReadFile(m.options.Lock); err == nil {
+		Check(json.Unmarshal(content, &lock))
+	}
+	return lock.Names
 }
