@@ -59,7 +59,7 @@ func (w *Watcher) Now() (*File, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	info, err := os.Stat(w.Name)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() { // a pipe can be read only once
 		return New(), nil
 	}
 	if err != nil {

@@ -49,6 +49,7 @@ func (l *look) isSigned(
 		return true, nil
 	}
 	requirement := l.requirement(h, true)
+	requirement.Identities = slices.Concat(h.Identities, h.Also)
 	if gaps, err := l.Finder.Lacks(ctx, l.from, subject, requirement); len(gaps) > 0 || err != nil {
 		return false, err
 	}

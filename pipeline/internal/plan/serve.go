@@ -114,11 +114,15 @@ func (s *server) setTag(steps *[]Step, step Step) {
 func (s *server) sign(steps *[]Step, h Holding, content Content) {
 	for n := range content.Root.All() {
 		carried := content.Carried[n.Digest]
-		if s.observed.Signed[ManifestOf{h.Name, n.Digest}] || len(h.Identities)+len(carried) == 0 {
+		signed, lookedAt := s.observed.Signed[ManifestOf{h.Name, n.Digest}]
+		if signed || len(h.Identities)+len(carried) == 0 {
 			continue
 		}
 		a := attachmentOn(steps, h, n)
 		a.Own = filter.SortedSet(a.Own, h.Identities)
+		if lookedAt { // it may be only those that are missing
+			a.Own = filter.SortedSet(a.Own, h.Also)
+		}
 		a.Identities = filter.AppendNew(slices.Clone(a.Own), slices.Concat(a.Identities, h.Also)...)
 		a.Carry = carried
 		if n == content.Root && content.Repair != nil {

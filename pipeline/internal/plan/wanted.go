@@ -64,7 +64,8 @@ type Wanted struct {
 type Holding struct {
 	Name, Tag string
 	Digest    digest.Digest
-	// Identities are the names for which the digest must be signed. Also are signed along with them.
+	// Identities are the names for which the digest must be signed. Also are signed along with them, and
+	// only a look at every signature misses them.
 	Identities, Also []string
 }
 

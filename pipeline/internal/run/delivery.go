@@ -45,7 +45,7 @@ var (
 // begin observes the mirror, makes the image's plans, has them checked, and copies their content.
 func (l *lane) begin(ctx context.Context, j *Job) *delivery {
 	d := &delivery{job: j}
-	goal, err := j.want(ctx)
+	goal, err := j.want(ctx, l)
 	var tags []resolve.Tag
 	if err == nil {
 		tags, err = j.lookUps[l.at].wait()

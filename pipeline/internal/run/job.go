@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -156,8 +157,9 @@ func (j *Job) resolve(ctx context.Context) {
 	})
 }
 
-// want gives the goal. Its content is read from a mirror that has it already, if there is one, to spare the source.
-func (j *Job) want(ctx context.Context) (Goal, error) {
+// want gives the goal for a mirror. Its content is read from another that has it already, to spare the source, and
+// from any that has a blob which the source has lost.
+func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 	j.resolve(ctx)
 	j.wanting.Do(func() {
 		if j.err == nil {
@@ -165,14 +167,24 @@ func (j *Job) want(ctx context.Context) (Goal, error) {
 		}
 	})
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	goal := j.goal
-	if holder := j.holder; holder != nil && goal.Content.Root != nil {
-		there := holder.Open(holder.Address.At(j.Target.Names[0]))
-		goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
-			return store.Prefer(there, from)
-		})
+	goal, holder := j.goal, j.holder
+	j.mu.Unlock()
+	if goal.Content.Root == nil || len(j.sync.lanes) == 1 {
+		return goal, j.err
 	}
+	open := func(m resolve.Mirror) store.Reader { return m.Open(m.Address.At(j.Target.Names[0])) }
+	mirrors := j.elsewhere(l).Mirrors
+	others := func() []store.Reader {
+		answering, _ := mirrors(false)
+		return filter.Map(answering, open)
+	}
+	goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
+		from = store.OrElse(from, others)
+		if holder == nil {
+			return from
+		}
+		return store.Prefer(open(holder.Mirror.Mirror), from)
+	})
 	return goal, j.err
 }
 

@@ -165,9 +165,11 @@ func (l *lane) allOrNone(ctx context.Context, jobs []*Job) {
 	deliveries := make([]*delivery, len(jobs))
 	sched.Jobs(l.slots, jobs, nil, func(i int, j *Job) {
 		deliveries[i] = l.begin(ctx, j)
-		if err := deliveries[i].err; errors.Is(err, store.ErrCorrupt) {
-			deliveries[i].err = fault.Refusal{Reason: err}
-			l.sync.corrupt.Store(true)
+		for _, p := range deliveries[i].plans {
+			if errors.Is(p.err, store.ErrCorrupt) {
+				deliveries[i].err = fault.Refusal{Reason: p.err}
+				l.sync.corrupt.Store(true)
+			}
 		}
 	})
 	if l.sync.corrupt.Load() {

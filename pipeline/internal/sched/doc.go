@@ -41,6 +41,6 @@
 // overdraft of a [Pool]: a scan may overdraw only once its download has ended, and large documents have an overdraft
 // for each source's host.
 //
-// A mirror that hangs or lags holds up no other. A scan waits only for the first mirror to have the layer, and those
+// A mirror that hangs or lags holds up no other. A scan waits only until one mirror has the layer, and those
 // behind it may keep half of the spool (blob.Fetcher.Tee).
 package sched

@@ -64,6 +64,27 @@ func (m *mirroredBlob) Read(p []byte) (int, error) {
 	return 0, fmt.Errorf("%w (%s)", ErrDamaged, err.Error())
 }
 
+// OrElse reads a source, and looks in other repositories for a blob that the source has lost.
+func OrElse(source Reader, others func() []Reader) Reader { return &orElse{source, others} }
+
+type orElse struct {
+	Reader
+	others func() []Reader
+}
+
+func (o *orElse) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	body, err := o.Reader.Blob(ctx, blob)
+	if !errors.Is(err, ErrNotFound) {
+		return body, err
+	}
+	for _, other := range o.others() {
+		if body, err := other.Blob(ctx, blob); err == nil {
+			return body, nil
+		}
+	}
+	return nil, err
+}
+
 // PullThrough reads a repository from the first endpoint that can serve each request.
 func PullThrough(ref config.Reference, endpoints []Reader) Reader {
 	return &pullThrough{Repository(ref), endpoints}
