@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -49,49 +48,6 @@ type shared struct {
 	reports []report
 }
 
-// lookUp is an image's tags on one mirror. They are asked for once, when somebody first wants them.
-type lookUp struct {
-	start func()
-	done  chan struct{}
-	tags  []resolve.Tag
-	err   error
-}
-
-func (j *Job) newLookUp(ctx context.Context, mirror resolve.Mirror) *lookUp {
-	l := &lookUp{done: make(chan struct{})}
-	tags := j.sync.run.Resolver().Tags(j.Target, mirror)
-	l.start = sync.OnceFunc(func() {
-		go func() {
-			defer close(l.done)
-			l.tags, l.err = resolve.LookUpToWrite(ctx, tags)
-		}()
-	})
-	return l
-}
-
-func (l *lookUp) wait() ([]resolve.Tag, error) {
-	l.start()
-	<-l.done
-	return l.tags, l.err
-}
-
-// answers reports whether a mirror has given the image's tags. It does not wait for one that hangs.
-func (j *Job) answers(at int) bool {
-	l := j.lookUps[at]
-	l.start()
-	const every = 50 * time.Millisecond
-	for {
-		select {
-		case <-l.done:
-			return l.err == nil
-		case <-time.After(every):
-		}
-		if j.sync.run.Pool.Stalled(j.sync.lanes[at].Address.Host) {
-			return false
-		}
-	}
-}
-
 // FirstTags are the image's names on the first mirror, which has not been asked about them.
 func (j *Job) FirstTags() []resolve.Tag {
 	return j.sync.run.Resolver().Tags(j.Target, j.sync.lanes[0].Mirror.Mirror)
@@ -100,9 +56,9 @@ func (j *Job) FirstTags() []resolve.Tag {
 // LookUp gives the tags by which the image is judged. They are the first mirror's, unless that is down or hangs and a
 // replica can stand in for it.
 func (j *Job) LookUp() ([]resolve.Tag, error) {
-	if len(j.lookUps) > 1 && !j.answers(0) {
+	if len(j.lookUps) > 1 && !j.lookUps[0].answers() {
 		for at := 1; at < len(j.lookUps); at++ {
-			if j.answers(at) && j.mayLead(j.lookUps[at].tags) {
+			if j.lookUps[at].answers() && j.mayLead(j.lookUps[at].tags) {
 				j.leader = at
 				break
 			}
@@ -147,7 +103,7 @@ func (j *Job) resolve(ctx context.Context) {
 	j.resolving.Do(func() {
 		j.shared = &shared{}
 		for _, l := range j.sync.lanes {
-			j.lookUps = append(j.lookUps, j.newLookUp(ctx, l.Mirror.Mirror))
+			j.lookUps = append(j.lookUps, j.sync.run.newLookUp(ctx, j.Target, l.Mirror.Mirror))
 			if l.to != nil {
 				j.writers = append(j.writers, l.to.Begin(j.Task))
 			}
@@ -175,8 +131,8 @@ func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 	open := func(m resolve.Mirror) store.Reader { return m.Open(m.Address.At(j.Target.Names[0])) }
 	mirrors := j.elsewhere(l).Mirrors
 	others := func() []store.Reader {
-		answering, _ := mirrors(false)
-		return filter.Map(answering, open)
+		found, _ := mirrors(false)
+		return filter.Map(found, open)
 	}
 	goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
 		from = store.OrElse(from, others)
@@ -207,23 +163,8 @@ func (j *Job) doneCopying(l *lane, whole bool) {
 
 // elsewhere is where a mirror may get the digests that it lacks.
 func (j *Job) elsewhere(own *lane) observe.Elsewhere {
-	e := observe.Elsewhere{Mirrors: func(patient bool) (others []resolve.Mirror, all bool) {
-		all = true
-		for _, l := range j.sync.lanes {
-			if l == own {
-				continue
-			}
-			if patient {
-				_, _ = j.lookUps[l.at].wait() // answers tells how it went
-			}
-			if j.answers(l.at) {
-				others = append(others, l.Mirror.Mirror)
-			} else {
-				all = false
-			}
-		}
-		return others, all
-	}}
+	others := slices.Delete(slices.Clone(j.lookUps), own.at, own.at+1)
+	e := observe.Elsewhere{Mirrors: func(patient bool) ([]resolve.Mirror, bool) { return answering(others, patient) }}
 	if source := j.Target.Source; j.sync.FromUpstream && source.Archive != "-" {
 		e.Upstream = j.sync.run.Pool.Source(source)
 	}
