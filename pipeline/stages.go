@@ -153,6 +153,11 @@ func (s stages) diagnose(
 	}
 	policy := diagnose.PolicyOf(source.Target)
 	policy.Served = mirrored.Served
+	if j.StandsIn() { // the first mirror serves what the lock says
+		for _, tag := range source.Tags {
+			policy.Served = append(policy.Served, tag.LockedPlatforms()...)
+		}
+	}
 	policy.NoneOptional = policy.NoneOptional || plan.ServesWholeSource(source)
 	if d.root == nil && len(policy.Platforms.Required)+len(policy.Served) == 0 {
 		return d, said, fault.Refuse(

@@ -4,6 +4,7 @@ package apply
 
 import (
 	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -37,6 +39,32 @@ func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing
 		address: address, pool: pool, record: transfer.NewRecord(fetcher),
 		attacher: &sign.Attacher{Settings: signing},
 	}
+}
+
+// Sharing bounds what the destination's copying takes of the spool. It must come before any delivery.
+func (d *Destination) Sharing(share *spool.Share) *Destination {
+	d.record.Share = share
+	return d
+}
+
+// KnownBlobs reads the blobs that the run has seen or put on the destination, wherever they are there. It has no other.
+func (d *Destination) KnownBlobs() store.Reader {
+	return knownBlobs{d.pool.ReaderToPush(d.address.At("")), d}
+}
+
+type knownBlobs struct {
+	store.Reader
+	on *Destination
+}
+
+func (k knownBlobs) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	repository, known := k.on.record.Holder(blob.Digest)
+	if !known {
+		return nil, store.ErrNotFound
+	}
+	ref := k.Name()
+	ref.Repository = repository
+	return k.on.pool.ReaderToPush(ref).Blob(ctx, blob)
 }
 
 // Mirror is the destination for the stages that read it. They share the token that pushes.

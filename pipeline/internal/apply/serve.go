@@ -16,19 +16,17 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// Copy runs a plan's Copy steps.
-func (d *Delivery) Copy(ctx context.Context, p plan.Plan) error {
-	if err := context.Cause(ctx); err != nil || len(p.Copy) == 0 {
+// Copy runs a Copy step.
+func (d *Delivery) Copy(ctx context.Context, repository config.Reference, step plan.Step) error {
+	if err := context.Cause(ctx); err != nil {
 		return err
 	}
 	d.progress.Step("pushing")
-	to := []store.Writer{d.to.pool.Writer(p.Repository)}
-	return sched.Each(p.Copy, func(_ int, step plan.Step) error {
-		if step.RootByTag {
-			return d.uploader.Contents(ctx, step.Tree, to)
-		}
-		return d.uploader.Tree(ctx, step.Tree, to)
-	})
+	to := []store.Writer{d.to.pool.Writer(repository)}
+	if step.RootByTag {
+		return d.uploader.Contents(ctx, step.Tree, to)
+	}
+	return d.uploader.Tree(ctx, step.Tree, to)
 }
 
 // Batch is all that some plans for one destination want attached. A digest that several of them share then has its

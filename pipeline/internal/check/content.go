@@ -164,14 +164,11 @@ func (c Content) findings(found inspect.Diagnosis, tag resolve.Tag) (findings []
 func (c Content) expectedPlatforms(
 	ctx context.Context, tag resolve.Tag, mirrored *image.Node,
 ) (expected []platforms.Platform, notes []string) {
+	if tag.InLock() && tag.Locked.Digest != tag.Current {
+		return tag.LockedPlatforms(), nil
+	}
 	if tag.InLock() {
-		for _, p := range tag.Locked.Platforms {
-			platform, err := platforms.Parse(p.Platform)
-			if err == nil && p.Digest != "" && tag.Locked.Digest != tag.Current {
-				expected = append(expected, platform)
-			}
-		}
-		return expected, nil
+		return nil, nil
 	}
 	wanted := diagnose.PolicyOf(c.Target).Platforms
 	ref := c.Target.Source

@@ -48,6 +48,7 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 		content.Root = l.pieceTogether(ctx, h)
 	}
 	l.Damaged[h.Digest] = content.Root == nil
+	l.unsure = l.unsure || l.denied && content.Root == nil
 	if content.Root != nil {
 		l.Contents[h.Digest] = content
 	}
@@ -57,7 +58,8 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 func (l *look) ownCopy(ctx context.Context, d digest.Digest) (plan.Content, error) {
 	content, err := l.copyFrom(ctx, l.from, d, true)
 	if errors.Is(err, store.ErrDenied) && len(l.Tags) == 0 {
-		return content, nil // the repository may not exist yet
+		l.denied = true // the repository may not exist yet
+		return content, nil
 	}
 	return content, err
 }

@@ -71,14 +71,19 @@ type look struct {
 	Names
 	plan.Observed
 	from store.Reader
-	// unsure means that a mirror which could not be read may have a copy that was not found.
-	unsure bool
+	// moves means that a name leaves a digest, which the history of another may keep.
+	moves bool
+	// unsure means that a mirror which could not be read may have a copy that was not found, and denied
+	// that this one has refused to be read.
+	unsure, denied bool
 }
 
 // Names gives what a repository holds of some names. unsure means that a mirror which could not be read may have
 // content that the result lacks.
 func (m *Mirror) Names(ctx context.Context, request Names) (_ plan.Observed, unsure bool, _ error) {
 	l := &look{Mirror: m, Names: request, Observed: plan.NewObserved()}
+	isMoved := func(name plan.Served) bool { return name.State() == plan.Moved }
+	l.moves = slices.ContainsFunc(request.Wanted.Serve, isMoved)
 	for _, name := range request.Wanted.Serve {
 		l.from = name.Found.Reader
 		if err := l.name(ctx, name); err != nil {
@@ -103,7 +108,7 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 	}
 	// The name's signature is written last, so it stands for the history that the lock had then.
 	sameHistory := found.Locked.Digest == name.Digest && !found.Locked.Behind
-	if sameHistory && l.Vouched[plan.TagOf{Name: name.Name, Tag: name.Tag}] {
+	if sameHistory && !l.moves && l.Vouched[plan.TagOf{Name: name.Name, Tag: name.Tag}] {
 		for _, earlier := range name.History {
 			l.Vouched[plan.TagOf{Name: earlier.Name, Tag: earlier.Tag}] = true
 		}

@@ -55,6 +55,7 @@ func (s *server) add(name Served) {
 	}
 	s.Names = append(s.Names, Tag{Tag: name.Found, State: state, To: name.Digest})
 	if state == Held {
+		s.note("%s stays at %s, because overwrite is false.", name.Name, name.Found.Current)
 		return
 	}
 	for _, earlier := range name.History {
@@ -114,13 +115,13 @@ func (s *server) setTag(steps *[]Step, step Step) {
 func (s *server) sign(steps *[]Step, h Holding, content Content) {
 	for n := range content.Root.All() {
 		carried := content.Carried[n.Digest]
-		signed, lookedAt := s.observed.Signed[ManifestOf{h.Name, n.Digest}]
-		if signed || len(h.Identities)+len(carried) == 0 {
+		manifest := ManifestOf{h.Name, n.Digest}
+		if s.observed.Signed[manifest] || len(h.Identities)+len(carried) == 0 {
 			continue
 		}
 		a := attachmentOn(steps, h, n)
 		a.Own = filter.SortedSet(a.Own, h.Identities)
-		if lookedAt { // it may be only those that are missing
+		if s.observed.LacksAlso[manifest] {
 			a.Own = filter.SortedSet(a.Own, h.Also)
 		}
 		a.Identities = filter.AppendNew(slices.Clone(a.Own), slices.Concat(a.Identities, h.Also)...)
@@ -162,11 +163,11 @@ func (s *server) moveOff(name Served) {
 			s.setAside(name, earlier, SetAsideTag(original, earlier))
 		}
 		s.setAside(name, old, original)
-	case s.observed.Damaged[old]:
-		release(Damaged)
-	case inHistory:
+	case inHistory && !s.observed.Damaged[old]:
 	case name.InPlace && !isOurRepair:
 		s.setAside(name, old, SetAsideTag(original, old))
+	case s.observed.Damaged[old]:
+		release(Damaged)
 	case name.KeepsHistory && slices.Contains(name.Expired, old), s.leadsToWhatIsRead(old):
 		s.setAside(name, old, resolve.HistoryTag(name.Tag, old))
 	case !name.Found.InLock():

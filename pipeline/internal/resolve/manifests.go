@@ -67,7 +67,7 @@ func (i Image) readerOf(p Part) store.Reader {
 	if at < 0 && !i.Tags[0].InLock() && p.Ref.Host != dockerHub {
 		return p.From
 	}
-	return store.Prefer(i.Tags[max(at, 0)].Reader, p.From)
+	return i.prefer(i.Tags[max(at, 0)].Reader, p.From)
 }
 
 // pickWithAttestations takes one platform from what a per-platform tag holds.

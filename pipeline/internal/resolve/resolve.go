@@ -28,6 +28,8 @@ type Resolver struct {
 	Config  *config.Config
 	Lock    *lock.File
 	Readers store.Readers
+	// Prefer reads a source through a mirror, as store.Prefer does.
+	Prefer func(mirror, source store.Reader) store.Reader
 	// Locked takes the sources' digests from the lock, and not from upstream.
 	Locked bool
 }
@@ -42,6 +44,8 @@ type Image struct {
 	Tags  []Tag
 	// Entry is what the lock should say that the image is made from.
 	Entry lock.Entry
+
+	prefer func(mirror, source store.Reader) store.Reader
 }
 
 // Part is a reference that an image is made from: its source, or one of its platform-tags.
@@ -73,7 +77,7 @@ func (i Image) Tag(name string) Tag {
 func (r Resolver) Image(
 	ctx context.Context, target config.Target, tags []Tag, lookUp func() ([]Tag, error),
 ) (Image, error) {
-	resolved := Image{Target: target}
+	resolved := Image{Target: target, prefer: r.Prefer}
 	parts, err := r.listParts(target, tags)
 	if err != nil {
 		return resolved, err

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/fixarch/fixarch/platforms"
+
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -46,6 +48,16 @@ func (t Tag) Movable() bool { return t.Current == "" || t.Overwrite }
 
 // InLock reports whether the lock has the name.
 func (t Tag) InLock() bool { return t.Locked.Digest != "" }
+
+// LockedPlatforms are those that the lock says the name serves.
+func (t Tag) LockedPlatforms() (served []platforms.Platform) {
+	for _, p := range t.Locked.Platforms {
+		if platform, err := platforms.Parse(p.Platform); err == nil && p.Digest != "" {
+			served = append(served, platform)
+		}
+	}
+	return served
+}
 
 // Tags lists a target's names on a mirror, and contacts nobody.
 func (r Resolver) Tags(target config.Target, mirror Mirror) []Tag {

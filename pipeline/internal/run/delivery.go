@@ -1,19 +1,18 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/fixarch/fixarch/internal/filter"
-	"github.com/fixarch/fixarch/pipeline/internal/apply"
+	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/observe"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/plan/guard"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // delivery is one image on one mirror: a plan for each of its repositories, as far as they have been carried out.
@@ -52,15 +51,11 @@ func (l *lane) begin(ctx context.Context, j *Job) *delivery {
 	}
 	if err != nil {
 		d.err = err
-		j.doneCopying(l, false)
+		j.doneCopying()
 		return d
 	}
 	d.plans, _ = sched.Map(goal.On(tags, l.sync.lanes[0].Address), func(wanted plan.Wanted) (*progress, error) {
-		p := l.plan(ctx, j, goal, wanted)
-		if p.err == nil && l.to != nil {
-			p.err = j.writers[l.at].Copy(ctx, p.Plan)
-		}
-		return p, nil
+		return l.planAndCopy(ctx, j, goal, wanted), nil
 	})
 	if l.to == nil {
 		d.estimate(ctx, l, tags)
@@ -74,12 +69,12 @@ func (l *lane) begin(ctx context.Context, j *Job) *delivery {
 			p.done = slices.Clone(p.Copy)
 		}
 	}
-	j.doneCopying(l, l.to != nil && d.plans[0].err == nil)
+	j.doneCopying()
 	return d
 }
 
-func (l *lane) plan(ctx context.Context, j *Job, goal Goal, wanted plan.Wanted) *progress {
-	p := &progress{}
+// planAndCopy plans again if an earlier digest turns out not to be had, since that must not hold its name back.
+func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.Wanted) *progress {
 	wanted.InUse.Read = l.sync.reads.Digests(wanted.Repository)
 	observed, unsure, err := l.Names(ctx, observe.Names{
 		Wanted: wanted, Depth: l.depth(j, goal), Content: goal.Content, Elsewhere: j.elsewhere(l),
@@ -87,11 +82,41 @@ func (l *lane) plan(ctx context.Context, j *Job, goal Goal, wanted plan.Wanted) 
 	if err != nil {
 		return &progress{err: err}
 	}
-	p.Plan = plan.Make(wanted, observed)
+	for {
+		p := newProgress(goal, wanted, observed, unsure)
+		if p.err != nil || l.to == nil {
+			return p
+		}
+		failures := make([]error, len(p.Copy))
+		p.err = sched.Each(p.Copy, func(i int, step plan.Step) error {
+			failures[i] = j.writers[l.at].Copy(ctx, p.Repository, step)
+			return failures[i]
+		})
+		if p.err == nil || ctx.Err() != nil {
+			return p
+		}
+		for i, step := range p.Copy {
+			if failures[i] == nil {
+				continue
+			}
+			needsIt := func(name plan.Served) bool { return name.Digest == step.Digest }
+			if slices.ContainsFunc(wanted.Serve, needsIt) || !errors.As(failures[i], new(*spool.SourceError)) {
+				p.err = failures[i]
+				return p
+			}
+			delete(observed.Contents, step.Digest)
+			observed.Damaged[step.Digest] = true
+			unsure = unsure || !errors.Is(failures[i], store.ErrNotFound)
+		}
+	}
+}
+
+// newProgress makes a plan, has it checked, and says what it cannot get.
+func newProgress(goal Goal, wanted plan.Wanted, observed plan.Observed, unsure bool) *progress {
+	p := &progress{Plan: plan.Make(wanted, observed), unsure: unsure}
 	if err := guard.Check(wanted, observed, p.Plan); err != nil {
 		return &progress{err: err}
 	}
-	p.unsure = unsure
 	for _, h := range p.Unavailable {
 		isName := slices.ContainsFunc(wanted.Serve, func(name plan.Served) bool { return name.Tag == h.Tag })
 		switch {
@@ -112,97 +137,10 @@ func (l *lane) depth(j *Job, goal Goal) observe.Depth {
 	switch {
 	case l.sync.Thorough:
 		return observe.Thorough
-	case l.at != j.leader:
+	case l.at != j.leader && !l.sync.AllOrNone: // an archive may bring new signatures for an old digest
 		return observe.Trusting
 	case goal.Current:
 		return observe.Checked
 	}
 	return observe.Fresh
-}
-
-// finish takes a batch through the rest of its plans. All take each part together, since one write may sign them all.
-func (l *lane) finish(ctx context.Context, batch []*delivery) {
-	l.runPart(ctx, batch, func(p *progress) []plan.Step { return p.Keep }, l.keep)
-	l.runPart(ctx, batch, func(p *progress) []plan.Step { return p.Serve }, l.serve)
-	for _, d := range batch {
-		d.job.ended(ctx, l.report(d))
-	}
-}
-
-// runPart runs one part of the plans: its Sign steps, and then its tags by a function.
-func (l *lane) runPart(
-	ctx context.Context, batch []*delivery, part func(*progress) []plan.Step,
-	setTags func(context.Context, *apply.Delivery, *progress, []plan.Step) error,
-) {
-	isDue := func(p *progress) bool { return p.err == nil && len(part(p)) > 0 }
-	batch = filter.Where(batch, func(d *delivery) bool { return d.err == nil && slices.ContainsFunc(d.plans, isDue) })
-	var signatures apply.Batch
-	for _, d := range batch {
-		for _, p := range filter.Where(d.plans, isDue) {
-			signatures.Add(p.Repository, part(p))
-		}
-	}
-	sched.Spread(l.slots, l.Address.Host, batch, func(d *delivery) {
-		_ = sched.Each(filter.Where(d.plans, isDue), func(_ int, p *progress) error {
-			if l.to == nil {
-				p.done = append(p.done, part(p)...)
-				return nil
-			}
-			writer := d.job.writers[l.at]
-			for i, step := range part(p) {
-				if step.Action != plan.Sign {
-					p.err = setTags(ctx, writer, p, part(p)[i:])
-					break
-				}
-				if p.err = writer.Sign(ctx, p.Repository, step, &signatures); p.err != nil {
-					break
-				}
-				p.done = append(p.done, step)
-			}
-			return nil
-		})
-	})
-}
-
-// keep sets the tags one after another, since one may make way for the next.
-func (l *lane) keep(ctx context.Context, writer *apply.Delivery, p *progress, steps []plan.Step) error {
-	for _, step := range steps {
-		if err := writer.SetTag(ctx, p.Repository, step); err != nil {
-			return fmt.Errorf("keeping an earlier digest of %s: %w", step.Name, err)
-		}
-		p.done = append(p.done, step)
-	}
-	return nil
-}
-
-// serve moves the names side by side.
-func (l *lane) serve(ctx context.Context, writer *apply.Delivery, p *progress, steps []plan.Step) error {
-	failures := make([]error, len(steps))
-	_ = sched.Each(steps, func(i int, step plan.Step) error {
-		failures[i] = l.sync.mayMove(step)
-		if failures[i] == nil {
-			failures[i] = writer.SetTag(ctx, p.Repository, step)
-		}
-		return nil
-	})
-	for i, step := range steps {
-		name := &p.Names[slices.IndexFunc(p.Names, func(t plan.Tag) bool { return t.Name == step.Name })]
-		moved, _ := errors.AsType[*apply.MovedError](failures[i])
-		switch {
-		case failures[i] == nil:
-			p.done = append(p.done, step)
-		case moved != nil && !name.Overwrite: // somebody has made it meanwhile
-			name.State, name.Current = plan.Held, moved.Now
-			failures[i] = nil
-		}
-	}
-	return cmp.Or(failures...)
-}
-
-// mayMove fails if another run that shares the lock has sent the name elsewhere since this one read that.
-func (s *syncing) mayMove(step plan.Step) error {
-	if err := s.run.CheckUnmoved(step.Name, step.Digest); err != nil || s.BeforeMoving == nil {
-		return err
-	}
-	return s.BeforeMoving(step.Name)
 }

@@ -41,9 +41,8 @@ type shared struct {
 
 	mu   sync.Mutex
 	goal Goal
-	// copied counts the mirrors that are done with the content, and holder is the first that has all of it.
+	// copied counts the mirrors that are done with the content.
 	copied int
-	holder *lane
 	// reports has one for each mirror that has ended.
 	reports []report
 }
@@ -66,6 +65,9 @@ func (j *Job) LookUp() ([]resolve.Tag, error) {
 	}
 	return j.lookUps[j.leader].wait()
 }
+
+// StandsIn reports whether LookUp has given a replica's tags.
+func (j *Job) StandsIn() bool { return j.leader != 0 }
 
 // mayLead reports whether a replica's tags give the verdict that the first mirror's would. Only that mirror knows what
 // is its own source, where `overwrite: false` holds a name, and which builds can be used again.
@@ -123,9 +125,9 @@ func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 		}
 	})
 	j.mu.Lock()
-	goal, holder := j.goal, j.holder
+	goal := j.goal
 	j.mu.Unlock()
-	if goal.Content.Root == nil || len(j.sync.lanes) == 1 {
+	if goal.Content.Root == nil || len(j.writers) < 2 {
 		return goal, j.err
 	}
 	open := func(m resolve.Mirror) store.Reader { return m.Open(m.Address.At(j.Target.Names[0])) }
@@ -136,22 +138,21 @@ func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 	}
 	goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
 		from = store.OrElse(from, others)
-		if holder == nil {
-			return from
+		for _, other := range j.sync.lanes {
+			if other != l && from.Name().Host != "" {
+				from = j.sync.run.prefer(other.to.KnownBlobs(), from)
+			}
 		}
-		return store.Prefer(open(holder.Mirror.Mirror), from)
+		return from
 	})
 	return goal, j.err
 }
 
-// doneCopying lets the content go once every mirror has called it. whole means that the mirror has it now.
-func (j *Job) doneCopying(l *lane, whole bool) {
+// doneCopying lets the content go once every mirror has called it.
+func (j *Job) doneCopying() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.copied++
-	if whole && j.holder == nil {
-		j.holder = l
-	}
 	if j.copied < len(j.sync.lanes) {
 		return
 	}

@@ -178,7 +178,7 @@ func (j *Job) entries(reached []plan.Tag) map[string]lock.Entry {
 			continue
 		}
 		missed := failed && (tag.Locked.Behind || entry.MovedSince(tag.Locked))
-		entry.Behind = len(entry.Kept()) > 0 && (missed || unsure)
+		entry.Behind = len(entry.Kept())+len(entry.Expired) > 0 && (missed || unsure)
 		entries[name.Name] = entry
 	}
 	return entries

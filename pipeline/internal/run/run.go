@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 	"github.com/fixarch/fixarch/pipeline/internal/store/pool"
 	"github.com/fixarch/fixarch/pipeline/internal/store/registry"
@@ -68,6 +70,8 @@ type Run struct {
 	jobs    int64
 	// onDisk follows the lock as other runs write it.
 	onDisk lock.Watcher
+	// hung says of a mirror's host whether it has ever been stalled.
+	hung sched.Once[string, *atomic.Bool]
 
 	// Tasks and Notes make the report. Only the command's own goroutine adds to them.
 	Tasks []*Task
@@ -132,7 +136,22 @@ func (r *Run) Close() {
 
 // Resolver is the stage that reads the config's sources and tags.
 func (r *Run) Resolver() resolve.Resolver {
-	return resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool}
+	return resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool, Prefer: r.prefer}
+}
+
+// prefer is store.Prefer. Of several mirrors, one that has hung is not asked again, so that it holds up no other.
+func (r *Run) prefer(mirror, source store.Reader) store.Reader {
+	if len(r.Config.Replicas) == 0 {
+		return store.Prefer(mirror, source)
+	}
+	host := mirror.Name().Host
+	hung := r.hung.Get(host, func() *atomic.Bool { return new(atomic.Bool) })
+	return store.Prefer(store.Impatient(mirror, func() bool {
+		if r.Pool.Stalled(host) {
+			hung.Store(true)
+		}
+		return hung.Load()
+	}), source)
 }
 
 // Builder is the options' builder, shared by the run's images.
@@ -150,7 +169,8 @@ func (r *Run) ReadOnlyMirrors() (mirrors []resolve.Mirror) {
 func (r *Run) Destinations(ctx context.Context, signers []attach.Signer) (all []*apply.Destination, err error) {
 	signing := apply.Signing{Finder: r.Finder, Signers: signers, Formats: plan.Formats(r.Config.Signing)}
 	for i, address := range r.Config.Mirrors() {
-		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing))
+		share := r.Spool.Share(len(r.Config.Mirrors()))
+		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing).Sharing(share))
 		// A replica that cannot be opened fails when it is written, and stops no other.
 		if err := all[i].Use(ctx, false); err != nil && i == 0 {
 			return nil, err

@@ -42,5 +42,6 @@
 // for each source's host.
 //
 // A mirror that hangs or lags holds up no other. A scan waits only until one mirror has the layer, and those
-// behind it may keep half of the spool (blob.Fetcher.Tee).
+// behind it may keep half of the spool (blob.Fetcher.Tee). Its own copying first waits for its share of the other half
+// (spool.Share), after 5 above. And once it has hung, no other takes content from it (store.Impatient).
 package sched

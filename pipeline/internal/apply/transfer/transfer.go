@@ -21,6 +21,8 @@ import (
 
 // Record is what one mirror is known to hold. All of a run's images share it.
 type Record struct {
+	// Share may be nil.
+	Share   *spool.Share
 	fetcher *blob.Fetcher
 
 	// blobs and manifests have what is in place, with true for what this run put there.
@@ -33,6 +35,14 @@ type Record struct {
 
 // NewRecord starts a run's uploads to one mirror.
 func NewRecord(fetcher *blob.Fetcher) *Record { return &Record{fetcher: fetcher} }
+
+// Holder names a repository that is known to hold a blob, without a request.
+func (r *Record) Holder(blob digest.Digest) (repository string, known bool) {
+	if held, found := r.holders.Load(blob); found {
+		return held.(string), true
+	}
+	return r.first.Peek(blob)
+}
 
 // Uploader uploads one image's content, and tells of what it does.
 type Uploader struct {
@@ -62,6 +72,11 @@ func (u Uploader) Blob(
 	if data != nil {
 		return u.place(ctx, nil, desc, to, store.FromBytes(data))
 	}
+	release, err := u.Record.Share.Acquire(ctx, desc.Size)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return u.Record.fetcher.Pass(ctx, blob.Source{Descriptor: desc, From: from, Progress: u.Downloading}, u.Sink(to))
 }
 

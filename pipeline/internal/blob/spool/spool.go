@@ -30,6 +30,7 @@ type Spool struct {
 	patience  time.Duration
 	// lingering is the part of the room that mirrors which lag behind another may keep.
 	lingering *semaphore.Weighted
+	capacity  int64
 
 	mu    sync.Mutex
 	slots map[key]*slot
@@ -52,7 +53,7 @@ func New(dir string, capacity int64) *Spool {
 	s := &Spool{
 		dir: dir, minWeight: max(1, capacity/int64(sched.OpenFiles().Downloads)), slots: map[key]*slot{},
 		stalled: func(string) bool { return false }, patience: time.Second,
-		lingering: semaphore.NewWeighted(capacity / 2),
+		lingering: semaphore.NewWeighted(capacity / 2), capacity: capacity,
 	}
 	s.room = sched.NewRoom(capacity, func(host string) bool { return s.stalled(host) })
 	return s
@@ -63,6 +64,34 @@ func (s *Spool) Watching(client *registry.Client) *Spool {
 	s.stalled = client.Stalled
 	s.patience = client.Patience()
 	return s
+}
+
+// Share is what one of several mirrors may fill of the spool with its own copying. One that hangs then leaves
+// room for the others.
+type Share struct {
+	room            *semaphore.Weighted
+	size, minWeight int64
+}
+
+// Share gives nil, which bounds nothing, to a mirror that is the only one.
+func (s *Spool) Share(mirrors int) *Share {
+	if mirrors == 1 {
+		return nil
+	}
+	size := s.capacity / int64(2*mirrors)
+	return &Share{semaphore.NewWeighted(size), size, s.minWeight}
+}
+
+// Acquire waits until the mirror may take a lease on a blob. A blob that is larger than the share takes all of it.
+func (s *Share) Acquire(ctx context.Context, bytes int64) (release func(), err error) {
+	if s == nil {
+		return func() {}, nil
+	}
+	weight := min(max(bytes, s.minWeight), s.size)
+	if s.room.Acquire(ctx, weight) != nil {
+		return nil, context.Cause(ctx)
+	}
+	return func() { s.room.Release(weight) }, nil
 }
 
 // Progress hears of bytes that will be downloaded, and of bytes that were.

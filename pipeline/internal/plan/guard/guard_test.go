@@ -101,6 +101,9 @@ func TestEachKindOfLossIsRefused(t *testing.T) {
 		"its owner's newest push is overwritten": {moving, func(s *situation) {
 			s.name().InPlace, s.name().Found.Locked.Digest = true, kept
 		}, "nothing allows"},
+		"though it has lost a layer": {moving, func(s *situation) {
+			s.name().InPlace, s.name().Found.Locked.Digest, s.observed.Damaged[old] = true, kept, true
+		}, "nothing allows"},
 		"the source of a repair in place is overwritten": {moving, func(s *situation) {
 			s.name().InPlace, s.name().Original = true, old
 		}, "nothing allows"},

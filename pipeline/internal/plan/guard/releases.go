@@ -21,7 +21,7 @@ func (r *replay) checkReleases() error {
 	}
 	var damaged []digest.Digest
 	for _, name := range r.wanted.Serve {
-		if old := r.tags[name.Tag]; r.observed.Damaged[old] {
+		if old := r.tags[name.Tag]; r.observed.Damaged[old] && !isOwners(name, old) {
 			damaged = append(damaged, old)
 		}
 		roots = append(roots, r.mayMoveOff(name)...)
@@ -50,11 +50,16 @@ func (r *replay) mayMoveOff(name plan.Served) (digests []digest.Digest) {
 			digests = append(digests, current)
 		}
 	}
-	isOwners := name.InPlace && (old != locked.Digest || old == locked.SourceDigest || old == name.Original)
-	if !isOwners && (!known || !name.KeepsHistory) {
+	if !isOwners(name, old) && (!known || !name.KeepsHistory) {
 		digests = append(digests, old)
 	}
 	return digests
+}
+
+// isOwners reports whether a name that is its own source holds what its owner pushed, and not a repair of that.
+func isOwners(name plan.Served, held digest.Digest) bool {
+	locked := name.Found.Locked
+	return name.InPlace && (held != locked.Digest || held == locked.SourceDigest || held == name.Original)
 }
 
 // inUse says, for each digest that must stay, why.
