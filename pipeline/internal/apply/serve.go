@@ -56,7 +56,8 @@ func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step p
 	attachAll := func(due []plan.Attachment, ready func() error) error {
 		return sched.Each(due, func(_ int, a plan.Attachment) error {
 			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
-				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject, Own: a.Own, Ready: ready,
+				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject,
+				Own: a.Own, Also: a.Also, Ready: ready,
 			})
 		})
 	}

@@ -36,22 +36,10 @@ func (l *look) signatures(ctx context.Context, h plan.Holding, content plan.Cont
 			return l.carried.Do(ctx, key, func() (bool, error) { return l.Finder.HoldsCarried(ctx, l.from, a) })
 		})
 	})
-	if err != nil {
-		return err
-	}
 	for i, n := range nodes {
-		manifest := plan.ManifestOf{Name: h.Name, Digest: n.Digest}
-		if complete[i] && len(h.Also) > 0 && len(l.Verifiers) > 0 && l.Formats.Sig {
-			also := attach.Requirement{Formats: attach.Formats{Sig: true}, Verifiers: l.Verifiers, Identities: h.Also}
-			gaps, err := l.Finder.Lacks(ctx, l.from, n.Digest, also)
-			if err != nil {
-				return err
-			}
-			l.LacksAlso[manifest] = len(gaps) > 0
-		}
-		l.Signed[manifest] = complete[i] && !l.LacksAlso[manifest]
+		l.Signed[plan.ManifestOf{Name: h.Name, Digest: n.Digest}] = complete[i]
 	}
-	return nil
+	return err
 }
 
 func (l *look) isSigned(
@@ -61,6 +49,7 @@ func (l *look) isSigned(
 		return true, nil
 	}
 	requirement := l.requirement(h, true)
+	requirement.Identities = slices.Concat(h.Identities, h.Also)
 	if gaps, err := l.Finder.Lacks(ctx, l.from, subject, requirement); len(gaps) > 0 || err != nil {
 		return false, err
 	}

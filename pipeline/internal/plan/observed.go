@@ -16,9 +16,8 @@ type Observed struct {
 	Vouched map[TagOf]bool
 	// Whole has the trees of which every manifest and blob is there, and Damaged those that no mirror can make whole.
 	Whole, Damaged map[digest.Digest]bool
-	// Signed has the manifests that lack no signature or other attachment, for a name. LacksAlso has those that
-	// lack only signatures for the Also of its holding.
-	Signed, LacksAlso map[ManifestOf]bool
+	// Signed has the manifests that lack no signature or other attachment, for a name.
+	Signed map[ManifestOf]bool
 	// Contents has what can be copied, from the source or from a mirror.
 	Contents map[digest.Digest]Content
 
@@ -42,7 +41,7 @@ func NewObserved() Observed {
 	return Observed{
 		Tags: map[string]digest.Digest{}, Graph: image.Graph{}, Vouched: map[TagOf]bool{},
 		Whole: map[digest.Digest]bool{}, Damaged: map[digest.Digest]bool{},
-		Signed: map[ManifestOf]bool{}, LacksAlso: map[ManifestOf]bool{},
+		Signed:   map[ManifestOf]bool{},
 		Contents: map[digest.Digest]Content{}, Attached: map[string]digest.Digest{}, Awaited: map[string]string{},
 	}
 }

@@ -84,8 +84,8 @@ type Step struct {
 type Attachment struct {
 	attach.Wanted
 	Subject ocispec.Descriptor
-	// Own are those of the identities without which the step fails.
-	Own []string
+	// Own are those of the identities without which the step fails, and Also the rest.
+	Own, Also []string
 }
 
 // Release is a digest that a plan lets the registry's garbage collector have.

@@ -115,16 +115,13 @@ func (s *server) setTag(steps *[]Step, step Step) {
 func (s *server) sign(steps *[]Step, h Holding, content Content) {
 	for n := range content.Root.All() {
 		carried := content.Carried[n.Digest]
-		manifest := ManifestOf{h.Name, n.Digest}
-		if s.observed.Signed[manifest] || len(h.Identities)+len(carried) == 0 {
+		if s.observed.Signed[ManifestOf{h.Name, n.Digest}] || len(h.Identities)+len(carried) == 0 {
 			continue
 		}
 		a := attachmentOn(steps, h, n)
 		a.Own = filter.SortedSet(a.Own, h.Identities)
-		if s.observed.LacksAlso[manifest] {
-			a.Own = filter.SortedSet(a.Own, h.Also)
-		}
-		a.Identities = filter.AppendNew(slices.Clone(a.Own), slices.Concat(a.Identities, h.Also)...)
+		a.Also = filter.SortedSet(a.Also, h.Also)
+		a.Identities = filter.AppendNew(slices.Clone(a.Own), a.Also...)
 		a.Carry = carried
 		if n == content.Root && content.Repair != nil {
 			a.Repairs = []json.RawMessage{content.Repair}

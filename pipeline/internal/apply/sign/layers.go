@@ -88,7 +88,7 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 		if layers, err = s.carryLayers(ctx, layers, upstream); err != nil {
 			return nil, err
 		}
-		missing, err := findMissing(ctx, required, layers)
+		missing, err := findMissing(ctx, required, layers, !s.hasAlso(layers))
 		if err != nil {
 			return nil, err
 		}

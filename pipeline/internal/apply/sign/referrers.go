@@ -69,7 +69,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		}
 	}
 	required := s.statements(attach.BundleType, append(s.repairs(), attach.SignStatement(s.Subject.Digest)))
-	missing, err := findMissing(ctx, required, attach.BundleLayers(current))
+	missing, err := findMissing(ctx, required, attach.BundleLayers(current), false)
 	if err != nil {
 		return nil, err
 	}

@@ -93,8 +93,10 @@ func sign(ctx context.Context, signer attach.Signer, mediaType string, payload [
 }
 
 // findMissing lists the layers that are required and not among the current ones. It lists those for other images
-// only if this one has something to write.
-func findMissing(ctx context.Context, required []signedLayer, current []ocispec.Descriptor) ([]signedLayer, error) {
+// only if this one has something to write, or all are asked for.
+func findMissing(
+	ctx context.Context, required []signedLayer, current []ocispec.Descriptor, all bool,
+) ([]signedLayer, error) {
 	among := func(layers []signedLayer) (missing []signedLayer, err error) {
 		present, err := sched.Map(layers, func(layer signedLayer) (bool, error) { return layer.isIn(ctx, current) })
 		for i, layer := range layers {
@@ -104,7 +106,7 @@ func findMissing(ctx context.Context, required []signedLayer, current []ocispec.
 		}
 		return missing, err
 	}
-	own := filter.Where(required, func(layer signedLayer) bool { return !layer.forAnother })
+	own := filter.Where(required, func(layer signedLayer) bool { return all || !layer.forAnother })
 	missing, err := among(own)
 	if err != nil || len(missing) == 0 || len(own) == len(required) {
 		return missing, err

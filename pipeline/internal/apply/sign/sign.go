@@ -5,11 +5,11 @@ package sign
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/internal/apply/transfer"
@@ -46,6 +46,8 @@ type Job struct {
 	Subject  ocispec.Descriptor
 	// Own are the identities without which the image fails. The rest of the batch's are signed while there is room.
 	Own []string
+	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
+	Also []string
 	// Ready is waited for before anything is attached, while signatures are made and their blobs uploaded.
 	Ready func() error
 }
@@ -109,7 +111,14 @@ func (s *subjectWork) isSignedIn(ctx context.Context, layers []ocispec.Descripto
 			}
 		}
 	}
-	return true
+	return s.hasAlso(layers)
+}
+
+func (s *subjectWork) hasAlso(layers []ocispec.Descriptor) bool {
+	return !s.Formats.Sig || !slices.ContainsFunc(s.Also, func(identity string) bool {
+		payload := attach.SignedNameDigest(identity, s.Subject.Digest)
+		return !slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool { return layer.Digest == payload })
+	})
 }
 
 func (s *subjectWork) run(ctx context.Context) error {
