@@ -78,7 +78,10 @@ func tidy(content string, kind debris) (string, shifts) {
 // isLine reports whether a whole line is debris.
 func (d debris) isLine(line string) bool {
 	line = strings.TrimPrefix(line, "\ufeff")
-	// The patterns are spared the indented lines that make up most of a large file.
+	// The patterns are spared what makes up most of a large file: lines of one word, and indented ones.
+	if !strings.ContainsAny(line, "` \t") {
+		return false
+	}
 	if rest := strings.TrimLeft(line, " \t"); rest != line && rest != "" && rest[0] != '[' && rest[0] != '#' {
 		return false
 	}
