@@ -50,3 +50,17 @@ func Distinct[T comparable](items []T) (kept []T) {
 func SortedSet[T cmp.Ordered](lists ...[]T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
+
+// GroupBy splits items by a key. It keeps the order of the items, and of the groups' first items.
+func GroupBy[T any, K comparable](items []T, keyOf func(T) K) (groups [][]T) {
+	at := map[K]int{}
+	for _, item := range items {
+		key := keyOf(item)
+		if _, found := at[key]; !found {
+			at[key] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[at[key]] = append(groups[at[key]], item)
+	}
+	return groups
+}

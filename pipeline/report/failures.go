@@ -29,7 +29,7 @@ func groupFailures(images []imageView) []failure {
 		}
 	}
 	causeOf := func(image *imageView) string { return string(image.Status) + " " + cmp.Or(image.Cause, image.Error) }
-	return filter.Map(groupBy(failed, causeOf), failureOf)
+	return filter.Map(filter.GroupBy(failed, causeOf), failureOf)
 }
 
 func failureOf(images []*imageView) failure {

@@ -52,7 +52,7 @@ func platformsInOneCell(v view, image imageView, room int) span {
 	if len(present) == 0 {
 		return span{"-", dim}
 	}
-	groups := groupBy(present, func(name string) verdict { return image.Cell(name).Verdict })
+	groups := filter.GroupBy(present, func(name string) verdict { return image.Cell(name).Verdict })
 	verdictOf := func(names []string) verdict { return image.Cell(names[0]).Verdict }
 	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(verdictOf(b).Tone, verdictOf(a).Tone) })
 	parts := make([]string, len(groups))

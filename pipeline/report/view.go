@@ -175,20 +175,6 @@ func (v view) UnderMirror(reference string) string {
 	return name[1:]
 }
 
-// groupBy gathers the items that have one key, in the order in which the keys first come.
-func groupBy[T any, Key comparable](items []T, keyOf func(T) Key) (groups [][]T) {
-	places := map[Key]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		if _, known := places[key]; !known {
-			places[key] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[places[key]] = append(groups[places[key]], item)
-	}
-	return groups
-}
-
 // Summary is the run in a sentence or two.
 func (v view) Summary() string {
 	switch {
@@ -206,7 +192,7 @@ func (v view) Summary() string {
 
 func (v view) counts() string {
 	var labels []string
-	for _, same := range groupBy(v.Images, func(image imageView) string { return image.Verdict.Label }) {
+	for _, same := range filter.GroupBy(v.Images, func(image imageView) string { return image.Verdict.Label }) {
 		labels = append(labels, fmt.Sprint(len(same), " ", same[0].Verdict.Label))
 	}
 	return strings.TrimSuffix(text.Plural(len(v.Images), "image")+": "+strings.Join(labels, ", "), ": ") + "."

@@ -83,7 +83,7 @@ func (d *dropping) oneByOne(ctx context.Context, steps []plan.Step) error {
 func (d *dropping) together(ctx context.Context, steps []plan.Step) error {
 	isUntag := func(step plan.Step) bool { return step.Action == plan.Untag }
 	isAttachment := func(step plan.Step) bool { return digesttag.Is(step.Tag) }
-	for _, untags := range sched.GroupBy(filter.Where(steps, isUntag), isAttachment) {
+	for _, untags := range filter.GroupBy(filter.Where(steps, isUntag), isAttachment) {
 		err := sched.Each(untags, func(_ int, step plan.Step) error { return d.from.Delete(ctx, step.Tag) })
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -68,7 +69,7 @@ func (f *Finder) lostBlobs(
 	const atOnce, digestBytes = 16, 100
 	return f.signatures.lost.Do(ctx, store.In(from, subject), func() (lost []digest.Digest, _ int, _ error) {
 		// Signatures by several keys share a blob.
-		blobs := sched.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
+		blobs := filter.GroupBy(set.Blobs(), func(blob ocispec.Descriptor) string {
 			return fmt.Sprint(blob.Digest, " ", blob.Size)
 		})
 		intact := make([]bool, len(blobs))

@@ -20,7 +20,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/repair/build"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
@@ -63,7 +62,7 @@ func (c Content) Check(ctx context.Context, tags []resolve.Tag) (sum stage.Summa
 func sameDigest(tags []resolve.Tag) [][]resolve.Tag {
 	tags = slices.Concat(resolve.ByRepository(tags)...)
 	present := filter.Where(tags, func(t resolve.Tag) bool { return t.Current != "" })
-	return sched.GroupBy(present, func(t resolve.Tag) store.Place { return store.In(t.Reader, t.Current) })
+	return filter.GroupBy(present, func(t resolve.Tag) store.Place { return store.In(t.Reader, t.Current) })
 }
 
 func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s stage.Summary, err error) {

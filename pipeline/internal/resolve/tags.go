@@ -100,7 +100,7 @@ func Assumptions(tags []Tag) (notes []string) {
 
 // ByRepository groups one mirror's tags, in order.
 func ByRepository(tags []Tag) [][]Tag {
-	return sched.GroupBy(tags, func(t Tag) string { return t.Ref.Repository })
+	return filter.GroupBy(tags, func(t Tag) string { return t.Ref.Repository })
 }
 
 // Repositories has one reference for each repository that the tags are in.

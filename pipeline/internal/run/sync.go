@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -127,7 +128,7 @@ func (r *Run) groups(jobs []*Job) [][]*Job {
 	nameOf := func(j *Job) string { return groupOf[j.Target.Image] }
 	sorted := slices.Clone(jobs)
 	slices.SortStableFunc(sorted, func(a, b *Job) int { return cmp.Compare(nameOf(a), nameOf(b)) })
-	return sched.GroupBy(sorted, func(j *Job) [2]string { return [2]string{nameOf(j), j.Target.Source.Host} })
+	return filter.GroupBy(sorted, func(j *Job) [2]string { return [2]string{nameOf(j), j.Target.Source.Host} })
 }
 
 // schedule works on all repository groups at once. An unsigned image goes to its end alone. Signed ones wait for their

@@ -44,17 +44,3 @@ func Map[T, V any](items []T, work func(item T) (V, error)) ([]V, error) {
 func All(jobs ...func() error) error {
 	return Each(jobs, func(_ int, job func() error) error { return job() })
 }
-
-// GroupBy splits items by a key. It keeps the order of the items, and of the groups' first items.
-func GroupBy[T any, K comparable](items []T, keyOf func(T) K) (groups [][]T) {
-	at := map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		if _, found := at[key]; !found {
-			at[key] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[at[key]] = append(groups[at[key]], item)
-	}
-	return groups
-}
