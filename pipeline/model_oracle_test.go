@@ -175,7 +175,9 @@ func (o oracle) lostAttachment(w modelWrite, promised map[digest.Digest]bool) st
 		}
 	}
 	for s := range w.after.signed {
-		valid[s] = valid[s] || !w.before.signed[s]
+		// A blob's upload can also land during a write that has nothing to do with the signature.
+		isWritten := s.bundle != "" || w.ref == "sha256-"+s.subject.Encoded()+".sig"
+		valid[s] = valid[s] || isWritten && !w.before.signed[s]
 	}
 	return ""
 }
