@@ -53,9 +53,10 @@ func (r Request) On(mirror config.Mirror) (all []*Repository) {
 		}
 		r.addStale(&byName[repository].Wanted, mirror, stale)
 	}
+	staying := r.staying()
 	// One mirror may lie under another's prefix, so a repository may have the names of several.
 	for _, holder := range r.Config.Mirrors() {
-		for name, entry := range r.staying() {
+		for name, entry := range staying {
 			if found := byName[store.Repository(holder.At(name))]; found != nil {
 				r.addStaying(&found.Wanted, holder, name, entry)
 			}
