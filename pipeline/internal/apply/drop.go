@@ -108,7 +108,6 @@ func (d *dropping) run(ctx context.Context, step plan.Step) (done bool, err erro
 			return false, nil
 		}
 		job := sign.Job{Uploader: d.uploader, To: d.from, Subject: ocispec.Descriptor{Digest: step.Digest}}
-		job.Ready = func() error { return nil }
 		err = sign.Unsign(ctx, job, step.Identities)
 		if store.Refused(err) {
 			d.note("The signatures of %s still name what was pruned: %v.", step.Digest, err)

@@ -52,6 +52,9 @@ type Job struct {
 	Ready func() error
 }
 
+// readyNow is for a job that waits for nothing.
+func readyNow() error { return nil }
+
 // subjectWork is a job at work.
 type subjectWork struct {
 	Job
@@ -80,7 +83,7 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	work := &subjectWork{Job: job, Settings: a.Settings}
 	work.Signers = signers
 	if work.Ready == nil {
-		work.Ready = func() error { return nil }
+		work.Ready = readyNow
 	}
 	lock := a.subjects.Get(key, func() *subjectLock { return &subjectLock{Weighted: semaphore.NewWeighted(1)} })
 	if lock.Acquire(ctx, 1) != nil {
