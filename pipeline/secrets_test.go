@@ -85,17 +85,7 @@ func TestADownloadsRedirectThatCannotBeParsedShowsNoSecret(t *testing.T) {
 		w.WriteHeader(http.StatusFound)
 	}))
 	t.Cleanup(redirecting.Close)
-	w := newWorld(t)
-	w.up.Push("app:v1.2.3", withWrongBinary("1"))
-	for _, repair := range []string{
-		"recipe: {name: etcd, releases: '" + redirecting.URL + "'}",
-		"patch: {files: {/app: {url: '" + redirecting.URL + "', sha256: " + strings.Repeat("a", 64) + "}}}",
-	} {
-		w.config("images: {source: '${UP}/app:v1.2.3', platforms: [arm64], " + repair + "}")
-		shown := w.publish().is(pipeline.Failed).String()
-		w.has(shown, "Location header")
-		w.lacks(shown, "SECRET")
-	}
+	downloadsFailWithNoSecret(t, redirecting.URL, "Location header")
 }
 
 func TestAStatusThatQuotesTheRequestShowsNoSecret(t *testing.T) {
@@ -106,15 +96,21 @@ func TestAStatusThatQuotesTheRequestShowsNoSecret(t *testing.T) {
 		}
 	}))
 	t.Cleanup(quoting.Close)
+	downloadsFailWithNoSecret(t, quoting.URL, "400 Bad Request")
+}
+
+// downloadsFailWithNoSecret has a recipe and a patch download from a server that fails.
+func downloadsFailWithNoSecret(t *testing.T, address, cause string) {
+	t.Helper()
 	w := newWorld(t)
 	w.up.Push("app:v1.2.3", withWrongBinary("1"))
 	for _, repair := range []string{
-		"recipe: {name: etcd, releases: '" + quoting.URL + "'}",
-		"patch: {files: {/app: {url: '" + quoting.URL + "', sha256: " + strings.Repeat("a", 64) + "}}}",
+		"recipe: {name: etcd, releases: '" + address + "'}",
+		"patch: {files: {/app: {url: '" + address + "', sha256: " + strings.Repeat("a", 64) + "}}}",
 	} {
 		w.config("images: {source: '${UP}/app:v1.2.3', platforms: [arm64], " + repair + "}")
 		shown := w.publish().is(pipeline.Failed).String()
-		w.has(shown, "400 Bad Request")
+		w.has(shown, cause)
 		w.lacks(shown, "SECRET")
 	}
 }
