@@ -77,7 +77,7 @@ var catalogue = map[Code]struct {
 		rebuild,
 	},
 	ForeignModule: {
-		Error, "A native module of Python, Node or Ruby is there only for another platform.",
+		Error, "A native module of Python, Node, Ruby or .NET is there only for another platform or C library.",
 		rebuild + " If nothing imports the module, accept it with `allow`.",
 	},
 	UserUnknown: {
@@ -87,6 +87,10 @@ var catalogue = map[Code]struct {
 	DiffIDMismatch: {
 		Error, "The config's diff IDs are not those of the layers, so no runtime can pull the image.",
 		"Ask the publisher to push it again, rebuild it with a `recipe`, or leave the platform out of `platforms`.",
+	},
+	BadLayer: {
+		Error, "A layer holds something that container runtimes refuse to unpack.",
+		"Ask the publisher to build it again, rebuild it with a `recipe`, or leave the platform out of `platforms`.",
 	},
 
 	UnsupportedFormat: {
@@ -151,5 +155,17 @@ var catalogue = map[Code]struct {
 	PageSize: {
 		Warning, "A start-up file cannot be loaded by a kernel with 16 or 64 kB pages.",
 		"Check the page size of your nodes with `getconf PAGESIZE`.",
+	},
+	FileCapability: {
+		Warning, "A start-up program has a file capability, and cannot be executed in a container that lacks it.",
+		"Grant the capability to its containers, and do not drop it.",
+	},
+	ModuleMissing: {
+		Warning, "A package lacks the native module that it has on another platform of the same tag.",
+		"Check that the package works without its module on this platform, or ask the publisher to build it.",
+	},
+	VersionSkew: {
+		Warning, "A start-up program is another release than on another platform of the same tag.",
+		"Ask the publisher to build all platforms from one release.",
 	},
 }

@@ -34,6 +34,7 @@ const (
 	ForeignModule   Code = "foreign-module"
 	UserUnknown     Code = "user-unknown"
 	DiffIDMismatch  Code = "diff-id-mismatch"
+	BadLayer        Code = "bad-layer"
 )
 
 // Faults that stop an image.
@@ -61,6 +62,9 @@ const (
 	Unverified        Code = "unverified"
 	NeedsCapabilities Code = "needs-capabilities"
 	PageSize          Code = "page-size"
+	FileCapability    Code = "file-capability"
+	ModuleMissing     Code = "module-missing"
+	VersionSkew       Code = "version-skew"
 )
 
 // Severity says whether a finding stops an image from running.
