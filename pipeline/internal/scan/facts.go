@@ -14,7 +14,7 @@ import (
 )
 
 // Version changes whenever the same layer would give other facts.
-const Version = 3
+const Version = 4
 
 // Kind is the type of an entry in a layer.
 type Kind uint8
@@ -96,6 +96,9 @@ type Entry struct {
 	Mode     uint16
 	UID, GID uint32
 	HasACL   bool
+	// Capabilities has a bit for each capability without which the file cannot be executed: its permitted set, if it
+	// has the effective flag.
+	Capabilities uint64
 	// Runnable means that some execute bit is set.
 	Runnable bool
 	// Layer is the position, among those merged, of the layer that the file came from.

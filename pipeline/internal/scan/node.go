@@ -86,7 +86,7 @@ func (n *node) removeChildren() { n.first, n.many = nil, nil }
 func (n *node) entry(path string) Entry {
 	entry := Entry{
 		Path: path, Kind: n.kind, Mode: n.mode, UID: n.uid, GID: n.gid, HasACL: n.hasACL,
-		Runnable: n.mode&0o111 != 0, Layer: int(n.layer),
+		Capabilities: n.capabilities, Runnable: n.mode&0o111 != 0, Layer: int(n.layer),
 	}
 	if n.content != nil {
 		entry.Content = *n.content

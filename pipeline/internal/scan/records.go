@@ -19,13 +19,14 @@ import (
 //
 //	the length that its path shares with the one before, the length of the rest, and the rest
 //	its kind and flags, mode, user and group
+//	its capabilities, if it has any
 //
 // The numbers are varints. Rows are written by hand because there are millions, and gob is several times slower.
 
 const (
 	chunkBytes = 128 << 10
 
-	kindMask, hasACL, hasContent = 0x0f, 0x10, 0x20
+	kindMask, hasACL, hasContent, hasCapabilities = 0x0f, 0x10, 0x20, 0x40
 )
 
 // record is one entry of a layer.
@@ -37,10 +38,11 @@ type record struct {
 
 type attributes struct {
 	// content is nil for most files, about which there is nothing more to know.
-	content  *Content
-	uid, gid uint32
-	mode     uint16
-	kind     Kind
+	content      *Content
+	capabilities uint64
+	uid, gid     uint32
+	mode         uint16
+	kind         Kind
 	// hasACL means that more users may have access than the mode says.
 	hasACL bool
 }
@@ -81,6 +83,9 @@ func (w *recordWriter) write(r record) error {
 	if r.hasACL {
 		flags |= hasACL
 	}
+	if r.capabilities != 0 {
+		flags |= hasCapabilities
+	}
 	if r.content != nil {
 		flags |= hasContent
 		w.contents = append(w.contents, r.content)
@@ -90,6 +95,9 @@ func (w *recordWriter) write(r record) error {
 	w.rows = append(w.rows, rest...)
 	for _, number := range [...]uint64{flags, uint64(r.mode), uint64(r.uid), uint64(r.gid)} {
 		w.rows = binary.AppendUvarint(w.rows, number)
+	}
+	if r.capabilities != 0 {
+		w.rows = binary.AppendUvarint(w.rows, r.capabilities)
 	}
 	w.previous = r.path
 	w.layer.Nodes += int64(1 + strings.Count(rest, "/"))
@@ -131,6 +139,9 @@ func (l *Layer) eachRecord(visit func(record) bool) error {
 			flags := rows.number()
 			r := record{string(path), attributes{kind: Kind(flags & kindMask), hasACL: flags&hasACL != 0}}
 			r.mode, r.uid, r.gid = uint16(rows.number()), rows.number(), rows.number() //nolint:gosec // as written
+			if flags&hasCapabilities != 0 {
+				r.capabilities = rows.wideNumber()
+			}
 			if flags&hasContent != 0 {
 				r.content, contents = contents[0], contents[1:]
 			}
@@ -145,11 +156,13 @@ func (l *Layer) eachRecord(visit func(record) bool) error {
 // unread is the rest of a chunk. The chunk's checksum has shown it to be as it was written.
 type unread []byte
 
-func (u *unread) number() uint32 {
+func (u *unread) wideNumber() uint64 {
 	value, n := binary.Uvarint(*u)
 	*u = (*u)[n:]
-	return uint32(value) //nolint:gosec // no larger one is written
+	return value
 }
+
+func (u *unread) number() uint32 { return uint32(u.wideNumber()) } //nolint:gosec // no larger one is written
 
 func readChunk(chunk *io.SectionReader) (rows unread, contents []*Content, err error) {
 	packed := make([]byte, chunk.Size())

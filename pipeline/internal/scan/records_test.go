@@ -40,6 +40,8 @@ func randomRecords(count int) (records []record) {
 				Code:    &platforms.Executable{Format: platforms.ELF, Modules: map[string]string{"m": "v1"}},
 				Dynamic: &dynamic.Info{Needed: []string{"libc.so.6"}},
 			}
+		case 3:
+			r.capabilities = random.Uint64()
 		case 2:
 			r.content = &Content{}
 		}

@@ -190,6 +190,7 @@ func describe(h *tar.Header) record {
 	r.mode = uint16(h.Mode & 0o7777)
 	r.uid, r.gid = uint32(h.Uid), uint32(h.Gid) //nolint:gosec // as chown
 	_, r.hasACL = h.PAXRecords["SCHILY.xattr.system.posix_acl_access"]
+	r.capabilities, _ = parseCapabilities(h.PAXRecords["SCHILY.xattr.security.capability"])
 	switch h.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		r.kind = Regular
