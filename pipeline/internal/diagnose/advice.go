@@ -24,17 +24,21 @@ const pasteAdvice = "To patch it, add these lines to its entry in images.yaml, a
 var patchableCodes = []finding.Code{
 	finding.WrongBinary, finding.MixedBinaries, finding.LoaderMissing, finding.LibraryMissing,
 	finding.LibraryTooOld, finding.ForeignModule, finding.UserUnknown, finding.MissingPlatform,
+	finding.EntrypointMissing,
 }
 
+// adviser writes the lines of a patch for a child.
+type adviser struct{ *judgement }
+
 // advise gives the findings that a patch can repair their lines. sibling is nil if the image has no healthy platform.
-func (j *judgement) advise(sibling *judgement) {
+func (j adviser) advise(sibling *judgement) {
 	if !j.broken || !j.isPatchable(sibling) {
 		return
 	}
 	original := j
-	files := j.decisive
+	files := slices.Concat(j.decisive, j.foreignStarts())
 	if j.absent {
-		original = sibling
+		original = adviser{sibling}
 		files = sibling.Evidence.native()
 	}
 	baseEnd := original.foreignBase(j.Platform)
@@ -60,6 +64,16 @@ func (j *judgement) advise(sibling *judgement) {
 	}
 }
 
+// foreignStarts are the files that may be started and have an error for being foreign.
+func (j adviser) foreignStarts() (files []File) {
+	for _, f := range j.Evidence.Summary.Files {
+		if f.MayStart && (j.counts(finding.WrongBinary, f.Path) || j.counts(finding.MixedBinaries, f.Path)) {
+			files = append(files, f.File)
+		}
+	}
+	return files
+}
+
 func (e Evidence) native() []File { return slices.Concat(e.Startup, e.OnPath, e.Elsewhere) }
 
 // systemFile matches the shell, the loader and the C library, which come with a base image.
@@ -67,7 +81,7 @@ var systemFile = regexp.MustCompile(`^(sh|busybox|ld-.*\.so.*|ld64\.so.*|libc\.s
 
 // foreignBase gives the last layer of a base that is for another platform, or -1. That is a lower
 // layer with a foreign shell or C library, where nothing in it or under it is right.
-func (j *judgement) foreignBase(platform platforms.Platform) int {
+func (j adviser) foreignBase(platform platforms.Platform) int {
 	files := j.Evidence.native()
 	baseEnd := -1
 	for _, f := range foreignTo(platform, files) {
@@ -83,7 +97,7 @@ func (j *judgement) foreignBase(platform platforms.Platform) int {
 }
 
 // reportAsBase makes one finding of those about the base's files.
-func (j *judgement) reportAsBase(baseEnd int) {
+func (j adviser) reportAsBase(baseEnd int) {
 	var findings []finding.Finding
 	reported := false
 	for _, f := range j.Findings {
@@ -104,7 +118,7 @@ func (j *judgement) reportAsBase(baseEnd int) {
 
 // patchLines gives a `patch` for the user to paste into images.yaml, or "" if it would be too long or have nothing
 // to do. baseEnd is as foreignBase gives it.
-func (j *judgement) patchLines(platform platforms.Platform, files []File, baseEnd int) string {
+func (j adviser) patchLines(platform platforms.Platform, files []File, baseEnd int) string {
 	var entries []string
 	for _, f := range foreignTo(platform, files) {
 		if f.Layer > baseEnd {
@@ -134,22 +148,17 @@ func (j *judgement) patchLines(platform platforms.Platform, files []File, baseEn
 	return strings.Join(lines, "\n")
 }
 
-// counts reports whether there is an error with the code, about the file or, with "", about any.
-func (j *judgement) counts(code finding.Code, file string) bool {
-	return slices.ContainsFunc(j.Findings, func(f finding.Finding) bool {
-		return f.Counts() && f.Code == code && (file == "" || f.Path == file)
-	})
-}
-
 // linesForFindings name the files that start-up lacks.
-func (j *judgement) linesForFindings() (entries []string) {
+func (j adviser) linesForFindings() (entries []string) {
 	for _, f := range j.Findings {
 		if f.Counts() && f.Code == finding.ForeignModule {
 			entries = append(entries, yamlText(f.Path)+": "+fromImage)
 		}
 	}
-	for _, p := range j.Evidence.Problems {
+	for _, p := range j.problems {
 		switch {
+		case p.Code == finding.EntrypointMissing && j.counts(p.Code, p.Path):
+			entries = append(entries, yamlText(whereToAdd(p.Path))+": {image: IMAGE, path: PATH, add: true}")
 		case p.Needs == "" || !j.counts(p.Code, p.Path):
 		case p.Code == finding.UserUnknown:
 			entries = append(entries, yamlText(p.Path)+": {file: FILE, add: true}")
@@ -157,7 +166,7 @@ func (j *judgement) linesForFindings() (entries []string) {
 		case path.IsAbs(p.Needs):
 			entries = append(entries, yamlText(p.Needs)+": "+fromImage)
 		case p.Code == finding.LoaderMissing:
-			entries = append(entries, yamlText("/usr/bin/"+p.Needs)+": {image: IMAGE, path: PATH, add: true}")
+			entries = append(entries, yamlText(whereToAdd(p.Needs))+": {image: IMAGE, path: PATH, add: true}")
 		default: // the loaders of glibc and musl both look here
 			entries = append(entries, yamlText("/usr/lib/"+p.Needs)+": "+fromImage)
 		}
@@ -165,11 +174,19 @@ func (j *judgement) linesForFindings() (entries []string) {
 	return entries
 }
 
+// whereToAdd is a path under which a command will be found.
+func whereToAdd(command string) string {
+	if path.IsAbs(command) {
+		return command
+	}
+	return "/usr/bin/" + path.Base(command)
+}
+
 const fromImage = "{image: IMAGE, path: PATH}"
 
 var plainText = regexp.MustCompile(`^[\w/][\w./+:@-]*[\w/]$`)
 
-func (j *judgement) sourceFor(f File) string {
+func (j adviser) sourceFor(f File) string {
 	program := f.Go
 	if program == nil {
 		return fromImage
@@ -196,38 +213,11 @@ func yamlText(text string) string {
 	return strings.ReplaceAll(strconv.QuoteToASCII(text), "${", "$${")
 }
 
-// compareWithSiblings tells a broken platform's findings which platforms are free of
-// the fault, since that is why the image's publisher has not noticed it.
-func compareWithSiblings(judgements []*judgement) {
-	var healthy []string
-	for _, j := range judgements {
-		examined := !j.Artifact && !j.Unexamined && !j.Evidence.Partial
-		if examined && !slices.ContainsFunc(j.Findings, isError) {
-			healthy = filter.AppendNew(healthy, j.Platform.String())
-		}
-	}
-	if len(healthy) == 0 {
-		return
-	}
-	remark := "; its sibling " + healthy[0] + " is healthy"
-	if len(healthy) > 1 {
-		remark = "; its siblings " + listed(healthy) + " are healthy"
-	}
-	for _, j := range judgements {
-		for i, f := range j.Findings {
-			if f.Counts() && IsStartFailure(f.Code) {
-				j.Findings[i].Message += remark
-			}
-		}
-	}
-}
-
-func isError(f finding.Finding) bool { return f.Severity == finding.Error }
-
 // IsStartFailure reports whether a code means that the image's own content keeps it from starting.
 func IsStartFailure(code finding.Code) bool { return slices.Contains(startFailures, code) }
 
 var startFailures = []finding.Code{
 	finding.WrongBinary, finding.MixedBinaries, finding.LoaderMissing, finding.NotExecutable, finding.LibraryMissing,
 	finding.LibraryTooOld, finding.ForeignModule, finding.UserUnknown, finding.DiffIDMismatch,
+	finding.EntrypointMissing, finding.BadLayer,
 }

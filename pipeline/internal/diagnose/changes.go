@@ -1,7 +1,9 @@
 package diagnose
 
 import (
+	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,26 +23,32 @@ type changes struct {
 	// permitted has the paths whose mode or owner has changed. anyPermission means that some are not known.
 	permitted     []string
 	anyPermission bool
+	// origins has the file that each path was copied or linked from.
+	origins [][2]string
 	// unknown means that code has run which may have changed any file. A fault after that is only likely.
-	unknown bool
-	// installed means that packages or the loader's cache have changed, so nothing can be said of libraries.
-	installed bool
-	// searchPath means that some script may set the loader's variables.
-	searchPath bool
+	unknown      bool
+	unknownSince shell.Place
+	// packages means that the system's packages may have changed, so nothing can be said of libraries.
+	// modules says the same of a language's packages.
+	packages, modules bool
+	// searchPath means that ldconfig has run, so the loader may look in any folder, and loaderVariables that some script names one of
+	// the loader's variables.
+	searchPath, loaderVariables bool
 }
 
 var (
 	// writers change the files that their arguments name.
 	writers = strings.Fields("rm tee sed dd patchelf mount")
-	// copiers change only their last argument, and permitters only modes and owners.
+	// copiers change only their last argument, and permitters only modes, owners and capabilities.
 	copiers    = strings.Fields("cp mv ln install")
-	permitters = strings.Fields("chmod chown chgrp setfacl")
+	permitters = strings.Fields("chmod chown chgrp setfacl setcap")
 	// unpackers put files where their arguments do not say.
 	unpackers = strings.Fields("tar unzip gunzip curl wget git rsync make gcc cc go xargs su sudo update-alternatives")
-	// installers bring libraries or modules.
-	installers = strings.Fields("ldconfig ldconfig.real apt apt-get dpkg apk yum dnf microdnf rpm zypper pacman")
-	// installVerbs do so as an argument of pip, npm, bundle and their like.
-	installVerbs = strings.Fields("install rebuild ci sync pristine")
+	// installers bring libraries, and moduleInstallers modules, if they are given one of the installVerbs.
+	installers       = strings.Fields("apt apt-get aptitude dpkg apk yum dnf microdnf tdnf rpm zypper pacman conda mamba")
+	moduleInstallers = regexp.MustCompile(`^(pip[\d.x]*|uv|poetry|pipenv|npm|pnpm|yarn|bun|gem|bundler?|dotnet)$`)
+	installVerbs     = regexp.MustCompile(
+		`^((--)?(re|local)?install|in?|add|(dist-|full-)?upgrade|update|rebuild|ci|sync|pristine|restore|-[iUS]\w*)$`)
 )
 
 // note records what a command may have changed.
@@ -49,16 +57,14 @@ func (c *changes) note(command shell.Command) {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(args, func(w shell.Word) bool { return slices.Contains(words, w.Text) })
 	}
+	c.noteInstallation(command)
 	switch {
 	case !command.Args[0].Known, slices.Contains(unpackers, name):
-		c.unknown = true
-	case slices.Contains(installers, name), has(installVerbs...), name == "yarn" && len(args) == 0:
-		c.installed = true
-		c.unknown = true
+		c.noteUnknown(command.At)
 	case name == "find" && has(permitters...):
 		c.anyPermission = true
 	case name == "find" && has("-exec", "-execdir"):
-		c.unknown = true
+		c.noteUnknown(command.At)
 	case name == "sed" && !slices.ContainsFunc(args, isInPlaceOption):
 	case slices.Contains(permitters, name):
 		for _, operand := range operands(command) {
@@ -74,6 +80,31 @@ func (c *changes) note(command shell.Command) {
 				c.write(operand)
 			}
 		}
+	}
+	if c.unknown {
+		c.noteUnknown(command.At)
+	}
+}
+
+// noteInstallation looks for a package manager anywhere in a command, since it may be behind sudo, xargs or python -m.
+func (c *changes) noteInstallation(command shell.Command) {
+	for i, word := range command.Args {
+		name, rest := path.Base(word.Text), command.Args[i+1:]
+		mayInstall := len(rest) > 0 && !rest[0].Known ||
+			slices.ContainsFunc(rest, func(w shell.Word) bool { return installVerbs.MatchString(w.Text) })
+		switch {
+		case name == "ldconfig" || name == "ldconfig.real":
+			c.searchPath = c.searchPath || !slices.Contains(rest, shell.Literal("-p"))
+			continue
+		case slices.Contains(installers, name) && mayInstall:
+			c.packages, c.modules = true, true
+		case moduleInstallers.MatchString(name) && (mayInstall || name == "yarn" && len(rest) == 0):
+			c.modules = true
+		default:
+			continue
+		}
+		c.noteUnknown(command.At)
+		return
 	}
 }
 
@@ -111,12 +142,25 @@ func (c *changes) noteCopy(paths []shell.Word, dir shell.Word) {
 	to := paths[len(paths)-1]
 	folder, _ := c.view.stat(to.Text)
 	for _, from := range paths[:len(paths)-1] {
+		landed := to
 		if to.Known && from.Known && folder.Kind == scan.Folder {
-			c.write(shell.Literal(to.Text + "/" + path.Base(from.Text)))
-		} else {
-			c.write(to)
+			landed = shell.Literal(to.Text + "/" + path.Base(from.Text))
+		}
+		c.write(landed)
+		if landed.Known && from.Known && len(c.origins) < maxWritten {
+			c.origins = append(c.origins, [2]string{path.Clean(landed.Text), from.Text})
 		}
 	}
+}
+
+// originOf gives the file that a script last copied or linked to one of the paths, or "".
+func (c *changes) originOf(names ...string) string {
+	for _, origin := range slices.Backward(c.origins) {
+		if slices.Contains(names, origin[0]) {
+			return origin[1]
+		}
+	}
+	return ""
 }
 
 func (c *changes) write(name shell.Word) {
@@ -127,10 +171,12 @@ func (c *changes) write(name shell.Word) {
 // add puts a path in a list, as it is written and with its links resolved.
 func (c *changes) add(list []string, name shell.Word) []string {
 	c.unknown = c.unknown || len(list) >= maxWritten
-	if !name.Known || len(list) >= maxWritten {
-		return list
+	for _, reading := range name.Readings() {
+		if shell.IsExact(reading) && path.IsAbs(reading) && len(list) < maxWritten {
+			list = filter.AppendNew(list, path.Clean(reading), c.view.fs.RealPath(reading))
+		}
 	}
-	return filter.AppendNew(list, path.Clean(name.Text), c.view.fs.RealPath(name.Text))
+	return list
 }
 
 // mayPermit reports whether a script may have changed a file's mode or owner.
@@ -138,11 +184,20 @@ func (c *changes) mayPermit(name string) bool {
 	return c.anyPermission || within(c.permitted, name) || c.wrote(name)
 }
 
+// noteUnknown records that code has run which may have changed any file.
+func (c *changes) noteUnknown(at shell.Place) {
+	c.unknown = true
+	c.unknownSince = cmp.Or(c.unknownSince, at)
+}
+
 // noteUnread records that a script has run which could not be followed.
-func (c *changes) noteUnread() { c.unknown, c.searchPath = true, true }
+func (c *changes) noteUnread(at shell.Place) {
+	c.noteUnknown(at)
+	c.loaderVariables = true
+}
 
 func (c *changes) noteText(script string) {
-	c.searchPath = c.searchPath || strings.Contains(script, "LD_")
+	c.loaderVariables = c.loaderVariables || strings.Contains(script, "LD_")
 }
 
 func within(folders []string, names ...string) bool {
@@ -161,6 +216,11 @@ func within(folders []string, names ...string) bool {
 // wrote reports whether a script has written one of the paths, or a folder above it.
 func (c *changes) wrote(names ...string) bool { return within(c.written, names...) }
 
+// replaced reports whether a script has written one of the paths itself.
+func (c *changes) replaced(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(c.written, name) })
+}
+
 // cover reports whether one of the paths may hold something else at run time.
 func (c *changes) cover(names ...string) bool {
 	if len(c.written)+len(c.volumes) > 0 {
@@ -172,4 +232,4 @@ func (c *changes) cover(names ...string) bool {
 }
 
 // bring reports whether a file that the image lacks may be at one of the paths by now.
-func (c *changes) bring(names ...string) bool { return c.installed || c.cover(names...) }
+func (c *changes) bring(names ...string) bool { return c.packages || c.cover(names...) }

@@ -14,39 +14,41 @@ func Decide(source Source, policy Policy) Decision {
 	judgements := filter.Map(source.Children, func(child Child) *judgement { return newJudgement(child, policy) })
 	markTwins(judgements)
 	settle(judgements, policy)
+	family := newFamily(judgements, source.Siblings)
 	for _, j := range judgements {
-		j.examine(source.IsIndex && len(judgements) > 1)
+		j.examine(source.IsIndex && len(judgements) > 1, family)
 	}
 	checkDuplicates(judgements)
-	compareWithSiblings(judgements)
+	nameHealthySiblings(judgements)
 	judgements = append(judgements, missing(judgements, policy)...)
 
-	actAll(judgements)
+	actAll(judgements, family)
 	decision := Decision{Verdicts: filter.Map(judgements, func(j *judgement) Verdict { return j.Verdict })}
 	// Leaving everything out would publish an empty list.
 	if !slices.ContainsFunc(decision.Verdicts, func(v Verdict) bool { return v.Action != LeaveOut }) {
-		j := &judgement{policy: policy, Verdict: Verdict{Action: Refuse, Wanted: true}}
+		j := reporter{policy: policy, Verdict: Verdict{Action: Refuse, Wanted: true}}
 		j.report(finding.MissingPlatform, "", "the index holds no image that can be published")
 		decision.Verdicts = append(decision.Verdicts, j.Verdict)
 	}
 	if source.Nested {
-		j := &judgement{policy: policy}
+		j := reporter{policy: policy}
 		j.report(finding.NestedIndex, "", "the index holds another index, which podman and CRI-O cannot pull")
 		decision.General = j.Findings
 	}
 	return decision
 }
 
-func (j *judgement) examine(needsEntry bool) {
+func (j *judgement) examine(needsEntry bool, family family) {
 	switch {
 	case j.Fault != nil:
 		j.broken = j.report(j.Fault.Code, j.Fault.Path, "%s", j.Fault.Message)
 		j.unreadable = true
 	case j.Artifact, j.Unexamined:
 	default:
-		j.checkPlatforms(needsEntry)
-		j.checkFiles()
-		j.checkRecipe()
+		labelRules{j}.checkPlatforms(needsEntry)
+		own := family.memberFor(j)
+		j.problems = fileRules{&j.reporter, j.weighing, j.Evidence, own, family.siblingsOf(own)}.check()
+		j.checkRecipe(j.Evidence.Program, j.Child.Config.Process)
 		j.checkDiffIDs()
 		j.checkCompression()
 	}
@@ -86,7 +88,7 @@ func missing(judgements []*judgement, policy Policy) (absent []*judgement) {
 		if slices.ContainsFunc(slices.Concat(judgements, absent), func(j *judgement) bool { return j.Platform.Is(p) }) {
 			return
 		}
-		j := &judgement{policy: policy, absent: true, Verdict: Verdict{Platform: p}}
+		j := &judgement{absent: true, reporter: reporter{policy: policy, Verdict: Verdict{Platform: p}}}
 		if !policy.Replaces(p) {
 			j.broken = j.report(finding.MissingPlatform, "", why, p)
 		}
@@ -182,15 +184,18 @@ func (j *judgement) isPatchable(sibling *judgement) bool {
 }
 
 // actAll gives each judgement its advice and its action.
-func actAll(judgements []*judgement) {
+func actAll(judgements []*judgement, family family) {
 	var sibling *judgement
 	at := healthySibling(judgements)
 	if at >= 0 {
 		sibling = judgements[at]
 	}
 	for i, j := range judgements {
-		j.advise(sibling)
+		adviser{j}.advise(sibling)
 		j.act(j.policy.Patch != nil && j.isPatchable(sibling))
+		if j.Action == Patch || j.Action == Rebuild {
+			j.Siblings = family.all()
+		}
 		switch {
 		case j.Action != Patch:
 		case j.absent:

@@ -11,66 +11,134 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
-// checkLoading checks a native program's segments, its dynamic loader and its libraries.
-func (g *gatherer) checkLoading(l launch, name string, program scan.Entry) {
-	g.checkPageSize(l, l.subject(name), program)
-	wanted := program.Code.Interpreter
-	if wanted == "" {
+// loader has the rules on whether a native file loads.
+type loader struct {
+	*trace
+	linker *ldso.Linker
+}
+
+// maxLookups bounds the paths that are tried for the programs that an image may start.
+const maxLookups = 200_000
+
+func newLoader(t *trace) loader { return loader{t, ldso.New(t.view.fs, maxLookups)} }
+
+// loading is the outcome for one file.
+type loading struct {
+	faults, warnings []Problem
+	// unknown means that the outcome depends on what a script has installed, or is past a limit.
+	unknown bool
+	// likely means that it depends on a search path that is not known.
+	likely bool
+}
+
+// check records whether a program that may start can load. Of several launches, the latest that says most counts.
+func (o loader) check(l launch, name string, program scan.Entry) {
+	s := o.starts[program.Path]
+	switch {
+	case !s.checked:
+	case l.Named, l.guessed && s.direct, l.Certainty == shell.Possible && s.direct && len(s.faults) == 0:
 		return
 	}
-	view, _ := g.view.of(l)
-	loaderName := view.absolute(wanted)
-	loader, found := view.stat(loaderName)
-	switch {
-	case l.by != byRuntime && (g.changes.installed || g.changes.wrote(loaderName, view.fs.RealPath(loaderName))):
-	case !found:
-		g.problem(l, Problem{
-			Code: finding.LoaderMissing, Path: name, Of: program.Code.Platform, Needs: wanted,
-			Message: fmt.Sprintf("%s needs the dynamic loader %s, which %s",
-				l.subject(name), wanted, view.whyMissing(loaderName)),
-		})
-	case !isNative(loader.Code):
-		g.cannotExecute(l.through(name), wanted, program.Code, "is no program, so it cannot be a dynamic loader")
-	default:
-		g.checkExecutePermission(l.through(name), path.Clean(wanted), loader)
-		if g.certainty(l) == shell.Certain {
-			g.addStartup(l.through(name), path.Clean(wanted), loader)
-		}
-		if loader.Code.Platform.Architecture == program.Code.Platform.Architecture {
-			g.checkLibraries(l, name, ldso.Process{Program: program, Loader: loader, WorkingDir: view.workingDir})
-		}
+	outcome := o.load(l, name, program)
+	s.checked, s.direct, s.faults = !outcome.unknown, !l.isIndirect(), nil
+	if outcome.likely {
+		l = l.atMost(shell.Likely)
+	}
+	for _, p := range outcome.warnings {
+		o.problem(l, p)
+	}
+	for _, p := range outcome.faults {
+		o.fault(l, program.Path, p)
 	}
 }
 
-func (g *gatherer) checkLibraries(l launch, name string, process ldso.Process) {
-	program := process.Program
-	if program.Dynamic == nil || len(program.Dynamic.Needed) == 0 && !program.Dynamic.Incomplete {
-		return
+// load checks a native program's segments, its dynamic loader and its libraries.
+func (o loader) load(l launch, name string, program scan.Entry) (outcome loading) {
+	outcome.warnings = checkPageSize(l.subject(name), program)
+	wanted := program.Code.Interpreter
+	if wanted == "" {
+		return outcome
 	}
+	view := o.view.of(l)
+	loaderName := view.absolute(wanted)
+	file, found := view.stat(loaderName)
+	inner := l.through(name)
+	switch {
+	case l.by != byRuntime && (o.changes.packages || o.changes.wrote(loaderName, view.fs.RealPath(loaderName))):
+		outcome.unknown = true
+	case !found:
+		outcome.faults = []Problem{{
+			Code: finding.LoaderMissing, Path: name, Of: program.Code.Platform, Needs: wanted,
+			Message: fmt.Sprintf("%s needs the dynamic loader %s, which %s",
+				l.subject(name), wanted, view.whyMissing(loaderName)),
+		}}
+	case !isNative(file.Code):
+		outcome.faults = []Problem{cannotExecute(inner, wanted, program, "is no program, so it cannot be a dynamic loader")}
+	default:
+		accounts{o.trace}.checkExecutePermission(inner, path.Clean(wanted), file)
+		if o.certainty(l) == shell.Certain {
+			o.mustStart(inner, path.Clean(wanted), file)
+			o.starts[file.Path].checked = true
+		}
+		if file.Code.Platform.Architecture != program.Code.Platform.Architecture {
+			outcome.faults = o.foreignLoader(l, name, program, file)
+			return outcome
+		}
+		libraries := o.loadLibraries(l, name, ldso.Process{Program: program, Loader: file, WorkingDir: view.workingDir})
+		libraries.warnings = append(outcome.warnings, libraries.warnings...)
+		return libraries
+	}
+	return outcome
+}
+
+// foreignLoader describes a loader for another platform, unless it is reported as a start-up file.
+func (o loader) foreignLoader(l launch, name string, program, file scan.Entry) []Problem {
+	if s := o.starts[file.Path]; s != nil && s.mustStart {
+		return nil
+	}
+	wanted := program.Code.Interpreter
+	return []Problem{{
+		Code: finding.LoaderMissing, Path: name, Of: program.Code.Platform, Needs: wanted,
+		Message: fmt.Sprintf("%s needs the dynamic loader %s, which is built for %s",
+			l.subject(name), wanted, file.Code.Platform),
+	}}
+}
+
+// searchesAnywhere reports whether a script may have told the loader of any folder.
+func (o loader) searchesAnywhere(l launch) bool {
 	for _, variable := range []string{"LD_LIBRARY_PATH", "LD_PRELOAD"} {
 		if value, set := l.Env[variable]; set && !value.Known {
-			return
+			return true
 		}
+	}
+	return l.OpenEnv || l.by != byRuntime && o.changes.searchPath || l.isIndirect() && o.changes.loaderVariables
+}
+
+func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outcome loading) {
+	program := process.Program
+	if program.Dynamic == nil || len(program.Dynamic.Needed) == 0 && !program.Dynamic.Incomplete {
+		return outcome
 	}
 	process.LibraryPath, process.Preload = l.Env["LD_LIBRARY_PATH"].Text, l.Env["LD_PRELOAD"].Text
-	if l.guessed {
-		if g.loaded[program.Path] || g.changes.searchPath {
-			return
+	if o.searchesAnywhere(l) {
+		process.LibraryPath = strings.Join(knownFolders(l.Env["LD_LIBRARY_PATH"]), ":")
+		process.Anywhere = o.view.index.libraries
+		if o.changes.searchPath { // ldconfig makes the links that libraries are asked for by
+			process.Anywhere = o.view.index.named
 		}
-		l.Certainty = min(l.Certainty, shell.Likely)
 	}
-	g.loaded[program.Path] = true
+	outcome.likely = l.guessed || process.Anywhere != nil
 	process.MayRead = func(file scan.Entry) bool {
-		_, blocked := g.obstacle(l.user, file, readable, process.WorkingDir)
+		_, blocked := accounts{o.trace}.obstacle(l.user, file, readable, process.WorkingDir)
 		return !blocked
 	}
-	process.MayChange = func(name string) bool { return g.changes.cover(name) }
+	process.MayChange = func(name string) bool { return o.changes.cover(name) }
 
-	result := g.linker.Load(process)
+	result := o.linker.Load(process)
 	start := l.subject(name)
-	if result.Unknown != "" {
+	if outcome.unknown = result.Unknown != ""; outcome.unknown {
 		message := fmt.Sprintf("the libraries of %s were not checked: %s", name, result.Unknown)
-		g.problem(l, Problem{Code: finding.Unverified, Path: name, Of: program.Code.Platform, Message: message})
+		outcome.warnings = []Problem{{Code: finding.Unverified, Path: name, Of: program.Code.Platform, Message: message}}
 	}
 	for _, fault := range result.Faults {
 		p := describeFault(start, fault)
@@ -78,11 +146,13 @@ func (g *gatherer) checkLibraries(l launch, name string, process ldso.Process) {
 		if len(fault.Chain) == 1 {
 			p.Path = name
 		}
-		g.problem(l, p)
+		outcome.faults = append(outcome.faults, p)
 	}
 	for _, library := range result.Libraries {
-		g.checkPageSize(l, chainText(start, chainText(library.Chain...)), library.File)
+		outcome.warnings = append(outcome.warnings,
+			checkPageSize(chainText(start, chainText(library.Chain...)), library.File)...)
 	}
+	return outcome
 }
 
 func describeFault(start string, fault ldso.Fault) Problem {
@@ -115,13 +185,13 @@ func listed(items []string) string {
 // maxPageSizes has the largest page size of common kernels, where that is more than 4 kB.
 var maxPageSizes = map[string]uint32{"arm64": 64 << 10, "ppc64le": 64 << 10}
 
-func (g *gatherer) checkPageSize(l launch, subject string, file scan.Entry) {
+func checkPageSize(subject string, file scan.Entry) []Problem {
 	if file.Dynamic == nil || file.Dynamic.MaxPageSize >= maxPageSizes[file.Code.Platform.Architecture] {
-		return
+		return nil
 	}
-	g.problem(l, Problem{
+	return []Problem{{
 		Code: finding.PageSize, Path: file.Path, Of: file.Code.Platform,
 		Message: fmt.Sprintf("%s is aligned for pages of %d kB, and cannot be loaded by a kernel with larger ones",
 			subject, file.Dynamic.MaxPageSize>>10),
-	})
+	}}
 }

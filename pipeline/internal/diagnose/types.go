@@ -17,13 +17,15 @@ import (
 
 // Rules changes whenever the same image could be judged differently, so that a
 // verdict in a lock is not taken for a current one.
-const Rules = 2
+const Rules = 3
 
 // Source is the facts about one tag.
 type Source struct {
 	Children []Child
 	// IsIndex is false for a lone manifest, and Nested is true for an index in an index.
 	IsIndex, Nested bool
+	// Siblings are platforms of the same tag, beside the children, that they are held to.
+	Siblings []Sibling
 }
 
 // Child is the facts about one image or artifact. Attestations are not among them.
@@ -89,6 +91,8 @@ type Verdict struct {
 	Compressions map[int]compression.Format
 	// PatchFrom is the child that a patch starts from: its own, or a sibling for a missing platform.
 	PatchFrom int
+	// Siblings are the platforms that a patched or rebuilt one is held to.
+	Siblings []Sibling
 	// Wanted is false for a platform that `platforms` leaves out.
 	Wanted bool
 	// Optional platforms are left out if they cannot be repaired.

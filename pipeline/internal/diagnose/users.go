@@ -19,30 +19,33 @@ type account struct {
 	groups []uint32
 }
 
+// accounts has the rules on users and their rights.
+type accounts struct{ *trace }
+
 // checkUser finds the user of the config.
-func (g *gatherer) checkUser() *account {
-	if g.view.windows || g.view.os == "windows" {
+func (a accounts) checkUser() *account {
+	if a.view.windows || a.view.os == "windows" {
 		return nil
 	}
-	user, problem := g.lookUpUser(g.view.process.User)
+	user, problem := a.lookUp(a.view.process.User)
 	if problem != nil {
-		g.problem(always, *problem)
+		a.problem(always, *problem)
 	}
 	return user
 }
 
-// lookUpUser resolves "user" or "user:group" as runtimes do. Numbers need no entry.
-func (g *gatherer) lookUpUser(text string) (*account, *Problem) {
+// lookUp resolves "user" or "user:group" as runtimes do. Numbers need no entry.
+func (a accounts) lookUp(text string) (*account, *Problem) {
 	userName, groupName, _ := strings.Cut(text, ":")
 	if text == "" {
 		return nil, nil
 	}
-	users, usersKnown := g.database("/etc/passwd")
-	groups, groupsKnown := g.database("/etc/group")
+	users, usersKnown := a.database("/etc/passwd")
+	groups, groupsKnown := a.database("/etc/group")
 	uid, isNumber := parseID(userName)
 	entry := findEntry(users, userName, isNumber)
 	if entry == nil && !isNumber && userName != "" {
-		return nil, g.unknownName("user", userName, "/etc/passwd", usersKnown)
+		return nil, a.unknownName("user", userName, "/etc/passwd", usersKnown)
 	}
 	var gid uint32
 	user := &account{name: text, uid: uid}
@@ -60,7 +63,7 @@ func (g *gatherer) lookUpUser(text string) (*account, *Problem) {
 	} else if group := findEntry(groups, groupName, false); group != nil {
 		gid, _ = parseID(group[2])
 	} else if groupName != "" {
-		return nil, g.unknownName("group", groupName, "/etc/group", groupsKnown)
+		return nil, a.unknownName("group", groupName, "/etc/group", groupsKnown)
 	}
 	if user.uid == 0 || !usersKnown || !groupsKnown {
 		return nil, nil
@@ -69,11 +72,11 @@ func (g *gatherer) lookUpUser(text string) (*account, *Problem) {
 	return user, nil
 }
 
-func (g *gatherer) unknownName(kind, name, file string, fileKnown bool) *Problem {
+func (a accounts) unknownName(kind, name, file string, fileKnown bool) *Problem {
 	p := &Problem{Code: finding.UserUnknown, Path: file, Needs: name}
-	p.Message = fmt.Sprintf("the config's User is %q, and %s has no %s %q", g.view.process.User, file, kind, name)
-	if _, exists := g.view.stat(file); !exists {
-		p.Message = fmt.Sprintf("the config's User is %q, and the image has no %s", g.view.process.User, file)
+	p.Message = fmt.Sprintf("the config's User is %q, and %s has no %s %q", a.view.process.User, file, kind, name)
+	if _, exists := a.view.stat(file); !exists {
+		p.Message = fmt.Sprintf("the config's User is %q, and the image has no %s", a.view.process.User, file)
 	}
 	if !fileKnown {
 		p.Code = finding.Unverified
@@ -83,9 +86,9 @@ func (g *gatherer) unknownName(kind, name, file string, fileKnown bool) *Problem
 }
 
 // database gives the lines of /etc/passwd or /etc/group, each as four fields or more.
-func (g *gatherer) database(name string) (entries [][]string, known bool) {
-	file, found := g.view.stat(name)
-	if found && !g.budget.Spend(len(file.Text)/256) {
+func (a accounts) database(name string) (entries [][]string, known bool) {
+	file, found := a.view.stat(name)
+	if found && !a.followed.Spend(len(file.Text)/256) {
 		return nil, false
 	}
 	for line := range strings.Lines(file.Text) {
@@ -118,13 +121,13 @@ const (
 	setID      uint16 = 0o6000
 )
 
-func (a *account) may(file scan.Entry, right uint16) bool {
+func (u *account) may(file scan.Entry, right uint16) bool {
 	switch {
-	case a == nil, file.HasACL:
+	case u == nil, file.HasACL:
 		return true
-	case a.uid == file.UID:
+	case u.uid == file.UID:
 		return file.Mode>>6&right != 0
-	case slices.Contains(a.groups, file.GID):
+	case slices.Contains(u.groups, file.GID):
 		return file.Mode>>3&right != 0
 	}
 	return file.Mode&right != 0
@@ -132,26 +135,26 @@ func (a *account) may(file scan.Entry, right uint16) bool {
 
 // obstacle finds the file, or the folder above it, that keeps a user out. Folders
 // above from do not count: the runtime entered that one while it still could.
-func (g *gatherer) obstacle(user *account, file scan.Entry, right uint16, from string) (scan.Entry, bool) {
+func (a accounts) obstacle(user *account, file scan.Entry, right uint16, from string) (scan.Entry, bool) {
 	if user == nil {
 		return scan.Entry{}, false
 	}
-	for _, folder := range g.view.fs.Folders(file.Path) {
+	for _, folder := range a.view.fs.Folders(file.Path) {
 		if !user.may(folder, executable) && !strings.HasPrefix(from, folder.Path+"/") &&
-			!g.changes.mayPermit(folder.Path) {
+			!a.changes.mayPermit(folder.Path) {
 			return folder, true
 		}
 	}
-	return file, !user.may(file, right) && !g.changes.mayPermit(file.Path)
+	return file, !user.may(file, right) && !a.changes.mayPermit(file.Path)
 }
 
 // refusal says why l's user lacks a right to the file that l names, or gives "".
-func (g *gatherer) refusal(l launch, file scan.Entry, right uint16) string {
+func (a accounts) refusal(l launch, file scan.Entry, right uint16) string {
 	from := ""
 	if !path.IsAbs(l.Args[0].Text) {
-		from = g.view.fs.RealPath(l.Dir.Text)
+		from = a.view.fs.RealPath(l.Dir.Text)
 	}
-	obstacle, blocked := g.obstacle(l.user, file, right, from)
+	obstacle, blocked := a.obstacle(l.user, file, right, from)
 	if !blocked {
 		return ""
 	}
@@ -159,30 +162,30 @@ func (g *gatherer) refusal(l launch, file scan.Entry, right uint16) string {
 		obstacle.GID)
 }
 
-func (g *gatherer) checkExecutePermission(l launch, name string, file scan.Entry) {
-	if g.view.windows || l.by != byRuntime && g.changes.mayPermit(file.Path) {
+func (a accounts) checkExecutePermission(l launch, name string, file scan.Entry) {
+	if a.view.windows || l.Certainty == shell.Possible || l.by != byRuntime && a.changes.mayPermit(file.Path) {
 		return
 	}
 	if !file.Runnable {
-		g.cannotExecute(l, name, file.Code, "is started, but it has no execute permission")
+		a.problem(l, cannotExecute(l, name, file, "is started, but it has no execute permission"))
 		return
 	}
-	why := g.refusal(l, file, executable)
+	why := a.refusal(l, file, executable)
 	switch {
 	case why == "", l.guessed:
 	case l.by == byRuntime:
-		g.problem(l, Problem{
+		a.problem(l, Problem{
 			Code: finding.NeedsCapabilities, Path: name, Of: file.Code.Platform,
 			Message: fmt.Sprintf("the user %s may not execute %s without CAP_DAC_OVERRIDE: %s", l.user.name, name, why),
 		})
 	default:
-		g.cannotExecute(l, name, file.Code, fmt.Sprintf("may not be executed by the user %s: %s", l.user.name, why))
+		a.problem(l, cannotExecute(l, name, file, "may not be executed by the user "+l.user.name+": "+why))
 	}
 }
 
 // checkReadPermission checks that a script may be read. Its interpreter opens it, and has no capabilities left by then.
-func (g *gatherer) checkReadPermission(l launch, name string, file scan.Entry) {
-	if why := g.refusal(l, file, readable); why != "" && !l.guessed && l.Certainty > shell.Possible {
-		g.cannotExecute(l, name, nil, fmt.Sprintf("may not be read by the user %s: %s", l.user.name, why))
+func (a accounts) checkReadPermission(l launch, name string, file scan.Entry) {
+	if why := a.refusal(l, file, readable); why != "" && !l.guessed && l.Certainty > shell.Possible {
+		a.problem(l, cannotExecute(l, name, file, "may not be read by the user "+l.user.name+": "+why))
 	}
 }

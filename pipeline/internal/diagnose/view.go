@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -20,7 +21,7 @@ const (
 	defaultWindowsPath = `C:\Windows\System32;C:\Windows`
 	maxPathFolders     = 256
 	// unknownFolder stands for a working folder that cannot be known. No image can have it.
-	unknownFolder = "/\x00"
+	unknownFolder = "/" + shell.Hole
 )
 
 // view finds programs as the image's own process would.
@@ -34,10 +35,13 @@ type view struct {
 	// root is where the container's files are in the layers.
 	root, workingDir string
 	path             []string
+	// pathUnsure means that PATH may have other folders than those of path.
+	pathUnsure bool
+	index      *index
 }
 
 func newView(fs *scan.FileSystem, process image.Process, os string) *view {
-	v := &view{fs: fs, process: process, os: os}
+	v := &view{fs: fs, process: process, os: os, index: &index{fs: fs}}
 	_, hasFiles := fs.Stat("/Files")
 	_, hasHives := fs.Stat("/Hives")
 	search, _ := process.Getenv("PATH")
@@ -64,9 +68,9 @@ func (v *view) environment() map[string]shell.Word {
 }
 
 // of gives the view of a program that is launched in another folder, or with another PATH or user.
-func (v *view) of(l launch) (_ *view, pathKnown bool) {
+func (v *view) of(l launch) *view {
 	if v.windows {
-		return v, true
+		return v
 	}
 	moved := *v
 	moved.workingDir = unknownFolder
@@ -74,9 +78,20 @@ func (v *view) of(l launch) (_ *view, pathKnown bool) {
 	if l.Dir.Known {
 		moved.workingDir = l.Dir.Text
 	}
-	moved.path = filter.Map(strings.Split(l.Env["PATH"].Text, ":"), moved.absolute)
-	pathKnown = l.Env["PATH"].Known && len(moved.path) <= maxPathFolders
-	return &moved, pathKnown
+	search := l.Env["PATH"]
+	folders := strings.Split(search.Text, ":")
+	if !search.Known {
+		folders = filter.Distinct(append(knownFolders(search), strings.Split(defaultPath, ":")...))
+	}
+	moved.pathUnsure = !search.Known || len(folders) > maxPathFolders
+	moved.path = filter.Map(folders[:min(len(folders), maxPathFolders)], moved.absolute)
+	return &moved
+}
+
+// knownFolders are those that an unknown search path may have.
+func knownFolders(search shell.Word) []string {
+	folders := text.SplitAny(strings.Join(search.Readings(), ":"), ":")
+	return filter.Distinct(filter.Where(folders, shell.IsExact))
 }
 
 var drive = regexp.MustCompile(`^[A-Za-z]:`)

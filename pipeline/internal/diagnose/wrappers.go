@@ -3,19 +3,27 @@ package diagnose
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
-	"github.com/fixarch/fixarch/pipeline/internal/scan"
-	"github.com/fixarch/fixarch/platforms"
 )
 
-// followInto goes on where a native program is one that starts others: a shell or a known wrapper.
-// realName is the name of its file, once links are resolved.
-func (g *gatherer) followInto(l launch, realName string) {
-	if g.view.windows {
+// wrappers goes on where a native program is one that starts others.
+type wrappers struct{ *follower }
+
+var (
+	// launcher matches the programs that start one of their arguments, in ways that are not followed exactly.
+	launcher = regexp.MustCompile(`^(su|sudo|doas|runuser|setpriv|chroot|chpst|unshare|nsenter|timeout|time|xargs|` +
+		`find|flock|setsid|stdbuf|numactl|taskset|ionice|chrt|prlimit|start-stop-daemon|s6-.+|ld(64)?[-.].*)$`)
+	// emulatorName matches the programs that start those of another platform.
+	emulatorName = regexp.MustCompile(`^(qemu-.+|box(64|86)|FEX\w*|wine(64)?)$`)
+)
+
+// followInto follows a shell or a wrapper. realName is the name of its file, once links are resolved.
+func (w wrappers) followInto(l launch, realName string) {
+	if w.view.windows {
 		return
 	}
 	if path.Base(l.Args[0].Text) == "busybox" && len(l.Args) > 1 {
@@ -23,12 +31,13 @@ func (g *gatherer) followInto(l launch, realName string) {
 	}
 	name := path.Base(l.Args[0].Text)
 	if isShell(name) {
-		g.followShell(l, realName == "bash")
+		scripts(w).followShell(l, realName == "bash")
 		return
 	}
 	inner := l.then(byWrapper, l.Command)
 	inner.Args = l.Args[1:]
-	inner.Exec = true
+	// Its program replaces the script only if the wrapper does, and is missed by the wrapper in any case.
+	inner.Exec = l.Exec || l.Certainty == shell.Certain
 	switch name {
 	case "tini", "tini-static", "docker-init", "dumb-init", "catatonit":
 		at := slices.IndexFunc(inner.Args, func(w shell.Word) bool { return w.Text == "--" })
@@ -37,30 +46,45 @@ func (g *gatherer) followInto(l launch, realName string) {
 		}
 	case "gosu", "su-exec":
 		if len(inner.Args) == 0 || inner.Args[0].Many {
+			guesser(w).fromArguments(l.naming(l.Args...))
 			return
 		}
 		// An unknown user is assumed to have every right.
-		inner.user, _ = g.lookUpUser(inner.Args[0].Text)
+		inner.user, _ = w.accounts.lookUp(inner.Args[0].Text)
 		inner.Args = inner.Args[1:]
 	case "env":
 		inner.script = l.script
 		inner.Command = withAssignments(inner.Command)
 	case "nohup", "nice":
 	default:
-		if l.hashbangs > 0 {
-			// An unknown interpreter may start a program that the #! line names.
-			l.Args = l.Args[:max(slices.IndexFunc(l.Args, func(w shell.Word) bool { return w.Text == l.script }), 1)]
-			g.guessFromArguments(l)
-		}
+		w.followOther(l, name)
 		return
 	}
 	switch {
 	case len(inner.Args) == 0:
 	case strings.HasPrefix(inner.Args[0].Text, "-"):
 		// An option may take a value, or change where programs are looked for.
-		g.changes.unknown = true
+		w.changes.noteUnknown(l.At)
+		guesser(w).fromArguments(l.naming(l.Args...))
 	default:
-		g.follow(inner)
+		finder(w).follow(inner)
+	}
+}
+
+// followOther takes the arguments of any other program for what it may start.
+func (w wrappers) followOther(l launch, name string) {
+	if !l.Named || l.guessed && l.Exec {
+		w.lost = nil
+		w.handedOver = w.handedOver || l.Exec && !launcher.MatchString(name)
+	}
+	switch {
+	case emulatorName.MatchString(name):
+	case l.hashbangs > 0:
+		// An unknown interpreter may start a program that the #! line names.
+		l.Args = l.Args[:max(slices.IndexFunc(l.Args, func(w shell.Word) bool { return w.Text == l.script }), 1)]
+		guesser(w).fromArguments(l)
+	case l.by != byRuntime && !l.guessed && (l.Exec || launcher.MatchString(name)):
+		guesser(w).fromArguments(l.naming(l.Args...))
 	}
 }
 
@@ -68,72 +92,18 @@ func (g *gatherer) followInto(l launch, realName string) {
 func withAssignments(command shell.Command) shell.Command {
 	command.Env = maps.Clone(command.Env)
 	for len(command.Args) > 0 {
-		first := command.Args[0].Text
-		name, value, isAssignment := strings.Cut(first, "=")
+		first := command.Args[0]
+		name, value, isAssignment := strings.Cut(first.Readings()[0], "=")
 		switch {
-		case first == "-S", first == "--":
-		case isAssignment && !strings.HasPrefix(name, "-"):
+		case first.Text == "-S", first.Text == "--":
+		case !isAssignment || strings.HasPrefix(name, "-") || first.Many:
+			return command
+		case first.Known:
 			command.Env[name] = shell.Literal(value)
 		default:
-			return command
+			command.Env[name] = shell.Word{}
 		}
 		command.Args = command.Args[1:]
 	}
 	return command
-}
-
-// guessFromArguments starts each program that a command's arguments name. That
-// covers the wrappers which cannot be followed: they nearly always start what they are given.
-func (g *gatherer) guessFromArguments(command launch) {
-	command.guessed = true
-	command.by = byWrapper
-	for i := 1; i < len(command.Args); i++ {
-		argument := command.Args[i].Text
-		if g.followed[argument] {
-			continue
-		}
-		for _, word := range wordsIn(argument) {
-			l := command
-			l.Args = shell.Literals(word)
-			if word == argument {
-				l.Args = command.Args[i:]
-			}
-			g.guess(l)
-		}
-	}
-}
-
-func wordsIn(argument string) []string {
-	words := text.SplitAny(argument, " \t\n;&|()<>`'\"")
-	if len(words) > 1 {
-		return append(words, argument) // a path may hold spaces
-	}
-	return words
-}
-
-func (g *gatherer) guess(l launch) {
-	name, entry, found := g.view.find(l.Args[0].Text)
-	if !found {
-		name, entry, found = g.view.find("./" + l.Args[0].Text)
-	}
-	if !found || !g.isProgram(entry) || g.guessed[entry.Path] && !isShell(path.Base(name)) || !g.budget.Spend(1) {
-		return
-	}
-	g.guessed[entry.Path] = true
-	if g.changes.wrote(name, entry.Path) {
-		return
-	}
-	if entry.Code.Format != platforms.Script {
-		g.start(l, name, entry)
-		return
-	}
-	// Another program may read the script: `python app.py` works whatever its first line says.
-	before := slices.Clone(g.Problems)
-	g.start(l, name, entry)
-	g.Problems = before
-}
-
-func (g *gatherer) isProgram(entry scan.Entry) bool {
-	code := entry.Code
-	return code != nil && !code.Object && code.Format != platforms.Portable && (entry.Runnable || g.view.windows)
 }

@@ -66,7 +66,7 @@ func Assemble(source *image.Node, platforms []Platform) (tree Tree, err error) {
 		}
 	}
 	switch {
-	case slices.ContainsFunc(platforms, func(p Platform) bool { return p.pending != nil || p.draft != nil }):
+	case slices.ContainsFunc(platforms, Platform.awaitsBuilder):
 		return tree, nil
 	case len(tree.Leaves) == 0:
 		return tree, fault.Refuse("no platform is left to publish")

@@ -163,7 +163,7 @@ func (r Repairer) applyDraft(
 func (r Repairer) relabelPatched(ctx context.Context, p Platform, patched *image.Node) (*image.Node, error) {
 	inspector := r.inspector(p)
 	inspector.Policy.Strategy = config.Relabel
-	decision, err := decide(ctx, inspector, patched.WithPlatform(p.Platform))
+	decision, err := decide(ctx, inspector, p, patched)
 	if err != nil {
 		return nil, err
 	}

@@ -150,13 +150,16 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	if all := slices.Concat(findings, drift); fault.IfAny(all) == nil {
 		return p.accept(rebuilt, all), nil
 	}
-	p.Findings = append(p.Findings, drift...)
-	for _, f := range findings {
+	p.Findings = slices.Concat(p.Findings, drift, inRebuiltImage(findings))
+	return p, fault.ErrFaulty
+}
+
+func inRebuiltImage(findings []finding.Finding) []finding.Finding {
+	return filter.Map(findings, func(f finding.Finding) finding.Finding {
 		f.Message = "in the rebuilt image, " + f.Message
 		f.Next = "Correct the recipe: it must give programs and a base for the target platform."
-		p.Findings = append(p.Findings, f)
-	}
-	return p, fault.ErrFaulty
+		return f
+	})
 }
 
 func missingFrom(files *scan.FileSystem, names ...string) []string {

@@ -74,6 +74,8 @@ type Platform struct {
 	draft *patch.Draft
 }
 
+func (p Platform) awaitsBuilder() bool { return p.pending != nil || p.draft != nil }
+
 // Prepare relabels, patches, and takes from the mirror what was built before. The platforms come even with an error.
 func (r Repairer) Prepare(ctx context.Context, repairs []plan.Repair) ([]Platform, error) {
 	refused := slices.ContainsFunc(repairs, func(repair plan.Repair) bool { return repair.Action == diagnose.Refuse })
@@ -158,7 +160,7 @@ func (r Repairer) inspector(p Platform) inspect.Inspector {
 
 // judge holds a repaired image to the same rules as any other: BuildKit labels whatever it is given.
 func (r Repairer) judge(ctx context.Context, p Platform, repaired *image.Node) ([]finding.Finding, error) {
-	decision, err := decide(ctx, r.inspector(p), repaired.WithPlatform(p.Platform))
+	decision, err := decide(ctx, r.inspector(p), p, repaired)
 	if err != nil {
 		return nil, err
 	}
@@ -173,13 +175,13 @@ func (r Repairer) judge(ctx context.Context, p Platform, repaired *image.Node) (
 	return findings, nil
 }
 
-// decide diagnoses one image as the only entry of an index.
-func decide(ctx context.Context, inspector inspect.Inspector, n *image.Node) (diagnose.Decision, error) {
-	facts, err := inspector.Leaf(ctx, n)
+// decide diagnoses an image for a platform as the only entry of an index, beside that platform's siblings.
+func decide(ctx context.Context, inspector inspect.Inspector, p Platform, n *image.Node) (diagnose.Decision, error) {
+	facts, err := inspector.Leaf(ctx, n.WithPlatform(p.Platform))
 	if err != nil {
 		return diagnose.Decision{}, err
 	}
-	source := diagnose.Source{Children: []diagnose.Child{facts.Child}, IsIndex: true}
+	source := diagnose.Source{Children: []diagnose.Child{facts.Child}, IsIndex: true, Siblings: p.Siblings}
 	return diagnose.Decide(source, inspector.Policy), nil
 }
 
@@ -240,7 +242,7 @@ func (r Repairer) Build(
 		}
 		return r.smokeTest(ctx, builder, p)
 	}
-	return sched.Map(prepared, func(p Platform) (Platform, error) {
+	built, err := sched.Map(prepared, func(p Platform) (Platform, error) {
 		p, err := complete(p)
 		// Only a smoke test shows that a program is another version, which a rebuild may yet repair.
 		if !errors.Is(err, errWrongVersion) || p.Action == diagnose.Rebuild || r.Image.Image.Strategy != config.Auto {
@@ -254,6 +256,10 @@ func (r Repairer) Build(
 		}
 		return settle(complete(p))
 	})
+	if err != nil || !slices.ContainsFunc(prepared, Platform.awaitsBuilder) {
+		return built, err
+	}
+	return r.holdToEachOther(ctx, built)
 }
 
 var errWrongVersion = fmt.Errorf("%w: wrong version", fault.ErrFaulty)

@@ -49,8 +49,10 @@ func (c *contentReader) read(r io.Reader, record record, size int64) (*Content, 
 		return c.readELF(size)
 	case isSystemFile(name):
 		return c.readText(size, MaxSystemFileBytes, &c.systemFiles)
-	case mayBeShell(folder, name, record.mode, head):
+	case mayBeShell(folder, name, record.mode, head), isForS6(folder, name, head):
 		return c.readText(size, MaxScriptBytes, &c.scripts)
+	case size <= MaxScriptBytes && mayBeForSupervisord(name):
+		return c.readSupervisordFile(size)
 	}
 	code, err := platforms.ReadExecutable(c.file, size)
 	if code == nil {
@@ -97,6 +99,33 @@ func (c *contentReader) readText(size, limit int64, kept *int64) (*Content, erro
 	}
 	code, err := platforms.ReadExecutable(bytes.NewReader(text), size)
 	return &Content{Code: code, Text: string(text), TextState: TextKept}, err
+}
+
+// readSupervisordFile keeps a file of settings if it is supervisord's, whose files can have any name and place.
+func (c *contentReader) readSupervisordFile(size int64) (*Content, error) {
+	before := c.scripts
+	content, err := c.readText(size, MaxScriptBytes, &c.scripts)
+	if err != nil || content.TextState != TextKept || supervisordSection.MatchString(content.Text) {
+		return content, err
+	}
+	c.scripts = before
+	if content.Code == nil {
+		return nil, nil
+	}
+	return &Content{Code: content.Code}, nil
+}
+
+var supervisordSection = regexp.MustCompile(`\[(supervisord\]|(fcgi-)?program:|eventlistener:)`)
+
+func mayBeForSupervisord(name string) bool {
+	return slices.Contains([]string{".conf", ".ini", ".cfg"}, path.Ext(name))
+}
+
+// isForS6 reports whether a file is in execline, the language of s6's services.
+func isForS6(folder, name string, head []byte) bool {
+	line, _, _ := bytes.Cut(head, []byte("\n"))
+	return bytes.HasPrefix(line, []byte("#!")) && bytes.Contains(line, []byte("execlineb")) ||
+		name == "up" && strings.Contains(folder, "/s6-rc.d/")
 }
 
 // isSystemFile goes by the name alone, since /etc may be a link, and a loader may have a prefix of its own.

@@ -14,19 +14,17 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/scan/dynamic"
 )
 
-// maxLookups bounds the paths that are tried for one image.
-const maxLookups = 200_000
-
 // Linker loads the programs of one image.
 type Linker struct {
-	files   *scan.FileSystem
-	caches  map[string]cache
-	lookups int
+	files  *scan.FileSystem
+	caches map[string]cache
+	// lookups counts the paths that have been tried.
+	lookups, maxLookups int
 }
 
-// New makes a linker for an image's files.
-func New(files *scan.FileSystem) *Linker {
-	return &Linker{files: files, caches: map[string]cache{}}
+// New makes a linker for an image's files, which gives up once it has tried so many paths.
+func New(files *scan.FileSystem, maxLookups int) *Linker {
+	return &Linker{files: files, caches: map[string]cache{}, maxLookups: maxLookups}
 }
 
 // Process is a program, and the circumstances in which it starts.
@@ -41,6 +39,8 @@ type Process struct {
 	MayRead func(scan.Entry) bool
 	// MayChange reports whether a path can hold something else at run time, as in a volume.
 	MayChange func(path string) bool
+	// Anywhere is set if the search path is not known. It lists the image's libraries of a name, any of which will do.
+	Anywhere func(name string) []string
 }
 
 // Library is a shared library that is loaded.
@@ -106,7 +106,8 @@ func (s *session) checkVersions() {
 			lacking := filter.Without(required.Versions, func(version string) bool {
 				return slices.Contains(library.file.Dynamic.Defines, version)
 			})
-			if len(lacking) > 0 {
+			hasChoice := s.Anywhere != nil && len(s.Anywhere(required.Library)) > 1
+			if len(lacking) > 0 && !hasChoice {
 				s.result.Faults = append(s.result.Faults, Fault{
 					Chain: o.chainTo(required.Library), NeededBy: o.file.Path,
 					Found: library.openedAs, Versions: lacking,
@@ -160,10 +161,10 @@ func (s *session) giveUp(format string, args ...any) {
 // spend reports whether the image's budget allows more work.
 func (s *session) spend(lookups int) bool {
 	s.lookups += lookups
-	if s.lookups > maxLookups {
-		s.giveUp("the search for libraries is over the limit of %d lookups", maxLookups)
+	if s.lookups > s.maxLookups {
+		s.giveUp("the search for libraries is over the limit of %d lookups", s.maxLookups)
 	}
-	return s.lookups <= maxLookups
+	return s.lookups <= s.maxLookups
 }
 
 func (s *session) register(o *object) {

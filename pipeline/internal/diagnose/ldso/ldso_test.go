@@ -15,6 +15,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
+const maxLookups = 200_000
+
 // cacheFile writes the new format. Each entry is a name and a path; a third word makes it a processor's own.
 func cacheFile(order binary.AppendByteOrder, entries ...string) []byte {
 	file := append(order.AppendUint32([]byte(newMagic), uint32(len(entries))), make([]byte, 24)...)
@@ -174,7 +176,7 @@ func TestTheSearchOfBothLoaders(t *testing.T) {
 		for i, loader := range [][]byte{GlibcLoader(""), MuslLoader("")} {
 			layer := Tar(append(slices.Clone(c.files), Program("lib/ld.so", loader), library("bin/app", c.program))...)
 			files := scan.Merge([]*scan.Layer{readLayer(bytes.NewReader(layer))})
-			linker := New(files)
+			linker := New(files, maxLookups)
 			linker.lookups = c.spent
 			got := describe(linker.Load(Process{
 				Program: Must(files.Resolve("/bin/app")), Loader: Must(files.Resolve("/lib/ld.so")),

@@ -36,7 +36,20 @@ func (s *session) search(by *object, name string) *search {
 	default:
 		q.searchAsGlibc()
 	}
+	if s.Anywhere != nil {
+		q.tryAnywhere()
+	}
 	return q
+}
+
+func (q *search) tryAnywhere() {
+	if q.found != nil || q.open {
+		return
+	}
+	for _, name := range q.Anywhere(q.name) {
+		q.over = q.found != nil
+		q.try(name)
+	}
 }
 
 func (q *search) searchAsGlibc() {

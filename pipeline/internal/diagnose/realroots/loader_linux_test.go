@@ -19,7 +19,7 @@ import (
 
 func load(files *scan.FileSystem, program scan.Entry) ldso.Result {
 	loader, _ := files.Stat(program.Code.Interpreter)
-	return ldso.New(files).Load(ldso.Process{
+	return ldso.New(files, 200_000).Load(ldso.Process{
 		Program: program, Loader: loader, WorkingDir: "/",
 		MayRead: func(scan.Entry) bool { return true }, MayChange: func(string) bool { return false },
 	})

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"slices"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -23,18 +24,21 @@ func (r *runner) branch(condition truth, at position, then, otherwise func(posit
 		reach = Possible
 		r.print(Word{})
 	}
-	before := r.snapshot()
-	then(at.atMost(reach))
+	before, inside := r.snapshot(), at.atMost(reach, r.place)
+	then(inside)
 	// A branch that only fails is a usage check, which the image's users get past.
 	if condition == unknown || r.ended && r.failed {
 		after := r.state
 		r.state = before
-		otherwise(at.atMost(reach))
+		otherwise(inside)
 		r.join(after)
 	}
 }
 
 func nothing(position) {}
+
+// maybe follows something that a run may or may not do.
+func (r *runner) maybe(at position, do func(position)) { r.branch(unknown, at, do, nothing) }
 
 func (r *runner) ifClause(c *syntax.IfClause, at position) {
 	if len(c.Cond) == 0 { // the else part
@@ -53,7 +57,7 @@ func (r *runner) caseClause(c *syntax.CaseClause, at position) {
 	if slices.ContainsFunc(c.Items, func(item *syntax.CaseItem) bool { return item.Op != syntax.Break }) {
 		// One item may fall through to the next.
 		for _, item := range c.Items {
-			r.branch(unknown, at, func(at position) { r.statements(item.Stmts, at) }, nothing)
+			r.maybe(at, func(at position) { r.statements(item.Stmts, at) })
 		}
 		return
 	}
@@ -120,12 +124,30 @@ func (r *runner) whileClause(c *syntax.WhileClause, at position) {
 
 func (r *runner) forClause(c *syntax.ForClause, at position) {
 	if words, overWords := c.Loop.(*syntax.WordIter); overWords {
-		r.fields(words.Items)
-		r.assign(words.Name.Value, Word{})
+		items := r.args
+		if words.InPos.IsValid() {
+			items = r.fields(words.Items)
+		}
+		r.assign(words.Name.Value, anyOf(items))
 	} else {
 		r.forgetNamesIn(c.Loop)
 	}
 	r.repeat(at, false, func(at position) { r.statements(c.Do, at) })
+}
+
+// anyOf is a word that may be each of a list's.
+func anyOf(list []Word) Word {
+	var readings []string
+	for _, word := range list {
+		for _, reading := range word.Readings() {
+			if word.Many {
+				readings = append(readings, strings.Fields(reading)...)
+			} else {
+				readings = append(readings, reading)
+			}
+		}
+	}
+	return oneOf(readings...)
 }
 
 // repeat follows a loop's body until another pass would change nothing that is known.
@@ -137,19 +159,22 @@ func (r *runner) repeat(at position, endless bool, body func(position)) {
 	r.loop = loop
 	for pass := 0; r.running(); pass++ {
 		before := r.snapshot()
-		body(at.atMost(Possible))
+		body(at.atMost(Possible, r.place))
 		breaks = breaks || len(loop.exits) > 0
 		r.joinExits(loop)
 		r.join(before.clone())
-		if r.equal(before) {
+		if r.knowsAsMuch(before) {
 			break
 		}
-		r.lost = r.lost || pass == maxPasses
+		if pass == maxPasses {
+			r.doubt()
+			break
+		}
 	}
 	r.loop = outer
 	if endless && !breaks {
 		r.ended = true
-		r.doubtful = true
+		r.doubt()
 	}
 }
 

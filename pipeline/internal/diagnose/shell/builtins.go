@@ -29,7 +29,9 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 	case "return":
 		r.leave(r.call, true)
 		r.ended = true
-		r.doubtful = r.doubtful || r.call == nil
+		if r.call == nil {
+			r.doubt()
+		}
 	case "break", "continue":
 		r.leave(r.loop, true)
 		r.ended = r.loop != nil
@@ -38,15 +40,21 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 	case "eval":
 		r.eval(args, at)
 	case "command", "builtin":
-		if len(args) > 0 && args[0].Known && !strings.HasPrefix(args[0].Text, "-") {
+		if len(args) > 0 && !args[0].Known {
+			r.dispatchUnknown(args, at)
+		} else if len(args) > 0 && !strings.HasPrefix(args[0].Text, "-") {
 			return r.builtinOrProgram(args, at)
 		}
-		r.print(Word{})
+		r.print(r.outputOf(command))
 	case "trap":
 		r.trap(args)
-	case "alias", "enable", "export", "local", "readonly", "declare", "typeset":
-		// The parser hands over the usual forms of the last five as declarations.
-		r.lost = true
+	case "alias", "enable":
+		r.doubt()
+	case "export", "local", "readonly", "declare", "typeset":
+		// The parser hands over their usual forms as declarations.
+		for _, arg := range args {
+			r.declareComputed(arg, name == "export")
+		}
 	case "echo", "pwd", "type", "hash", "umask", "ulimit", "wait", "kill", "jobs", "times",
 		"shopt", "disown", "unalias":
 		r.print(r.outputOf(command))
@@ -59,11 +67,7 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 	case "pushd", "popd":
 		r.dir = Word{}
 	case "unset":
-		for _, arg := range args {
-			r.lost = r.lost || !arg.Known
-			delete(r.functions, arg.Text)
-			r.variables[arg.Text] = variable{Word: Literal("")}
-		}
+		r.unset(args)
 	case "printf", "read", "getopts", "mapfile", "readarray", "let":
 		r.print(Word{})
 		for _, arg := range args {
@@ -72,7 +76,7 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 			}
 		}
 	default:
-		r.run(command, r.certainty(at), false)
+		r.run(command, at, r.certainty(at), false)
 	}
 	return unknown
 }
@@ -85,7 +89,7 @@ func (r *runner) set(args []Word) {
 			r.args = args[1:]
 			return
 		case !args[0].Known:
-			r.args = anyWords()
+			r.args = many(Either(joined(args), joined(r.args)))
 			r.errexit = false
 			return
 		case !strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "+"):
@@ -116,18 +120,26 @@ func (r *runner) shift(args []Word) {
 		count, _ = strconv.Atoi(args[0].Text)
 	}
 	if count < 1 || count > len(r.args) || !countable(r.args[:count]) {
-		r.args = anyWords()
+		all := joined(r.args)
+		r.args = many(Either(all.transformed(withoutFirstField), all))
 		return
 	}
 	r.args = r.args[count:]
+}
+
+func withoutFirstField(reading string) string {
+	_, rest, _ := strings.Cut(reading, " ")
+	return rest
 }
 
 func (r *runner) cd(args []Word) {
 	physical := slices.ContainsFunc(args, func(w Word) bool { return w.is("-P") })
 	args = filter.Without(args, func(w Word) bool { return w.is("--", "-P", "-L") })
 	switch {
-	case len(args) != 1 || args[0].is("-") || !r.absolute(args[0]).Known:
+	case len(args) != 1 || args[0].is("-"):
 		r.dir = Word{}
+	case !r.absolute(args[0]).Known:
+		r.dir = r.absolute(args[0])
 	case physical:
 		r.dir = r.realPath(args[0])
 	default:
@@ -137,6 +149,9 @@ func (r *runner) cd(args []Word) {
 
 // trap notes a handler that runs on a failure, and so may recover from it.
 func (r *runner) trap(args []Word) {
+	if len(args) > 1 && args[0].Known && !strings.HasPrefix(args[0].Text, "-") {
+		r.load(args[0].Text) // its commands are named
+	}
 	onFailure := slices.ContainsFunc(args, func(w Word) bool { return w.is("ERR", "EXIT", "0") })
 	if onFailure && !args[0].is("-") && !strings.HasPrefix(args[0].Text, "rm ") {
 		r.trapped = true
@@ -144,42 +159,10 @@ func (r *runner) trap(args []Word) {
 }
 
 func (r *runner) realPath(name Word) Word {
-	if name = r.absolute(name); name.Known {
-		if resolved, found := r.host.RealPath(name.Text); found {
+	if absolute := r.absolute(name); absolute.Known {
+		if resolved, found := r.host.RealPath(absolute.Text); found {
 			return Literal(resolved)
 		}
 	}
-	return Word{}
-}
-
-// outputOf knows the commands by which scripts find their own folder.
-func (r *runner) outputOf(command []Word) Word {
-	if r.output == nil {
-		return Word{}
-	}
-	words := filter.Without(command, func(w Word) bool { return w.is("--") })
-	if len(words) == 0 || !joined(words).Known {
-		return Word{}
-	}
-	name := path.Base(words[0].Text)
-	last := words[len(words)-1]
-	switch {
-	case name == "pwd" && len(words) == 1:
-		return r.dir
-	case name == "pwd" && last.is("-P"):
-		return r.realPath(r.dir)
-	case strings.HasPrefix(last.Text, "-") || strings.Contains(last.Text, `\`):
-	case name == "realpath" && len(words) == 2, name == "readlink" && len(words) == 3 && words[1].is("-f"):
-		return r.realPath(last)
-	case len(words) != 2:
-	case name == "echo":
-		return last
-	case name == "dirname" && !strings.Contains(last.Text, ".."):
-		last.Text = path.Dir(path.Clean(last.Text))
-		return last
-	case name == "basename" && last.Text != "":
-		last.Text = path.Base(last.Text)
-		return last
-	}
-	return Word{}
+	return Either(name)
 }

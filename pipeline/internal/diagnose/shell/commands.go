@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,10 @@ import (
 
 func (r *runner) simpleCommand(c *syntax.CallExpr, at position) truth {
 	args := r.fields(c.Args)
+	// The image's user is meant to say what is started.
+	if len(c.Args) > 1 && len(args) == 1 && args[0].is("exec") && !isAllArguments(c.Args[1]) {
+		args = append(args, Word{})
+	}
 	if len(args) == 0 {
 		// The status of a bare assignment is that of its command substitution.
 		certainty := Possible
@@ -18,6 +23,9 @@ func (r *runner) simpleCommand(c *syntax.CallExpr, at position) truth {
 		}
 		for _, assignment := range c.Assigns {
 			r.assignment(assignment, certainty)
+		}
+		if len(c.Args) > 0 && at.fatal && !isAllArguments(c.Args[0]) {
+			r.run([]Word{{}}, at, Possible, false)
 		}
 		return unknown
 	}
@@ -39,153 +47,99 @@ func (r *runner) dispatch(args []Word, at position) truth {
 	if !r.running() {
 		return unknown
 	}
-	body, isFunction := r.functions[args[0].Text]
+	called, isFunction := r.functions[args[0].Text]
 	switch {
 	case !args[0].Known:
-		// It may be anything, even a function that does not come back.
-		r.doubtful = true
-		r.run(args, Possible, false)
+		r.dispatchUnknown(args, at)
 	case !isFunction:
 		return r.builtinOrProgram(args, at)
-	case body == nil:
-		r.lost = true
+	case r.naming: // its body has its own turn
+	case r.calling[called.body]:
+		r.doubt()
+	case called.dependsOnBranch:
+		r.doubt()
+		r.maybe(at, func(at position) { r.callFunction(called, args[1:], at) })
 	default:
-		outer := r.args
-		r.args = args[1:]
-		r.within(at, func(at position) { r.statement(body, at) })
-		r.args = outer
+		r.callFunction(called, args[1:], at)
 	}
 	return unknown
 }
 
+// dispatchUnknown follows each command that an unknown one may be.
+func (r *runner) dispatchUnknown(args []Word, at position) {
+	// It may be anything, even a function that does not come back.
+	r.doubt()
+	if args[0].isTakenApart() {
+		r.run(args, at, Possible, false)
+		return
+	}
+	for _, command := range Alternatives(args) {
+		r.maybe(at, func(at position) { r.nest(func() { r.dispatch(command, at) }) })
+	}
+}
+
+func (r *runner) callFunction(called function, args []Word, at position) {
+	outer := r.args
+	r.args = args
+	r.calling[called.body] = true
+	r.within(called.file, at, func(at position) { r.statement(called.body, at) })
+	delete(r.calling, called.body)
+	r.args = outer
+}
+
 // within follows a function's body or a sourced file.
-func (r *runner) within(at position, body func(position)) {
-	at.reach = r.reached(at)
-	outer := r.call
+func (r *runner) within(file string, at position, body func(position)) {
+	if reach := r.reached(at); reach < at.reach {
+		at = at.atMost(reach, cmp.Or(r.doubted, r.place))
+	}
+	outerCall, outerFile, outerEval := r.call, r.place.File, r.evaluating
 	call := &frame{shadowed: map[string]variable{}}
-	r.call = call
+	r.call, r.place.File, r.evaluating = call, file, false
 	body(at)
-	r.call = outer
+	r.call, r.place.File, r.evaluating = outerCall, outerFile, outerEval
 	r.joinExits(call)
 	maps.Copy(r.variables, call.shadowed)
 }
 
-func (r *runner) run(args []Word, certainty Certainty, exec bool) {
+func (r *runner) run(args []Word, at position, certainty Certainty, exec bool) {
 	r.print(r.outputOf(args))
+	command := Command{
+		Args: args, Env: r.environment(), OpenEnv: r.openEnv, Dir: r.dir,
+		Certainty: certainty, At: r.place, Exec: exec, Named: r.named,
+	}
+	if certainty < Certain {
+		command.Unsure = cmp.Or(at.unsure, r.doubted, r.place)
+	}
 	if r.spend(len(r.variables) / 16) {
-		r.host.Run(Command{Args: args, Env: r.environment(), Dir: r.dir, Certainty: certainty, Exec: exec})
+		r.host.Run(command)
 	}
 }
 
 func (r *runner) exec(args []Word, at position) {
-	if len(args) > 0 && args[0].is("--") {
+	for len(args) > 0 && strings.HasPrefix(args[0].Text, "-") {
+		if args[0].is("-a") && len(args) > 1 {
+			args = args[1:]
+		} else if !args[0].is("--") { // it may clear the environment
+			r.doubt()
+		}
 		args = args[1:]
-	}
-	if len(args) > 2 && args[0].is("-a") {
-		args = args[2:]
 	}
 	if len(args) == 0 {
 		return // it only redirects
 	}
-	if strings.HasPrefix(args[0].Text, "-") {
-		args = anyWords()
-	}
-	r.run(args, r.reached(at), true)
+	r.run(args, at, r.reached(at), true)
 	// A script that starts itself again as another user comes back to what follows.
 	again := len(args) > 2 && at.reach < Certain && args[2].is(r.name.Text) && slices.Equal(args[3:], r.args)
 	if !again {
 		r.ended = true
-		r.doubtful = true
+		r.doubt()
 	}
 }
 
 func (r *runner) exit(args []Word) {
 	r.ended = true
 	r.failed = len(args) > 0 && args[0].Known && isFailure(args[0].Text)
-	r.doubtful = r.doubtful || !r.failed
-}
-
-func (r *runner) source(args []Word, at position) {
-	// A name without a slash is looked for in ways that differ between shells.
-	if len(args) == 0 || !strings.Contains(args[0].Text, "/") || !r.absolute(args[0]).Known {
-		r.lost = true
-		return
-	}
-	switch text, state := r.host.Read(r.absolute(args[0]).Text); state {
-	case Absent:
-		// Unless the script asked first whether it is there, it counts on a mount.
-		r.doubtful = r.doubtful || at.reach > Possible
-	case Readable:
-		outerFile, outerArgs := r.file, r.args
-		r.file = args[0]
-		if len(args) > 1 {
-			r.args = anyWords() // only some shells pass them on
-		}
-		r.within(at, func(at position) { r.text(text, at) })
-		r.file = outerFile
-		if len(args) > 1 {
-			r.args = outerArgs
-		}
-	default:
-		r.lost = true
-	}
-}
-
-func (r *runner) eval(args []Word, at position) {
-	if text := joined(args); text.Known {
-		r.text(text.Text, at)
-	} else {
-		r.lost = true
-	}
-}
-
-func (r *runner) assignment(a *syntax.Assign, certainty Certainty) {
-	if a.Name == nil {
-		return
-	}
-	value := r.value(a.Value, certainty)
-	if a.Append {
-		value = concatenate(r.lookup(a.Name.Value).Word, value)
-	}
-	if a.Index != nil || a.Array != nil {
-		value = Word{}
-	}
-	r.assign(a.Name.Value, value)
-}
-
-func (r *runner) export(name string) {
-	v := r.lookup(name)
-	v.exported = true
-	r.variables[name] = v
-}
-
-// declare follows export, local, readonly and declare.
-func (r *runner) declare(c *syntax.DeclClause) {
-	kind := c.Variant.Value
-	options := ""
-	for _, a := range c.Args {
-		if a.Name == nil {
-			option := r.value(a.Value, Possible)
-			options += option.Text
-			// The name of a variable is computed, or one variable refers to another.
-			r.lost = r.lost || !strings.HasPrefix(option.Text, "-") || strings.Contains(option.Text, "n")
-			continue
-		}
-		name := a.Name.Value
-		isLocal := r.call != nil && kind != "export" && kind != "readonly" && !strings.Contains(options, "g")
-		if isLocal {
-			if _, already := r.call.shadowed[name]; !already {
-				r.call.shadowed[name] = r.lookup(name)
-			}
-		}
-		if !a.Naked {
-			r.assignment(a, Possible)
-		}
-		if a.Naked && isLocal || strings.ContainsAny(options, "aAilu") {
-			r.assign(name, Word{})
-		}
-		if kind == "export" || strings.Contains(options, "x") {
-			r.export(name)
-		}
+	if !r.failed {
+		r.doubt()
 	}
 }

@@ -150,8 +150,8 @@ func (r *runner) onlyFails(s *syntax.Stmt, depth int) bool {
 		last := len(block.Stmts) - 1
 		return !slices.ContainsFunc(block.Stmts[:last], isNoMessage) && r.onlyFails(block.Stmts[last], depth+1)
 	}
-	if body := r.functions[commandName(s)]; body != nil {
-		return r.onlyFails(body, depth+1)
+	if called, isFunction := r.functions[commandName(s)]; isFunction && !called.dependsOnBranch {
+		return r.onlyFails(called.body, depth+1)
 	}
 	if exitsWithLastStatus(s) {
 		return depth == 0

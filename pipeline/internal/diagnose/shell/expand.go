@@ -1,32 +1,16 @@
 package shell
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
 const defaultIFS = " \t\n"
-
-func concatenate(a, b Word) Word {
-	if !a.Known || !b.Known || len(a.Text)+len(b.Text) > maxWordBytes {
-		return Word{}
-	}
-	return Word{Text: a.Text + b.Text, Known: true, overridable: a.overridable || b.overridable}
-}
-
-// joined puts spaces between words.
-func joined(words []Word) Word {
-	text := Literal("")
-	for i, word := range words {
-		if i > 0 {
-			text = concatenate(text, Literal(" "))
-		}
-		text = concatenate(text, word)
-	}
-	return text
-}
 
 // value expands a word that is not split, as in an assignment. A command substitution in it has the given certainty.
 func (r *runner) value(word *syntax.Word, certainty Certainty) Word {
@@ -41,7 +25,7 @@ func (r *runner) parts(parts []syntax.WordPart, quoted bool, certainty Certainty
 	r.nest(func() {
 		for _, part := range parts {
 			text = concatenate(text, r.part(part, quoted, certainty))
-			r.spend(1 + len(text.Text)/256)
+			r.spend(1 + (len(text.Text)+len(text.readings))/256)
 		}
 	})
 	if r.err != nil {
@@ -54,12 +38,12 @@ func (r *runner) part(part syntax.WordPart, quoted bool, certainty Certainty) Wo
 	switch p := part.(type) {
 	case *syntax.Lit:
 		if !quoted && strings.HasPrefix(p.Value, "~") {
-			return Word{}
+			return concatenate(Word{}, Literal(strings.TrimLeft(p.Value, "~")))
 		}
-		return Literal(unescape(p.Value, quoted))
+		return Literal(unescape(asWritten(p.Value), quoted))
 	case *syntax.SglQuoted:
 		if !p.Dollar {
-			return Literal(p.Value)
+			return Literal(asWritten(p.Value))
 		}
 	case *syntax.DblQuoted:
 		return r.parts(p.Parts, true, certainty)
@@ -75,6 +59,8 @@ func (r *runner) part(part syntax.WordPart, quoted bool, certainty Certainty) Wo
 	return Word{}
 }
 
+func asWritten(parsed string) string { return strings.ReplaceAll(parsed, carriageReturn, "\r") }
+
 func unescape(text string, quoted bool) string {
 	var plain strings.Builder
 	for i := 0; i < len(text); i++ {
@@ -86,7 +72,7 @@ func unescape(text string, quoted bool) string {
 	return plain.String()
 }
 
-// substitute gives what some statements print, if that is one known line.
+// substitute gives what some statements print, if that is one known line. Otherwise each line is a reading.
 func (r *runner) substitute(statements []*syntax.Stmt, certainty Certainty) Word {
 	var output []Word
 	outer := r.output
@@ -97,7 +83,7 @@ func (r *runner) substitute(statements []*syntax.Stmt, certainty Certainty) Word
 	})
 	r.output = outer
 	if len(output) != 1 {
-		return Word{}
+		return Either(output...)
 	}
 	return output[0]
 }
@@ -118,43 +104,46 @@ func (r *runner) split(word *syntax.Word) []Word {
 	if isAllArguments(word) {
 		return r.args
 	}
-	var bare, literal bool
+	var bare, literal, glob, list bool
 	for _, part := range word.Parts {
 		switch p := part.(type) {
 		case *syntax.Lit:
 			literal = true
-			if strings.ContainsAny(p.Value, "*?[{") && word.Lit() != "[" {
-				return anyWords()
-			}
+			glob = glob || strings.ContainsAny(p.Value, "*?[{") && word.Lit() != "["
 		case *syntax.SglQuoted:
 			literal = true
 		case *syntax.DblQuoted:
 			literal = true
-			if slices.ContainsFunc(p.Parts, isList) {
-				return anyWords()
-			}
+			list = list || slices.ContainsFunc(p.Parts, isList)
 		default:
 			bare = true
 		}
 	}
 	value := r.value(word, Possible)
-	if !bare {
+	switch {
+	case glob:
+		return many(value.transformed(markGlob))
+	case list && (!value.Known || len(r.args) != 1 || bare):
+		return many(value)
+	case !bare:
 		return []Word{value}
-	}
-	// Only the unquoted parts are split, so a mixed word with a space in it is not known.
-	mixed := literal && strings.ContainsAny(value.Text, defaultIFS)
-	if !value.Known || mixed || strings.ContainsAny(value.Text, "*?[") || !r.lookup("IFS").is(defaultIFS) {
-		return anyWords()
-	}
-	if literal {
+	case !r.lookup("IFS").is(defaultIFS), strings.ContainsAny(value.Text, "*?["), !value.Known:
+		return many(value.transformed(markGlob))
+	case literal && strings.ContainsAny(value.Text, defaultIFS):
+		return many(value) // only its unquoted parts are split
+	case literal:
 		return []Word{value}
 	}
 	var fields []Word
-	for field := range strings.FieldsSeq(value.Text) {
+	for _, field := range text.SplitAny(value.Text, defaultIFS) {
 		fields = append(fields, Word{Text: field, Known: true, overridable: value.overridable})
 	}
 	return fields
 }
+
+var wildcard = regexp.MustCompile(`[*?]+|\[[^\]]*\]|\{[^}]*\}`)
+
+func markGlob(reading string) string { return wildcard.ReplaceAllString(reading, Star) }
 
 // isAllArguments recognises "$@".
 func isAllArguments(word *syntax.Word) bool {

@@ -25,7 +25,7 @@ func (r *runner) parameter(p *syntax.ParamExp) Word {
 	name := p.Param.Value
 	v := r.special(name)
 	if index, isWord := p.Index.(*syntax.Word); p.Index != nil && (!isWord || index.Lit() != "0") {
-		return Word{}
+		return Either(v.Word)
 	}
 	switch {
 	case p.Slice != nil:
@@ -51,11 +51,13 @@ func (r *runner) special(name string) variable {
 		return variable{Word: r.file, set: true}
 	case syntax.ValidName(name):
 		return r.lookup(name)
+	case name == "@", name == "*":
+		return variable{Word: joined(r.args), set: len(r.args) > 0}
+	case !countable(r.args) && err == nil && number > 0:
+		return variable{Word: joined(r.args).transformed(func(all string) string { return field(all, number) })}
 	case !countable(r.args):
 	case name == "#":
 		return variable{Word: Literal(strconv.Itoa(len(r.args))), set: true}
-	case name == "@", name == "*":
-		return variable{Word: joined(r.args), set: len(r.args) > 0}
 	case err == nil && number > len(r.args):
 		return variable{Word: Literal("")}
 	case err == nil && number > 0:
@@ -64,13 +66,35 @@ func (r *runner) special(name string) variable {
 	return variable{}
 }
 
+// field is the word of a reading with the given number, from 1.
+func field(reading string, number int) string {
+	fields := strings.Fields(reading)
+	if number <= len(fields) {
+		return fields[number-1]
+	}
+	if IsExact(reading) {
+		return ""
+	}
+	return Hole
+}
+
 // withDefault follows ${name-word}, and its forms with =, ? and +, with or without a colon.
 func (r *runner) withDefault(name string, v variable, expansion *syntax.Expansion) Word {
 	operator, orEmpty := strings.CutPrefix(expansion.Op.String(), ":")
 	missing := !v.set || orEmpty && v.Text == ""
 	switch {
-	case !v.Known || !slices.Contains([]string{"-", "=", "?", "+"}, operator):
+	case !slices.Contains([]string{"-", "=", "?", "+"}, operator):
 		return Word{}
+	case !v.Known && operator == "?":
+		return v.Word
+	case !v.Known && operator == "+":
+		return Either(r.value(expansion.Word, Possible), Literal(""))
+	case !v.Known:
+		result := Either(v.Word, r.value(expansion.Word, Possible))
+		if operator == "=" {
+			r.assign(name, result)
+		}
+		return result
 	case operator == "+" && missing:
 		return Word{Known: true, overridable: v.overridable}
 	case operator != "+" && !missing:
@@ -91,7 +115,7 @@ func (r *runner) withDefault(name string, v variable, expansion *syntax.Expansio
 func firstCharacter(value Word, slice *syntax.Slice) Word {
 	offset, _ := slice.Offset.(*syntax.Word)
 	length, _ := slice.Length.(*syntax.Word)
-	if offset == nil || length == nil || offset.Lit() != "0" || length.Lit() != "1" {
+	if !value.Known || offset == nil || length == nil || offset.Lit() != "0" || length.Lit() != "1" {
 		return Word{}
 	}
 	value.Text = value.Text[:min(len(value.Text), 1)]
@@ -130,7 +154,7 @@ func (r *runner) pattern(word *syntax.Word) (*regexp.Regexp, bool) {
 	var text string
 	for _, part := range word.Parts {
 		if literal, isLiteral := part.(*syntax.Lit); isLiteral {
-			text += literal.Value
+			text += asWritten(literal.Value)
 			continue
 		}
 		value := r.part(part, false, Possible)

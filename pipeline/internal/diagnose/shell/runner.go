@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,30 @@ type shared struct {
 	bash   bool
 	depth  int
 	err    error
+	// place is the statement that is being followed.
+	place Place
+	// evaluating means that it is in the text of an eval, whose lines are not the file's.
+	evaluating bool
+	// named means that no run was seen to reach the script, and naming that its runs have been followed.
+	named, naming bool
+
+	// sources has each text that was parsed, in order, and parsed has them by their text.
+	sources []*source
+	parsed  map[string]*source
+	// reachedOnce has the statements that have been followed.
+	reachedOnce map[*syntax.Stmt]bool
+	// calling and sourcing have the bodies of functions, and the files, that are being followed.
+	calling  map[*syntax.Stmt]bool
+	sourcing map[string]bool
+	// everAssigned has all the values that each variable has had.
+	everAssigned map[string]variable
+}
+
+func newShared(host Host, budget *Budget, bash bool) *shared {
+	return &shared{
+		host: host, budget: budget, bash: bash, parsed: map[string]*source{}, reachedOnce: map[*syntax.Stmt]bool{},
+		calling: map[*syntax.Stmt]bool{}, sourcing: map[string]bool{}, everAssigned: map[string]variable{},
+	}
 }
 
 // runner follows one shell process.
@@ -22,12 +47,10 @@ type runner struct {
 	state
 	// name is $0, and file the file that is being sourced, if any.
 	name, file Word
-	// doubtful means that some run may have left by now without failing.
-	doubtful bool
+	// doubted is the first place where some run may have left without failing, or unseen code has run.
+	doubted Place
 	// trapped means that a handler runs when a command fails.
 	trapped bool
-	// lost means that unknown code has run in this shell, so nothing more can be known.
-	lost bool
 	// call and loop are the innermost function or sourced file, and loop.
 	call, loop *frame
 	// output collects what a command substitution prints. It is nil elsewhere.
@@ -45,27 +68,29 @@ type frame struct {
 type position struct {
 	// reach is how certain it is that a run gets here.
 	reach Certainty
+	// unsure is where that stopped being Certain.
+	unsure Place
 	// fatal means that the statement's failure is the script's, even without set -e.
 	fatal bool
 	// tested means that set -e does not apply.
 	tested bool
 }
 
-func (p position) atMost(reach Certainty) position {
+// atMost is a position in a branch that begins at a place.
+func (p position) atMost(reach Certainty, branch Place) position {
 	p.reach = min(p.reach, reach)
+	p.unsure = cmp.Or(p.unsure, branch)
 	return p
 }
 
-func (p position) asTest() position { return position{reach: p.reach, tested: true} }
+func (p position) asTest() position { return position{reach: p.reach, unsure: p.unsure, tested: true} }
 
-func (r *runner) running() bool { return !r.ended && !r.lost && r.err == nil }
+func (r *runner) running() bool { return !r.ended && r.err == nil }
 
-func (r *runner) fail(err error) {
-	r.lost = true
-	if r.err == nil {
-		r.err = err
-	}
-}
+func (r *runner) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+// doubt makes all that follows no more than likely.
+func (r *runner) doubt() { r.doubted = cmp.Or(r.doubted, r.place) }
 
 func (r *runner) spend(steps int) bool {
 	if !r.budget.Spend(steps) {
@@ -81,7 +106,7 @@ func (r *runner) snapshot() state {
 
 // reached says how certain it is that a run gets to a position, after what has gone before.
 func (r *runner) reached(at position) Certainty {
-	if r.doubtful || r.call != nil && len(r.call.exits) > 0 {
+	if r.doubted != (Place{}) || r.call != nil && len(r.call.exits) > 0 {
 		return min(at.reach, Likely)
 	}
 	return at.reach
@@ -123,6 +148,12 @@ func (r *runner) statement(s *syntax.Stmt, at position) (status truth) {
 	if !r.running() {
 		return unknown
 	}
+	r.reachedOnce[s] = true
+	outer := r.place.Line
+	if !r.evaluating {
+		r.place.Line = s.Pos().Line()
+	}
+	defer func() { r.place.Line = outer }()
 	r.nest(func() {
 		// To a POSIX shell, &> puts the command in the background.
 		background := s.Background || !r.bash && slices.ContainsFunc(s.Redirs, func(redirect *syntax.Redirect) bool {
@@ -150,7 +181,9 @@ func (r *runner) redirect(redirects []*syntax.Redirect) (diverted bool) {
 	for _, redirect := range redirects {
 		switch redirect.Op {
 		case syntax.RdrOut, syntax.AppOut, syntax.RdrClob, syntax.RdrAll, syntax.AppAll:
-			r.host.Write(r.absolute(r.value(redirect.Word, Possible)))
+			if file := r.absolute(r.value(redirect.Word, Possible)); !r.naming {
+				r.host.Write(file)
+			}
 			fallthrough
 		case syntax.DplOut:
 			diverted = diverted || redirect.N == nil || redirect.N.Value == "1"
@@ -163,17 +196,16 @@ func (r *runner) redirect(redirects []*syntax.Redirect) (diverted bool) {
 // subshell runs something in a copy of the shell. Its failure matters with the given certainty.
 func (r *runner) subshell(certainty Certainty, run func(sub *runner, at position)) {
 	sub := &runner{shared: r.shared, state: r.snapshot(), name: r.name, file: r.file, output: r.output}
-	run(sub, position{reach: certainty, fatal: true})
-	if sub.lost {
-		r.print(Word{})
-		r.host.Run(Command{Args: anyWords()})
+	if certainty < Certain {
+		sub.doubted = r.doubted
 	}
+	run(sub, position{reach: certainty, fatal: true})
 }
 
 // apart follows statements in a subshell, in which set -e applies only if it does at their position.
 func (r *runner) apart(certainty Certainty, at position, statements ...*syntax.Stmt) {
 	r.subshell(certainty, func(sub *runner, inner position) {
-		inner.tested = at.tested
+		inner.tested, inner.unsure = at.tested, at.unsure
 		sub.statements(statements, inner)
 	})
 }
@@ -205,7 +237,7 @@ func (r *runner) command(command syntax.Command, at position) truth {
 		r.forClause(c, at)
 	case *syntax.FuncDecl:
 		if c.Name != nil {
-			r.functions[c.Name.Value] = c.Body
+			r.functions[c.Name.Value] = function{body: c.Body, file: r.place.File}
 		}
 	case *syntax.DeclClause:
 		r.declare(c)
@@ -218,17 +250,7 @@ func (r *runner) command(command syntax.Command, at position) truth {
 			r.statement(c.Stmt, at)
 		}
 	default:
-		r.lost = true
+		r.doubt()
 	}
 	return unknown
-}
-
-// forgetNamesIn makes unknown each variable that arithmetic may have set.
-func (r *runner) forgetNamesIn(node syntax.Node) {
-	syntax.Walk(node, func(n syntax.Node) bool {
-		if literal, isLiteral := n.(*syntax.Lit); isLiteral && syntax.ValidName(literal.Value) {
-			r.assign(literal.Value, Word{})
-		}
-		return r.spend(1)
-	})
 }

@@ -6,31 +6,40 @@ import (
 )
 
 // recorder notes each command that a script depends on. A "?" marks what is unknown, and "~" a Likely command.
-type recorder struct{ commands []string }
+type recorder struct {
+	commands []string
+	all      []Command
+	unparsed []SyntaxError
+}
+
+const entry = "/opt/bin/entry"
 
 var sourced = map[string]string{
-	"/etc/vars.sh": "APP=/from/vars\nstart() { exec \"$APP\"; }\n[ -n \"$DONE\" ] && return\n",
-	"/etc/self.sh": ". /etc/self.sh\n",
+	"/etc/vars.sh":  "APP=/from/vars\nstart() { exec \"$APP\"; }\n[ -n \"$DONE\" ] && return\n",
+	"/etc/self.sh":  ". /etc/self.sh\n",
+	"/etc/bad.sh":   "if then\n",
+	"/etc/leave.sh": ":\nb || exit 0\n",
 }
 
 func (r *recorder) Run(c Command) {
+	r.all = append(r.all, c)
 	if c.Certainty == Possible {
 		return
 	}
 	var words []string
 	if path, set := c.Env["LD_LIBRARY_PATH"]; set {
-		words = append(words, "LD="+text(path))
+		words = append(words, "LD="+shown(path))
 	}
 	if !c.Dir.is("/") {
-		words = append(words, "in "+text(c.Dir))
+		words = append(words, "in "+shown(c.Dir))
 	}
 	for _, arg := range c.Args {
-		words = append(words, text(arg))
+		words = append(words, shown(arg))
 	}
 	r.commands = append(r.commands, map[Certainty]string{Likely: "~"}[c.Certainty]+strings.Join(words, " "))
 }
 
-func text(w Word) string {
+func shown(w Word) string {
 	if !w.Known {
 		return "?"
 	}
@@ -38,6 +47,15 @@ func text(w Word) string {
 }
 
 func (*recorder) Write(Word) {}
+
+func (*recorder) Match(reading string) []string {
+	if reading == "/etc/v"+Star+".sh" || reading == Hole+"/vars.sh" {
+		return []string{"/etc/vars.sh"}
+	}
+	return nil
+}
+
+func (r *recorder) Unparsed(e SyntaxError) { r.unparsed = append(r.unparsed, e) }
 
 func (*recorder) Read(path string) (string, FileState) {
 	if text, found := sourced[path]; found {
@@ -51,12 +69,16 @@ func (*recorder) Read(path string) (string, FileState) {
 
 func (*recorder) RealPath(path string) (string, bool) { return "/real" + path, true }
 
-func follow(text string, bash bool) (string, error) {
-	var host recorder
-	_, err := Follow(Script{Text: text, Bash: bash, Command: Command{
-		Args: Literals("/opt/bin/entry", "server", "-v"), Env: map[string]Word{"SET": Literal("/set")},
+func record(text string, bash bool) (host recorder, _ error) {
+	err := Follow(Script{File: entry, Text: Literal(text), Bash: bash, Command: Command{
+		Args: Literals(entry, "server", "-v"), Env: map[string]Word{"SET": Literal("/set")},
 		Dir: Literal("/"), Certainty: Certain,
 	}}, &host, &Budget{})
+	return host, err
+}
+
+func follow(text string, bash bool) (string, error) {
+	host, err := record(text, bash)
 	return strings.Join(host.commands, "; "), err
 }
 
@@ -112,8 +134,12 @@ var scripts = [][2]string{
 	{`. /etc/vars.sh; start`, "/from/vars"},
 	{`[ -f /etc/none ] && . /etc/none; exec a`, "a"},
 	{`. /etc/none; exec a`, "~a"},
-	{`. /volume/env; exec a`, ""},
-	{`eval "$(a)"; exec b`, ""},
+	{`. /volume/env; exec a`, "~a"},
+	{`eval "$(a)"; exec b`, "~b"},
+	{`A=/a; export "$(b)"=1; exec $A`, "~/a"},
+	{`A=/a; for n in B C; do export "$n"=1; done; exec $A "$B"`, "/a ?"},
+	{`n=LD_LIBRARY_PATH; export "$n=/l"; exec a`, "LD=/l a"},
+	{`A=1; declare -n R=A; R=2; exec a "$A"`, "a ?"},
 	{`eval exec a`, "a"},
 	{"exec a\n\x00(( archive", "a"},
 }
@@ -135,15 +161,11 @@ func TestBashAndPOSIXShellsDiffer(t *testing.T) {
 	}
 }
 
-func TestLimitsAndBadSyntaxAreErrors(t *testing.T) {
-	for script, want := range map[string]string{
-		`f() { f; }; f`:  "nested past the limit",
-		`. /etc/self.sh`: "nested past the limit",
-		`a() { :;:;:;:;:;:;:;:;:; }; b() { a;a;a;a;a;a;a;a;a; }; c() { b;b;b;b;b;b;b;b;b; }
-		d() { c;c;c;c;c;c;c;c;c; }; e() { d;d;d;d;d;d;d;d;d; }; e;e;e;e;e;e;e;e;e`: "steps",
-		"a\nif then (":                        "cannot be parsed",
-		"x=$((" + strings.Repeat("(", 20_000): "nested too deeply",
-	} {
+const tooManySteps = `a() { :;:;:;:;:;:;:;:;:; }; b() { a;a;a;a;a;a;a;a;a; }; c() { b;b;b;b;b;b;b;b;b; }
+	d() { c;c;c;c;c;c;c;c;c; }; e() { d;d;d;d;d;d;d;d;d; }; e;e;e;e;e;e;e;e;e`
+
+func TestLimitsAreErrors(t *testing.T) {
+	for script, want := range map[string]string{`X='eval "$X"'; eval "$X"`: "nested past the limit", tooManySteps: "steps"} {
 		if got, err := follow(script, true); got != "" || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %q, %v", script, got, err)
 		}

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -12,14 +13,22 @@ import (
 // state is what is known of a shell at one point of a script.
 type state struct {
 	variables map[string]variable
-	// functions holds nil for a name whose definition depends on a branch.
-	functions map[string]*syntax.Stmt
+	functions map[string]function
 	args      []Word
 	dir       Word
 
 	errexit, pipefail, allexport bool
+	// openEnv means that variables may have been exported whose names are not known.
+	openEnv bool
 	// ended means that no run goes on from here, and failed that they all ended in failure.
 	ended, failed bool
+}
+
+type function struct {
+	body *syntax.Stmt
+	file string
+	// dependsOnBranch means that it may have another body, or none.
+	dependsOnBranch bool
 }
 
 type variable struct {
@@ -28,7 +37,8 @@ type variable struct {
 }
 
 func newState(start Command) state {
-	s := state{variables: map[string]variable{}, functions: map[string]*syntax.Stmt{}, dir: start.Dir}
+	s := state{variables: map[string]variable{}, functions: map[string]function{}, dir: start.Dir}
+	s.openEnv = start.OpenEnv
 	for name, value := range start.Env {
 		value.overridable = true
 		s.variables[name] = variable{Word: value, set: true, exported: true}
@@ -60,11 +70,6 @@ func (s *state) lookup(name string) variable {
 	return variable{Word: Word{Known: true, overridable: true}}
 }
 
-func (s *state) assign(name string, value Word) {
-	value.Many = false
-	s.variables[name] = variable{Word: value, set: true, exported: s.variables[name].exported || s.allexport}
-}
-
 func (s *state) environment() map[string]Word {
 	env := map[string]Word{}
 	for name, v := range s.variables {
@@ -77,13 +82,19 @@ func (s *state) environment() map[string]Word {
 
 // absolute resolves a path from the working folder. It does not clean ".." away, which would be wrong after a link.
 func (s *state) absolute(name Word) Word {
+	isAbsolute := func(reading string) bool { return path.IsAbs(reading) || strings.HasPrefix(reading, Hole) }
 	switch {
-	case !name.Known || path.IsAbs(name.Text):
+	case name.Known && isAbsolute(name.Text):
 		return name
-	case !s.dir.Known:
-		return Word{}
+	case name.Known && s.dir.Known:
+		return Literal(strings.TrimSuffix(s.dir.Text, "/") + "/" + name.Text)
 	}
-	return Literal(strings.TrimSuffix(s.dir.Text, "/") + "/" + name.Text)
+	return name.transformed(func(reading string) string {
+		if isAbsolute(reading) {
+			return reading
+		}
+		return cmp.Or(s.dir.Text, Hole) + "/" + reading
+	})
 }
 
 // join keeps what holds whichever of two ways a run has come.
@@ -98,31 +109,51 @@ func (s *state) join(other state) {
 		*s = other
 		return
 	}
-	for _, names := range []map[string]variable{other.variables, s.variables} {
-		for name := range names {
-			if ours, theirs := s.lookup(name), other.lookup(name); ours != theirs {
-				s.variables[name] = variable{exported: ours.exported || theirs.exported}
-			}
-		}
-	}
-	for _, names := range []map[string]*syntax.Stmt{other.functions, s.functions} {
-		for name := range names {
-			if s.functions[name] != other.functions[name] {
-				s.functions[name] = nil
-			}
-		}
-	}
+	s.joinVariables(other)
+	s.joinFunctions(other)
 	if !slices.Equal(s.args, other.args) {
-		s.args = anyWords()
+		s.args = many(Either(joined(s.args), joined(other.args)))
 	}
 	if s.dir != other.dir {
-		s.dir = Word{}
+		s.dir = Either(s.dir, other.dir)
 	}
+	s.openEnv = s.openEnv || other.openEnv
 	s.errexit = s.errexit && other.errexit
 	s.pipefail = s.pipefail && other.pipefail
 	s.allexport = s.allexport || other.allexport
 }
 
-func (s *state) equal(other state) bool {
-	return maps.Equal(s.variables, other.variables) && slices.Equal(s.args, other.args) && s.dir == other.dir
+func (s *state) joinVariables(other state) {
+	join := func(name string, ours, theirs variable) {
+		if ours != theirs {
+			s.variables[name] = variable{Word: Either(ours.Word, theirs.Word), exported: ours.exported || theirs.exported}
+		}
+	}
+	for name, ours := range s.variables {
+		join(name, ours, other.lookup(name))
+	}
+	for name, theirs := range other.variables {
+		if _, joined := s.variables[name]; !joined {
+			join(name, s.lookup(name), theirs)
+		}
+	}
+}
+
+func (s *state) joinFunctions(other state) {
+	for _, functions := range []map[string]function{other.functions, s.functions} {
+		for name, f := range functions {
+			if s.functions[name] != other.functions[name] {
+				f.dependsOnBranch = true
+				s.functions[name] = f
+			}
+		}
+	}
+}
+
+// knowsAsMuch reports whether the same is known in both. Readings do not count, since a loop can add to them for ever.
+func (s *state) knowsAsMuch(other state) bool {
+	sameWord := func(a, b Word) bool { return a == b || !a.Known && !b.Known }
+	sameVariable := func(a, b variable) bool { return sameWord(a.Word, b.Word) && a.exported == b.exported }
+	return maps.EqualFunc(s.variables, other.variables, sameVariable) &&
+		slices.EqualFunc(s.args, other.args, sameWord) && sameWord(s.dir, other.dir)
 }

@@ -1,0 +1,84 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+)
+
+// starter is what starts a program. They differ in what they forgive.
+type starter int
+
+const (
+	// byRuntime still has the container's capabilities, and nothing has changed the files yet.
+	byRuntime starter = iota
+	// byWrapper uses execvp, which hands a file without #! to the shell.
+	byWrapper
+	byShell
+)
+
+// launch is the start of one program.
+type launch struct {
+	shell.Command
+	by   starter
+	user *account
+	// chain has the files that led here, from the entrypoint on.
+	chain []string
+	// script is the file whose #! line is being followed, if any.
+	script string
+	// guessed launches are arguments that name a program. Whoever is given them may set things up first.
+	guessed bool
+	// hashbangs counts the #! lines that the kernel has followed, and depth all that came before.
+	hashbangs, depth int
+}
+
+// always stands for the launch of a problem that every run has.
+var always = launch{Command: shell.Command{Certainty: shell.Certain}}
+
+// then is the launch of a command by the program that l starts.
+func (l launch) then(by starter, command shell.Command) launch {
+	return launch{Command: command, by: by, user: l.user, chain: l.chain, guessed: l.guessed, depth: l.depth + 1}
+}
+
+// through notes that the way leads through a file.
+func (l launch) through(name string) launch {
+	l.chain = append(slices.Clip(l.chain), name)
+	return l
+}
+
+// atMost lowers the certainty.
+func (l launch) atMost(certainty shell.Certainty) launch {
+	l.Certainty = min(l.Certainty, certainty)
+	l.Unsure = cmp.Or(l.Unsure, l.At)
+	return l
+}
+
+// naming is the launch of a command that l only names, as an argument or in a file of settings.
+func (l launch) naming(args ...shell.Word) launch {
+	l = l.then(byWrapper, l.Command).atMost(shell.Possible)
+	l.Args, l.Named = args, true
+	return l
+}
+
+// isIndirect reports whether l says little of the variables with which its program would start.
+func (l launch) isIndirect() bool { return l.guessed || l.Named }
+
+// subject names a file at the start of a message, with the way to it.
+func (l launch) subject(name string) string {
+	if len(l.chain) > 0 && l.chain[len(l.chain)-1] == name {
+		return chainText(l.chain...)
+	}
+	return chainText(l.through(name).chain...)
+}
+
+// file is the one that l starts, with the way to it.
+func (l launch) file(name string, entry scan.Entry) File {
+	f := fileOf(name, entry)
+	f.Chain = l.subject(name)
+	return f
+}
+
+func chainText(names ...string) string { return strings.Join(names, " -> ") }

@@ -1,0 +1,57 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+// mayFail has a warning for each file that may be started and cannot load.
+func mayFail(own *paired) (problems []Problem) {
+	for _, f := range own.Files {
+		if !f.MayStart || f.Excused && !own.isForeign(f) || own.hasChoice(f) {
+			continue
+		}
+		if own.isForeign(f) && (own.Emulates || isBystander(f.Path)) {
+			continue
+		}
+		problems = append(problems, filter.Map(own.faultsOf(f), func(p Problem) Problem {
+			p.Uncertain, p.Unsure = true, f.Unsure
+			return p
+		})...)
+	}
+	return problems
+}
+
+func (s Sibling) isForeign(f Loadable) bool {
+	return isNative(f.Executable) && !s.Platform.Runs(f.Platform)
+}
+
+func (s Sibling) loads(f Loadable) bool { return f.Loads && !s.isForeign(f) }
+
+// faultsOf says why a file does not load. A foreign file's missing loader is the same fault again.
+func (s Sibling) faultsOf(f Loadable) []Problem {
+	if !s.isForeign(f) {
+		return f.Faults
+	}
+	code := finding.ForeignFile
+	if f.MayStart {
+		code = finding.MixedBinaries
+	}
+	if f.Exec && isMeant(s.Platform, f.Platform) {
+		code = finding.WrongBinary
+	}
+	return []Problem{foreignProblem(code, f.File, s.Platform)}
+}
+
+func foreignProblem(code finding.Code, f File, platform platforms.Platform) Problem {
+	message := fmt.Sprintf("%s is built for %s, in an image for %s", f.subject(), f.Platform, platform)
+	return Problem{Code: code, Path: f.Path, Message: message, foreignFile: f.RealPath}
+}
+
+// isMeant reports whether a stated platform is to be believed over a program's. amd64 is what builders write by default.
+func isMeant(stated, program platforms.Platform) bool {
+	return stated.Architecture != "amd64" || program.OS != stated.OS
+}

@@ -1,0 +1,152 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+)
+
+const (
+	// maxProblems bounds the problems of one code in one image.
+	maxProblems = 20
+	// maxCommands bounds the names of commands that are remembered.
+	maxCommands = 4096
+)
+
+// trace is what has been learnt so far from following an image's start. The rules of start-up all add to it.
+type trace struct {
+	view    *view
+	changes changes
+	// partial means that some layers could not be seen.
+	partial bool
+	// followed and named are the steps taken for what a run reaches, and for what is only named.
+	followed, named shell.Budget
+
+	problems []Problem
+	// startup has the native files that every run needs, and main the one that the command comes down to.
+	startup []File
+	main    string
+	// starts has all that may be started, by its real path.
+	starts map[string]*start
+	// commands says what each name of a command leads to, under its spelling for all platforms.
+	commands map[string]Command
+}
+
+// start is a file that may be started.
+type start struct {
+	File
+	unsure string
+	// mustStart means that it is among the startup files, and exec that it takes over from a script.
+	mustStart, exec bool
+	// checked means that faults has what keeps it from loading, and direct that a run was seen to reach that check.
+	checked, direct bool
+	faults          []Problem
+}
+
+func (t *trace) budget(l launch) *shell.Budget {
+	if l.Named {
+		return &t.named
+	}
+	return &t.followed
+}
+
+// certainty says how sure it is that the image fails if a launch does.
+func (t *trace) certainty(l launch) shell.Certainty {
+	// The config's own programs are judged as they are, whatever a script did before.
+	if t.changes.unknown && l.by != byRuntime && !l.guessed {
+		return min(l.Certainty, shell.Likely)
+	}
+	return l.Certainty
+}
+
+// unsure says where the way to a launch stopped being certain.
+func (t *trace) unsure(l launch) string {
+	if place := cmp.Or(l.Unsure, t.changes.unknownSince, l.At); place != (shell.Place{}) {
+		return place.String()
+	}
+	if len(l.chain) > 0 {
+		return l.chain[len(l.chain)-1]
+	}
+	return "the config's arguments"
+}
+
+// problem records what goes wrong in a launch on which the start depends.
+func (t *trace) problem(l launch, p Problem) {
+	// What is missing may be in a layer that could not be seen.
+	if l.Certainty == shell.Possible || t.partial && p.Code != finding.NotExecutable {
+		return
+	}
+	if p.Uncertain = t.certainty(l) < shell.Certain; p.Uncertain {
+		p.Unsure = t.unsure(l)
+	}
+	alike := filter.Where(t.problems, func(q Problem) bool { return q.Code == p.Code && q.Uncertain == p.Uncertain })
+	if len(alike) < maxProblems {
+		t.problems = withProblem(t.problems, p)
+	}
+}
+
+// fault records why a file that may be started cannot load.
+func (t *trace) fault(l launch, realPath string, p Problem) {
+	t.problem(l, p)
+	if s := t.starts[realPath]; s != nil && !t.partial && len(s.faults) < maxProblems {
+		s.faults = withProblem(s.faults, p)
+	}
+}
+
+// mayStart records a program or a script.
+func (t *trace) mayStart(l launch, name string, entry scan.Entry) *start {
+	s := t.starts[entry.Path]
+	if s == nil {
+		s = &start{}
+		t.starts[entry.Path] = s
+	}
+	exec := l.Exec && l.hashbangs == 0
+	if s.Executable == nil || exec && !s.exec {
+		s.File = l.file(name, entry)
+		s.unsure, s.exec = t.unsure(l), exec
+	}
+	return s
+}
+
+// mustStart records a native file without which the image fails.
+func (t *trace) mustStart(l launch, name string, entry scan.Entry) {
+	if s := t.mayStart(l, name, entry); !s.mustStart {
+		s.mustStart = true
+		t.startup = append(t.startup, l.file(name, entry))
+	}
+}
+
+// noteCommand records what a command's name leads to. A file outweighs the lack of one.
+func (t *trace) noteCommand(name string, command Command) {
+	key := withoutPlatform(name)
+	earlier, known := t.commands[key]
+	if known && earlier.Lack == nil || known && command.Lack != nil || len(t.commands) >= maxCommands {
+		return
+	}
+	t.commands[key] = command
+}
+
+// giveUpOn says that a script could not be followed, so anything may have happened.
+func (t *trace) giveUpOn(l launch, name, why string) {
+	t.notChecked(l, name, fmt.Sprintf("what %s starts was not checked: %s", name, why))
+	t.changes.noteUnread(l.At)
+}
+
+// notChecked says what was not reached, if a run may get that far.
+func (t *trace) notChecked(l launch, name, message string) {
+	if !l.Named {
+		t.problem(always, Problem{Code: finding.Unverified, Path: name, Message: message})
+	}
+}
+
+func cannotExecute(l launch, name string, entry scan.Entry, why string) Problem {
+	p := Problem{Code: finding.NotExecutable, Path: name, Message: l.subject(name) + " " + why}
+	if isNative(entry.Code) {
+		p.Of = entry.Code.Platform
+	}
+	return p
+}
