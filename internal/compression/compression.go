@@ -56,7 +56,7 @@ type Options struct {
 	MaxBytes, ZstdWindow int64
 	// Bzip2 accepts that format too. No container runtime does.
 	Bzip2 bool
-	// StrictGzip refuses what `gzip -t` complains of and a layer may have, such as bytes after the last member.
+	// StrictGzip refuses what `gzip -t` complains of: a reserved flag, and anything but zeros after the last member.
 	StrictGzip bool
 }
 
@@ -70,6 +70,8 @@ func (e WindowError) Unwrap() error { return e.limit }
 // was read can be trusted until Read has returned io.EOF.
 type Reader struct {
 	Format Format
+	// Trailing is set at io.EOF if bytes follow the gzip data. tar and gzip pass over them, and Go's own reader fails.
+	Trailing bool
 
 	options  Options
 	unpacked io.Reader
@@ -120,6 +122,9 @@ func (r *Reader) Read(p []byte) (int, error) {
 	switch {
 	case r.size > r.options.MaxBytes:
 		return 0, r.options.tooLarge()
+	case errors.Is(err, gunzip.ErrPadding), errors.Is(err, gunzip.ErrTrailing) && !r.options.StrictGzip:
+		r.Trailing = true
+		return n, io.EOF
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		what := r.options.What + "'s zstd window in bytes"
 		return n, WindowError{&limits.Error{What: what, Limit: r.options.ZstdWindow}}

@@ -45,7 +45,7 @@ func WalkTar(ctx context.Context, source io.Reader, options Options, visit func(
 	}
 }
 
-// readToChecksum reads what follows a tar. Like gunzip, it ignores what is not another stream, such as bsdtar's
+// readToChecksum reads what follows a tar. As with gzip, it ignores what is not another stream, such as bsdtar's
 // padding. Both decoders come upon that only once the checksum before it has held.
 func readToChecksum(unpacked io.Reader) error {
 	const notBzip2 = bzip2.StructuralError("bad magic value in continuation file")

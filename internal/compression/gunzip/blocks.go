@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+const endOfBlock = 256
+
 var fixedLengths = slices.Concat(
 	bytes.Repeat([]uint8{8}, 144),
 	bytes.Repeat([]uint8{9}, 112),
@@ -39,6 +41,7 @@ func (r *Reader) blockHeader() {
 }
 
 func (r *Reader) buildTables(lengths []uint8, literals int) bool {
+	r.endWidth = int(lengths[endOfBlock])
 	return r.literals.build(lengths[:literals], literalMeanings[:], literalRoot) &&
 		r.distances.build(lengths[literals:], distanceMeanings[:], distanceRoot)
 }
@@ -76,12 +79,15 @@ func (r *Reader) readTables() bool {
 }
 
 func (r *Reader) stored() {
-	for ; r.storedLeft > 0 && r.count > 0 && r.outAt < outLimit; r.storedLeft-- {
+	if r.fill(); r.storedLeft > 0 && r.unread() == 0 {
+		r.err = r.endError()
+		return
+	}
+	for ; r.storedLeft > 0 && r.count > 0 && r.unread() > 0 && r.outAt < outLimit; r.storedLeft-- {
 		r.out[r.outAt], r.bits, r.count, r.outAt = byte(r.bits), r.bits>>8, r.count-8, r.outAt+1
 	}
-	if r.fill(); r.count == 0 && r.outAt < outLimit && !r.overrun() {
-		// At the end of the input this takes a byte of padding, which Read then notices.
-		n := copy(r.out[r.outAt:outLimit], r.in[r.inAt:][:min(r.storedLeft, max(r.inEnd-r.inAt, 1))])
+	if r.count == 0 && r.outAt < outLimit {
+		n := copy(r.out[r.outAt:outLimit], r.in[r.inAt:][:min(r.storedLeft, r.inEnd-r.inAt)])
 		r.bits, r.inAt, r.outAt, r.storedLeft = 0, r.inAt+n, r.outAt+n, r.storedLeft-n
 	}
 	if r.storedLeft == 0 {
@@ -93,8 +99,9 @@ func (r *Reader) stored() {
 func (r *Reader) codes() {
 	r.fill()
 	inLimit := r.inEnd - lookahead
-	if r.sourceErr != nil {
-		inLimit = max(inLimit, r.inAt) // one step at a time, so that no output comes of padding
+	if r.inAt > inLimit {
+		r.lastCode()
+		return
 	}
 	b, bits, count, inAt, outAt := r.buffers, r.bits, r.count, r.inAt, r.outAt
 	for inAt <= inLimit && outAt < outLimit {
@@ -163,6 +170,43 @@ func (r *Reader) codes() {
 		}
 	}
 	r.bits, r.count, r.inAt, r.outAt = bits, count, inAt, outAt
+}
+
+// lastCode reads a single code near the end of the input, so that no output comes of padding. Like Go's reader, it
+// stops where the block could no longer end.
+func (r *Reader) lastCode() {
+	if r.unread() < r.endWidth {
+		r.err = r.endError()
+		return
+	}
+	e, length := r.takeCode(&r.literals, literalRoot)
+	switch {
+	case e&isLiteral != 0:
+		r.out[r.outAt] = byte(e >> 16)
+		r.outAt++
+		return
+	case e&isEnd != 0:
+		r.next = (*Reader).blockHeader
+		return
+	}
+	far, distance := r.takeCode(&r.distances, distanceRoot)
+	if e&far&isRange == 0 || r.outAt-distance < r.outStart {
+		r.err = errCorrupt
+		return
+	}
+	for range length {
+		r.out[r.outAt] = r.out[r.outAt-distance]
+		r.outAt++
+	}
+}
+
+func (r *Reader) takeCode(t *table, root uint) (e entry, value int) {
+	bits := r.peek()
+	if e = t[bits%(1<<root)]; e&isLink != 0 {
+		e = t.follow(e, bits)
+	}
+	r.take(e.width())
+	return e, e.value(bits)
 }
 
 func load(bytes []byte) uint64 { return binary.LittleEndian.Uint64(bytes) }

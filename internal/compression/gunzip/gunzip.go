@@ -1,12 +1,11 @@
 // Package gunzip reads gzip streams (RFC 1952 and 1951). Unpacking layers is
 // most of fixarch's processor time, and the Go libraries take their input a byte
 // at a time so as not to read past a stream's end. This one reads ahead, eight
-// bytes at once. It checks each member's checksum and size.
+// bytes at once. For every input it gives the bytes that Go's own reader gives, and
+// fails if that does, since container runtimes unpack with it.
 package gunzip
 
 import (
-	"cmp"
-	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -15,6 +14,12 @@ import (
 )
 
 var errCorrupt = errors.New("the gzip data is corrupt")
+
+// These come in place of io.EOF, once every member has been read and checked.
+var (
+	ErrPadding  = errors.New("zeros follow the gzip data")
+	ErrTrailing = errors.New("other bytes follow the gzip data, which may be corrupt")
+)
 
 const (
 	history = 32 << 10
@@ -28,7 +33,7 @@ const (
 
 // Reader unpacks one or more gzip members.
 type Reader struct {
-	// Strict refuses a header with a reserved flag, and anything but zeros after the last member, as `gzip -t` does.
+	// Strict refuses a header with a reserved flag, as `gzip -t` does and Go's reader does not.
 	Strict bool
 
 	source io.Reader
@@ -49,6 +54,8 @@ type Reader struct {
 
 	lastBlock  bool
 	storedLeft int
+	// endWidth is the length of the code that ends the block.
+	endWidth int
 
 	*buffers
 }
@@ -144,62 +151,4 @@ func (r *Reader) take(n uint) int {
 	value := r.peek() & (1<<n - 1)
 	r.bits, r.count = r.bits>>n, r.count-n
 	return int(value)
-}
-
-func (r *Reader) header() {
-	const hasChecksum, hasExtra, hasName, hasComment, reserved = 2, 4, 8, 16, 0xe0
-	if r.take(24) != 0x088b1f {
-		r.err = errCorrupt
-		return
-	}
-	skip := func(bytes int) {
-		for ; bytes > 0 && !r.overrun(); bytes-- {
-			r.take(8)
-		}
-	}
-	flags := r.take(8)
-	if r.Strict && flags&reserved != 0 {
-		r.err = gzip.ErrHeader
-		return
-	}
-	if skip(6); flags&hasExtra != 0 {
-		skip(r.take(16))
-	}
-	for _, text := range []int{hasName, hasComment} {
-		for flags&text != 0 && r.take(8) != 0 { //nolint:revive // the condition does the work
-		}
-	}
-	if flags&hasChecksum != 0 {
-		skip(2)
-	}
-	r.outStart = r.outAt
-	r.crc, r.size = 0, 0
-	r.lastBlock = false
-	r.next = (*Reader).blockHeader
-}
-
-func (r *Reader) trailer() {
-	r.sum()
-	r.take(r.count % 8)
-	crc, size := r.take(32), r.take(32)
-	switch r.peek(); {
-	case crc != int(r.crc) || size != int(r.size):
-		r.err = errCorrupt
-	case r.unread() >= 16 && r.bits&0xffff == 0x8b1f:
-		r.next = (*Reader).header
-	case r.Strict:
-		r.next = (*Reader).padding
-	default: // like gzip itself, ignore what is not another member
-		r.err = cmp.Or(r.sourceErr, io.EOF)
-	}
-}
-
-// padding reads a byte after the last member. Any but a zero may be the start of a member that was damaged.
-func (r *Reader) padding() {
-	switch r.peek(); {
-	case r.unread() == 0:
-		r.err = r.sourceErr
-	case r.take(8) != 0:
-		r.err = errCorrupt
-	}
 }

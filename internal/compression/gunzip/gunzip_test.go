@@ -3,10 +3,14 @@ package gunzip
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 
@@ -79,18 +83,46 @@ func TestAStreamThatBreaksOffGivesOnlyTrueBytes(t *testing.T) {
 // damage spoils the checksum, so the bytes before an error are compared too.
 func agrees(t *testing.T, packed []byte) {
 	got, err := unpack(bytes.NewReader(packed))
+	var want []byte
 	reference, wantErr := gzip.NewReader(bytes.NewReader(packed))
-	if wantErr != nil {
-		return // it also checks the header's text and checksum
+	if wantErr == nil {
+		want, wantErr = io.ReadAll(reference)
 	}
-	want, wantErr := io.ReadAll(reference)
-	common := min(len(got), len(want))
-	sameLength := len(got) == len(want) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(wantErr, io.ErrUnexpectedEOF)
-	afterAMember := errors.Is(wantErr, gzip.ErrHeader) ||
-		err == nil && errors.Is(wantErr, io.ErrUnexpectedEOF) && len(got) == len(want)
-	if !afterAMember && ((err == nil) != (wantErr == nil) || !sameLength) || !bytes.Equal(got[:common], want[:common]) {
+	if (err == nil) != (wantErr == nil) || !bytes.Equal(got, want) {
 		t.Fatalf("%x: got %d bytes and %v, want %d and %v", packed, len(got), err, len(want), wantErr)
+	}
+}
+
+// named is a member with a name of some length, and with the header's checksum, which Go's writer never adds.
+func named(length int) []byte {
+	header := append([]byte("\x1f\x8b\x08\x0a\x00\x00\x00\x00\x00\x03"), strings.Repeat("n", length)+"\x00"...)
+	header = binary.LittleEndian.AppendUint16(header, uint16(crc32.ChecksumIEEE(header)))
+	return append(header, "\x03\x00\x00\x00\x00\x00\x00\x00\x00\x00"...)
+}
+
+func TestHeadersAndEndsAreTreatedAsTheStandardLibraryDoes(t *testing.T) {
+	data := sample(rand.New(rand.NewPCG(4, 0)), 1500)
+	whole := slices.Concat(named(3), compress(data, 0), compress(data, 9), named(511), compress(data, -2), named(512))
+	for end := range len(whole) + 1 {
+		agrees(t, whole[:end])
+	}
+	for bit := range 8 * len(named(3)) {
+		damaged := named(3)
+		damaged[bit/8] ^= 1 << (bit % 8)
+		agrees(t, damaged)
+	}
+}
+
+func TestWhatFollowsTheLastMemberIsToldApart(t *testing.T) {
+	zeros := strings.Repeat("\x00", 2*inSize)
+	for after, want := range map[string]error{
+		"": nil, "\x00": ErrPadding, zeros: ErrPadding, "\x1f": ErrTrailing, zeros + "x": ErrTrailing,
+		"\x1f\x8b": io.ErrUnexpectedEOF,
+	} {
+		got, err := unpack(bytes.NewReader(append(compress([]byte("data"), 6), after...)))
+		if string(got) != "data" || !errors.Is(err, want) {
+			t.Errorf("%.8q: got %q and %v, want %v", after, got, err, want)
+		}
 	}
 }
 
@@ -110,6 +142,7 @@ func FuzzReader(f *testing.F) {
 	for level := range 4 {
 		f.Add(compress(sample(rand.New(rand.NewPCG(3, 0)), 200*level+20), level))
 	}
+	f.Add(slices.Concat(named(3), named(0), make([]byte, 12)))
 	f.Fuzz(agrees)
 }
 
