@@ -31,7 +31,7 @@ test: ## run every test; those that lack a tool skip, and are counted at the end
 	go run ./test/summary -timeout 70m $(GOFLAGS_TEST) ./...
 
 test-quick: ## run the tests that need no program but Go
-	go run ./test/summary $(GOFLAGS_TEST) $$(go list ./... | grep -v -e /test/e2e -e /realroots)
+	go run ./test/summary $(GOFLAGS_TEST) -skip '^TestReal' $$(go list ./... | grep -v -e /test/e2e -e /realroots)
 
 lint: ## golangci-lint and go vet, on tests too
 	cd test/tools/lint && $(GO_BUILD_TOOL) tool

@@ -70,13 +70,16 @@ func topLayer(m Manifest) string {
 	archive := tar.NewReader(Must(gzip.NewReader(bytes.NewReader(m.Blobs[len(m.Blobs)-1].Content))))
 	for h, err := archive.Next(); err != io.EOF; h, err = archive.Next() {
 		Check(err)
-		line := fmt.Sprintf("%s %o %d:%d %s%s", h.Name, h.Mode, h.Uid, h.Gid, h.Linkname, h.PAXRecords[capability])
+		capabilities := strings.ReplaceAll(h.PAXRecords[capability], bindService, "net")
+		line := fmt.Sprintf("%s %o %d:%d %s%s", h.Name, h.Mode, h.Uid, h.Gid, h.Linkname, capabilities)
 		lines = append(lines, strings.TrimSpace(line))
 	}
 	return strings.Join(lines, "\n")
 }
 
 const capability = "SCHILY.xattr.security.capability"
+
+var bindService = File{}.WithCapabilities(1 << 10).PAXRecords[capability]
 
 // goldenPatch sets up the patch whose digests are known, and gives its source.
 func (w *world) goldenPatch() Manifest {
@@ -101,10 +104,11 @@ func TestAPatchGivesItsGoldenDigest(t *testing.T) {
 
 func TestAReplacedFileKeepsItsAttributesLinksAndFolders(t *testing.T) {
 	w := newWorld(t)
-	tool := Program("opt/real/tool", TinyELF(amd64, "tool"))
-	tool.Mode, tool.Uid, tool.Gid, tool.PAXRecords = 0o4755, 7, 8, map[string]string{capability: "net"}
+	tool := Program("opt/real/tool", TinyELF(amd64, "tool")).WithCapabilities(1 << 10)
 	folder := File{Header: tar.Header{Name: "opt/real/", Typeflag: tar.TypeDir, Mode: 0o2775, Uid: 9}}
-	hardLink := File{Header: tar.Header{Name: "bin/twin", Typeflag: tar.TypeLink, Linkname: "opt/real/tool"}}
+	// Runtimes apply the link's header to the file.
+	hardLink := Hardlink("bin/twin", tool)
+	hardLink.Mode, hardLink.Uid, hardLink.Gid = 0o4755, 7, 8
 	w.pushVendor(vendorImage(arm64, baseLayer(arm64, "1"), arm64, folder, tool, hardLink,
 		Symlink("bin/tool", "/opt/link/tool"), Symlink("opt/link", "real")))
 	w.write("notes", "text")

@@ -23,6 +23,8 @@ const (
 	// ImageFiles counts the files and folders of all layers, with the folders that paths only imply.
 	ImageFiles  = 3_000_000
 	FolderDepth = PathBytes / 2
+	// PathSteps bounds the work of placing an image's files: a step is one name of a path, or one byte of a link.
+	PathSteps = 1_000_000_000
 	// ImageFactBytes bounds the names, scripts and facts of programs that are kept of all of an image's layers.
 	ImageFactBytes = 512 << 20
 	// TreeBytes bounds the manifests and configs that are read of one index, with each counted for every entry.

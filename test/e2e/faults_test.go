@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"archive/tar"
 	"cmp"
 	"net/http"
 	"slices"
@@ -278,7 +277,7 @@ func TestHealthyShapesPassUnchanged(t *testing.T) {
 			return List(Image{Entry: arm64, Cmd: []string{"app"}, Layers: []Blob{
 				Layer(Program("bin/app", StandIn(amd64)), Program("bin/old", StandIn(amd64)), Program("sbin/old", StandIn(amd64))),
 				Layer(Data("bin/.wh.old", nil), Data("sbin/.wh..wh..opq", nil), Program("opt/app", StandIn(arm64)),
-					File{Header: tar.Header{Name: "bin/app", Typeflag: tar.TypeLink, Linkname: "opt/app"}}),
+					Hardlink("bin/app", Program("opt/app", nil))),
 			}}.Build())
 		})},
 		"dynamic programs behind tini and sh -c": {make: func(w *world) Manifest {

@@ -229,5 +229,5 @@ func IsStartFailure(code finding.Code) bool { return slices.Contains(startFailur
 
 var startFailures = []finding.Code{
 	finding.WrongBinary, finding.MixedBinaries, finding.LoaderMissing, finding.NotExecutable, finding.LibraryMissing,
-	finding.LibraryTooOld, finding.ForeignModule, finding.UserUnknown, finding.DiffIDMismatch,
+	finding.LibraryTooOld, finding.ForeignModule, finding.UserUnknown, finding.DiffIDMismatch, finding.BadLayer,
 }

@@ -49,6 +49,9 @@ func (j *judgement) examine(needsEntry bool) {
 		j.checkRecipe()
 		j.checkDiffIDs()
 		j.checkCompression()
+		for _, p := range badLayers(j.Child, j.Platform.OS) {
+			j.reportProblem(p)
+		}
 	}
 }
 

@@ -160,7 +160,7 @@ func (j *judgement) warn(code finding.Code, path, message, next string) {
 func (j *judgement) reportProblem(p Problem) {
 	if p.Uncertain {
 		j.warn(p.Code, p.Path, p.Message,
-			"Start the image to see whether it fails: that depends on what happens at run time.")
+			cmp.Or(p.Next, "Start the image to see whether it fails: that depends on what happens at run time."))
 	} else if j.report(p.Code, p.Path, "%s", p.Message) {
 		j.broken = true
 	}

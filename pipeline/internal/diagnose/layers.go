@@ -10,6 +10,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/compression"
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -22,29 +23,36 @@ type Layer struct {
 	// DiffID and Compression are empty for a layer that was not read.
 	DiffID      digest.Digest
 	Compression compression.Format
+	Faults      []scan.Fault
 }
 
 // Layers pairs a manifest's layers with the facts of those that were read, which are in the same order.
-func Layers(descriptors []ocispec.Descriptor, read []*scan.Layer) (layers []Layer) {
+func Layers(descriptors []ocispec.Descriptor, read []*scan.Layer, faults []scan.Fault) (layers []Layer) {
+	next := 0
 	for _, d := range descriptors {
 		layer := Layer{Digest: d.Digest, MediaType: d.MediaType}
-		if image.IsFileSystem(d) && len(read) > 0 {
-			layer.DiffID = cmp.Or(read[0].DiffID, d.Digest)
-			layer.Compression = read[0].Compression
-			read = read[1:]
+		if image.IsFileSystem(d) && next < len(read) {
+			layer.DiffID = cmp.Or(read[next].DiffID, d.Digest)
+			layer.Compression = read[next].Compression
+			layer.Faults = filter.Where(faults, func(f scan.Fault) bool { return f.Layer == next })
+			next++
 		}
 		layers = append(layers, layer)
 	}
 	return layers
 }
 
+// isStoredArtifact tells the artifacts that some tools store under an image's media types. No runtime is meant to
+// pull those.
+func isStoredArtifact(child Child) bool {
+	config := child.Config
+	return config.OS == "" && config.Architecture == "" && config.RootFS.DiffIDs == nil ||
+		slices.ContainsFunc(child.Layers, func(l Layer) bool { return !strings.Contains(l.MediaType, ".tar") })
+}
+
 func (j *judgement) checkDiffIDs() {
-	config := j.Child.Config
-	stated := config.RootFS.DiffIDs
-	// Some tools store artifacts under an image's media types. No runtime is meant to pull those.
-	isArtifact := config.OS == "" && config.Architecture == "" && stated == nil ||
-		slices.ContainsFunc(j.Layers, func(l Layer) bool { return !strings.Contains(l.MediaType, ".tar") })
-	if isArtifact {
+	stated := j.Child.Config.RootFS.DiffIDs
+	if isStoredArtifact(j.Child) {
 		return
 	}
 	if len(stated) != len(j.Layers) {

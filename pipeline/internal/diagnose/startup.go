@@ -260,6 +260,8 @@ type Problem struct {
 	Of platforms.Platform
 	// Uncertain makes a warning of what would be an error.
 	Uncertain bool
+	// Next is a warning's own next step, or "".
+	Next string
 }
 
 // always stands for the launch of a problem that every run has.

@@ -56,7 +56,7 @@ func (in Inspector) gather(ctx context.Context, leaf *image.Node) (Facts, error)
 	err = in.Fetcher.WithFiles(ctx, layers, func(files *scan.FileSystem) {
 		program := in.Policy.Checks.Program()
 		facts.Evidence = diagnose.Gather(files, leaf.Config.Process, leaf.Platform().OS, program, partial)
-		facts.Layers = diagnose.Layers(leaf.Layers, layers)
+		facts.Layers = diagnose.Layers(leaf.Layers, layers, files.Faults())
 		facts.Readable, facts.Scanned = true, layers
 	})
 	return facts, about("the image", ocispec.Descriptor{Digest: facts.Digest}, err)

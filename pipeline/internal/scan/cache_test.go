@@ -17,6 +17,7 @@ func TestTheCacheGivesBackWhatItWasGiven(t *testing.T) {
 	dir, key, records := t.TempDir(), digest.FromString("layer"), randomRecords(15_000)
 	layer := layerWith(newSpill(t), records)
 	layer.Compression, layer.DiffID = "gzip", key
+	layer.Faults.add(Fault{Kind: ForeignAttribute, Path: "/\xff", Detail: "\xfe", More: 2})
 	NewCache(dir, nil).Put(key, layer)
 	got := NewCache(dir, newSpill(t)).Get(key)
 	if got == nil || !reflect.DeepEqual(recordsOf(got), records) {

@@ -30,6 +30,8 @@ const (
 	Whiteout
 	// Opaque hides what lower layers have in its folder.
 	Opaque
+	// hidingDevice is the character device 0:0, which is what overlayfs takes for a whiteout.
+	hidingDevice
 )
 
 // Layer is the facts of one layer. They depend on its bytes alone.
@@ -41,8 +43,8 @@ type Layer struct {
 	// Nodes is at least the number of files and folders that the layer adds to a file system,
 	// and Bytes the size of their names and contents.
 	Nodes, Bytes int64
-	// Removes means that it has a whiteout or an opaque folder.
-	Removes bool
+	// Faults are those that its headers and its compression show. Merge finds the others.
+	Faults faults
 
 	// chunks have its records.
 	chunks []*io.SectionReader

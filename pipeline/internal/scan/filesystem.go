@@ -18,13 +18,17 @@ var (
 
 // FileSystem is the merged view of an image's layers.
 type FileSystem struct {
-	root *node
-	err  error
+	root   *node
+	faults faults
+	err    error
 }
 
 // Err is why the layers could not be merged, such as a limit that they passed together, or nil.
 // The file system is then empty.
 func (fs *FileSystem) Err() error { return fs.err }
+
+// Faults lists what runtimes mind in the layers: a few of each kind, from the bottom up.
+func (fs *FileSystem) Faults() []Fault { return fs.faults }
 
 // trail is the nodes from the root down to one of them.
 type trail []*node
@@ -43,9 +47,8 @@ func (t trail) path() string {
 	return path.String()
 }
 
-// walk follows a path and its links without leaving the root. If missing is not
-// nil, it is asked for each name that is not there.
-func (fs *FileSystem) walk(name string, missing func(above trail, name string) *node) (trail, error) {
+// walk follows a path and its links without leaving the root.
+func (fs *FileSystem) walk(name string) (trail, error) {
 	walked := append(make(trail, 0, 16), fs.root)
 	var links []*node
 	for more := true; more; {
@@ -61,9 +64,6 @@ func (fs *FileSystem) walk(name string, missing func(above trail, name string) *
 			continue
 		}
 		next := walked.end().child(element)
-		if next == nil && missing != nil {
-			next = missing(walked, element)
-		}
 		switch {
 		case next == nil:
 			return nil, ErrNotFound
@@ -90,7 +90,7 @@ func (fs *FileSystem) walk(name string, missing func(above trail, name string) *
 
 // Resolve follows links to a file or folder, or says why it cannot.
 func (fs *FileSystem) Resolve(name string) (Entry, error) {
-	trail, err := fs.walk(name, nil)
+	trail, err := fs.walk(name)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -115,7 +115,7 @@ func (fs *FileSystem) RealPath(name string) string {
 
 // Folders lists the folders above the file that a name leads to, from the top, without the root.
 func (fs *FileSystem) Folders(name string) (folders []Entry) {
-	trail, _ := fs.walk(name, nil)
+	trail, _ := fs.walk(name)
 	for depth := 2; depth < len(trail); depth++ {
 		folders = append(folders, trail[depth-1].entry(trail[:depth].path()))
 	}
@@ -124,7 +124,7 @@ func (fs *FileSystem) Folders(name string) (folders []Entry) {
 
 // Names lists a folder, sorted.
 func (fs *FileSystem) Names(folder string) (names []string) {
-	trail, err := fs.walk(folder, nil)
+	trail, err := fs.walk(folder)
 	if err != nil {
 		return nil
 	}

@@ -82,10 +82,14 @@ func TestTheMergedFileSystemHasLimits(t *testing.T) {
 	if err := fs.Err(); !errors.As(err, new(*limits.Error)) || !strings.Contains(err.Error(), "depth") {
 		t.Errorf("folders under a link: got %v", err)
 	}
-	full := merger{FileSystem: emptyFileSystem(nil), nodes: limits.ImageFiles}
-	full.add(record{path: "/a"})
-	if err := full.Err(); err == nil || !strings.Contains(err.Error(), "number of files") {
-		t.Errorf("one file too many: got %v", err)
+	for want, spent := range map[string]*unpacker{
+		"number of files": {nodes: limits.ImageFiles},
+		"number of steps": {resolver: resolver{steps: limits.PathSteps}},
+	} {
+		spent.unpack(layerWith(nil, []record{{path: "/a"}}))
+		if !errors.As(spent.err, new(*limits.Error)) || !strings.Contains(spent.err.Error(), want) {
+			t.Errorf("%s: got %v", want, spent.err)
+		}
 	}
 }
 

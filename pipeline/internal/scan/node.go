@@ -9,21 +9,22 @@ import (
 // small, and a map would take several times their memory.
 const maxFew = 16
 
-// node is a name in the merged file system.
+// node is a name in a layer, and then in the merged file system.
 type node struct {
 	name string
 	attributes
 	// A folder's children are a list from first through next, or else all in many.
 	first, next *node
 	many        map[string]*node
-	layer       int32
+	// spelling is a hash of the path in its entry, and 0 if it has none.
+	spelling uint32
+	layer    uint16
+	// opaque means that the folder hides what lower layers have in it.
+	opaque bool
 }
 
 // nodeBytes is about what a node takes, with its place in a map.
 const nodeBytes = 128
-
-// impliedFolder stands for a folder that a layer names only as part of a path.
-var impliedFolder = attributes{kind: Folder, mode: 0o755}
 
 func (n *node) isFolder() bool { return n != nil && n.kind == Folder }
 
@@ -38,12 +39,14 @@ func (n *node) child(name string) *node {
 	return n.many[name]
 }
 
-// children yields them in no order.
+// children yields them in no order. Each may be removed, or moved to another folder, as it is yielded.
 func (n *node) children(yield func(*node) bool) {
-	for child := n.first; child != nil; child = child.next {
+	for child := n.first; child != nil; {
+		next := child.next
 		if !yield(child) {
 			return
 		}
+		child = next
 	}
 	for _, child := range n.many {
 		if !yield(child) {
@@ -80,8 +83,6 @@ func (n *node) remove(name string) {
 	}
 	delete(n.many, name)
 }
-
-func (n *node) removeChildren() { n.first, n.many = nil, nil }
 
 func (n *node) entry(path string) Entry {
 	entry := Entry{

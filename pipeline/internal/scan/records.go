@@ -102,7 +102,6 @@ func (w *recordWriter) write(r record) error {
 	w.previous = r.path
 	w.layer.Nodes += int64(1 + strings.Count(rest, "/"))
 	w.layer.Bytes += int64(len(r.path) - strings.LastIndexByte(r.path[:shared], '/'))
-	w.layer.Removes = w.layer.Removes || r.isRemoval()
 	if len(w.rows)+w.contentBytes >= chunkBytes {
 		return w.flush()
 	}

@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -123,6 +121,9 @@ func (r reader) readUnpacked(ctx context.Context, unpacked *compression.Reader) 
 	// The buffer lets the hash work on long runs, where the tar reader asks for 512 bytes.
 	err := r.readTar(ctx, bufio.NewReaderSize(io.TeeReader(unpacked, hash), 32<<10), layer)
 	layer.DiffID = digest.NewDigest(digest.SHA256, hash)
+	if unpacked.Trailing {
+		layer.Faults.add(Fault{Kind: TrailingBytes})
+	}
 	return layer, err
 }
 
@@ -166,6 +167,7 @@ func (r reader) readTar(ctx context.Context, unpacked io.Reader, into *Layer) er
 			continue
 		}
 		record := describe(header)
+		into.Faults.checkHeader(header, record)
 		if record.kind == Regular {
 			if record.content, err = contents.read(member, record, header.Size); err != nil {
 				return fmt.Errorf("%s: %w", record.path, err)
@@ -176,32 +178,4 @@ func (r reader) readTar(ctx context.Context, unpacked io.Reader, into *Layer) er
 		}
 		r.buffers.ShrinkTo(r.decoderBytes)
 	}
-}
-
-func describe(h *tar.Header) record {
-	r := record{path: path.Clean("/" + h.Name)}
-	folder, name := path.Split(r.path)
-	if name == ".wh..wh..opq" {
-		return record{folder, attributes{kind: Opaque}}
-	}
-	if hidden, isWhiteout := strings.CutPrefix(name, ".wh."); isWhiteout {
-		return record{folder + hidden, attributes{kind: Whiteout}}
-	}
-	r.mode = uint16(h.Mode & 0o7777)
-	r.uid, r.gid = uint32(h.Uid), uint32(h.Gid) //nolint:gosec // as chown
-	_, r.hasACL = h.PAXRecords["SCHILY.xattr.system.posix_acl_access"]
-	r.capabilities, _ = parseCapabilities(h.PAXRecords["SCHILY.xattr.security.capability"])
-	switch h.Typeflag {
-	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		r.kind = Regular
-	case tar.TypeDir:
-		r.kind = Folder
-	case tar.TypeSymlink:
-		r.kind, r.content = Symlink, &Content{Link: strings.Clone(h.Linkname)}
-	case tar.TypeLink:
-		r.kind, r.content = Hardlink, &Content{Link: path.Clean("/" + h.Linkname)}
-	default:
-		r.kind = Special
-	}
-	return r
 }

@@ -50,7 +50,7 @@ func sampleLayers(t testing.TB) [][]byte {
 	plain := pack(t,
 		tar.Header{Name: "./bin/app", Typeflag: tar.TypeReg, Mode: 0o755, Uname: "/bin/sh"},
 		tar.Header{Name: "../loop", Typeflag: tar.TypeSymlink, Linkname: "/loop"},
-		tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "bin/app"},
+		tar.Header{Name: "hard", Typeflag: tar.TypeLink, Mode: 0o755, Linkname: "bin/app"},
 		tar.Header{Name: "bin/.wh..wh..opq", Typeflag: tar.TypeReg},
 	)
 	var zipped bytes.Buffer
@@ -100,12 +100,6 @@ func TestTheEndOfAGzipLayerIsChecked(t *testing.T) {
 		if _, err := readLayer(bytes.NewReader(data)); errors.As(err, new(*MalformedError)) == (name == "padding") {
 			t.Errorf("%s: %v", name, err)
 		}
-	}
-}
-
-func TestWhatFollowsAGzipLayerIsIgnored(t *testing.T) {
-	if _, err := readLayer(bytes.NewReader(append(sampleLayers(t)[1], "no member"...))); err != nil {
-		t.Error(err)
 	}
 }
 

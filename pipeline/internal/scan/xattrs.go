@@ -1,6 +1,54 @@
 package scan
 
-import "encoding/binary"
+import (
+	"archive/tar"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	attributePrefix     = "SCHILY.xattr."
+	capabilityAttribute = "security.capability"
+	aclAttribute        = "system.posix_acl_access"
+	// maxAttributeBytes is Linux's bound on an attribute's value.
+	maxAttributeBytes = 64 << 10
+)
+
+var namespaces = []string{"user.", "security.", "system.", "trusted."}
+
+// checkAttributes notes the faults of an entry's extended attributes.
+func (list *faults) checkAttributes(h *tar.Header, r record) {
+	if len(h.PAXRecords) == 0 {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(h.PAXRecords)) {
+		name, isAttribute := strings.CutPrefix(key, attributePrefix)
+		inNamespace := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+		switch {
+		case !isAttribute, inNamespace("trusted."): // containerd sets none of the trusted ones
+		case isRefused(name, h.PAXRecords[key]):
+			why := fmt.Sprintf("has the attribute %.40q, whose name or value Linux refuses", name)
+			list.add(Fault{Kind: ImpossibleEntry, Path: r.path, Detail: why})
+		case !slices.ContainsFunc(namespaces, inNamespace):
+			list.add(Fault{Kind: ForeignAttribute, Path: r.path, Detail: strings.Clone(name)})
+		case inNamespace("user.") && (r.kind == Symlink || r.kind == Special):
+			why := fmt.Sprintf("has the attribute %.40q, which only files and folders may have", name)
+			list.add(Fault{Kind: OddEntry, Path: r.path, Detail: why})
+		}
+	}
+}
+
+// isRefused reports whether setting an attribute fails for a reason other than its namespace.
+func isRefused(name, value string) bool {
+	if name == capabilityAttribute {
+		_, valid := parseCapabilities(value)
+		return !valid
+	}
+	return name == "" || slices.Contains(namespaces, name) || len(name) > maxNameBytes || len(value) > maxAttributeBytes
+}
 
 // parseCapabilities reads the attribute security.capability. It gives the permitted set if the effective flag is set,
 // and reports whether Linux would store the value.

@@ -9,7 +9,9 @@ import (
 func TestAFilesCapabilitiesAreRecorded(t *testing.T) {
 	// The sets permit bits 10 and 39, and make bit 0 inheritable.
 	const sets, both = "\x00\x04\x00\x00\x01\x00\x00\x00\x80\x00\x00\x00\x00\x00\x00\x00", 1<<10 | 1<<39
-	with := func(value string) fixture.File { return fixture.Program("app", nil).WithAttribute("security.capability", value) }
+	with := func(value string) fixture.File {
+		return fixture.Program("app", nil).WithAttribute("security.capability", value)
+	}
 	for name, c := range map[string]struct {
 		file fixture.File
 		want uint64

@@ -89,6 +89,8 @@ func (v *view) open(ctx context.Context, file scan.Entry) (m member, err error) 
 	if m.header.Name == "" {
 		return m, fault.Refuse("%s is a hard link to a file of another layer: name that file", file.Path)
 	}
+	// The header of a hard link may have changed these.
+	m.header.Mode, m.header.Uid, m.header.Gid = int64(file.Mode), int(file.UID), int(file.GID)
 	return m, nil
 }
 
