@@ -51,6 +51,9 @@ func (j *judgement) examine(needsEntry bool, family family) {
 		j.checkRecipe(j.Evidence.Program, j.Child.Config.Process)
 		j.checkDiffIDs()
 		j.checkCompression()
+		for _, p := range badLayers(j.Child, j.Platform.OS) {
+			j.reportProblem(p)
+		}
 	}
 }
 
