@@ -31,9 +31,9 @@ type changes struct {
 	// packages means that the system's packages may have changed, so nothing can be said of libraries.
 	// modules says the same of a language's packages.
 	packages, modules bool
-	// searchPath means that ldconfig has run, so the loader may look in any folder, and loaderVariables that some script names one of
+	// ldconfig means that it has run, so the loader may look in any folder, and loaderVariables that some script names one of
 	// the loader's variables.
-	searchPath, loaderVariables bool
+	ldconfig, loaderVariables bool
 }
 
 var (
@@ -94,7 +94,7 @@ func (c *changes) noteInstallation(command shell.Command) {
 			slices.ContainsFunc(rest, func(w shell.Word) bool { return installVerbs.MatchString(w.Text) })
 		switch {
 		case name == "ldconfig" || name == "ldconfig.real":
-			c.searchPath = c.searchPath || !slices.Contains(rest, shell.Literal("-p"))
+			c.ldconfig = c.ldconfig || !slices.Contains(rest, shell.Literal("-p"))
 			continue
 		case slices.Contains(installers, name) && mayInstall:
 			c.packages, c.modules = true, true

@@ -49,11 +49,10 @@ func (j *judgement) examine(needsEntry bool, family family) {
 		own := family.memberFor(j)
 		j.problems = fileRules{&j.reporter, j.weighing, j.Evidence, own, family.siblingsOf(own)}.check()
 		j.checkRecipe(j.Evidence.Program, j.Child.Config.Process)
-		j.checkDiffIDs()
-		j.checkCompression()
-		for _, p := range badLayers(j.Child, j.Platform.OS) {
+		for _, p := range slices.Concat(diffIDMismatches(j.Child), badLayers(j.Child, j.Platform.OS)) {
 			j.reportProblem(p)
 		}
+		j.checkCompression(j.Layers)
 	}
 }
 

@@ -50,25 +50,25 @@ func isStoredArtifact(child Child) bool {
 		slices.ContainsFunc(child.Layers, func(l Layer) bool { return !strings.Contains(l.MediaType, ".tar") })
 }
 
-func (j *judgement) checkDiffIDs() {
-	stated := j.Child.Config.RootFS.DiffIDs
-	if isStoredArtifact(j.Child) {
-		return
+// diffIDMismatches finds the first layer that is not what the config says.
+func diffIDMismatches(child Child) []Problem {
+	stated := child.Config.RootFS.DiffIDs
+	if isStoredArtifact(child) {
+		return nil
 	}
-	if len(stated) != len(j.Layers) {
-		message := fmt.Sprintf("the config has %d diff IDs, and the manifest has %d layers", len(stated), len(j.Layers))
-		j.reportProblem(Problem{Code: finding.DiffIDMismatch, Message: message})
-		return
+	if len(stated) != len(child.Layers) {
+		message := fmt.Sprintf("the config has %d diff IDs, and the manifest has %d layers", len(stated), len(child.Layers))
+		return []Problem{{Code: finding.DiffIDMismatch, Message: message}}
 	}
-	for i, layer := range j.Layers {
+	for i, layer := range child.Layers {
 		otherHash := stated[i].Validate() == nil && layer.DiffID != "" &&
 			stated[i].Algorithm() != layer.DiffID.Algorithm()
 		if layer.DiffID != "" && layer.DiffID != stated[i] && !otherHash {
-			j.reportProblem(Problem{Code: finding.DiffIDMismatch, Message: fmt.Sprintf(
-				"layer %d (%s) unpacks to %s, and the config says %s", i+1, layer.Digest, layer.DiffID, stated[i])})
-			return
+			return []Problem{{Code: finding.DiffIDMismatch, Message: fmt.Sprintf(
+				"layer %d (%s) unpacks to %s, and the config says %s", i+1, layer.Digest, layer.DiffID, stated[i])}}
 		}
 	}
+	return nil
 }
 
 func statedCompression(mediaType string) compression.Format {
@@ -92,8 +92,8 @@ func whoFails(layer Layer) string {
 	return ""
 }
 
-func (j *judgement) checkCompression() {
-	for i, layer := range j.Layers {
+func (r *reporter) checkCompression(layers []Layer) {
+	for i, layer := range layers {
 		if layer.Compression == "" || layer.Compression == statedCompression(layer.MediaType) {
 			continue
 		}
@@ -104,12 +104,12 @@ func (j *judgement) checkCompression() {
 		message := fmt.Sprintf("layer %d (%s) has the media type %s, and is %s", i+1, layer.Digest, layer.MediaType,
 			actual)
 		if consequence := whoFails(layer); consequence == "" {
-			j.warn(finding.WrongCompression, "", message, "Nothing: runtimes go by the layer's bytes here.")
-		} else if j.report(finding.WrongCompression, "", "%s, so %s", message, consequence) {
-			if j.Compressions == nil {
-				j.Compressions = map[int]compression.Format{}
+			r.warn(finding.WrongCompression, "", message, "Nothing: runtimes go by the layer's bytes here.")
+		} else if r.report(finding.WrongCompression, "", "%s, so %s", message, consequence) {
+			if r.Compressions == nil {
+				r.Compressions = map[int]compression.Format{}
 			}
-			j.Compressions[i] = layer.Compression
+			r.Compressions[i] = layer.Compression
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (o loader) searchesAnywhere(l launch) bool {
 			return true
 		}
 	}
-	return l.OpenEnv || l.by != byRuntime && o.changes.searchPath || l.isIndirect() && o.changes.loaderVariables
+	return l.OpenEnv || l.by != byRuntime && o.changes.ldconfig || l.isIndirect() && o.changes.loaderVariables
 }
 
 func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outcome loading) {
@@ -122,9 +122,9 @@ func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outc
 	process.LibraryPath, process.Preload = l.Env["LD_LIBRARY_PATH"].Text, l.Env["LD_PRELOAD"].Text
 	if o.searchesAnywhere(l) {
 		process.LibraryPath = strings.Join(knownFolders(l.Env["LD_LIBRARY_PATH"]), ":")
-		process.Anywhere = o.view.index.libraries
-		if o.changes.searchPath { // ldconfig makes the links that libraries are asked for by
-			process.Anywhere = o.view.index.named
+		process.Anywhere = o.view.index.named
+		if o.changes.ldconfig {
+			process.Anywhere = o.view.index.linkable
 		}
 	}
 	outcome.likely = l.guessed || process.Anywhere != nil

@@ -11,44 +11,53 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
-// maxMatches bounds the files that one name may stand for, and maxListed the names that an image's patterns are
-// compared with.
 const (
+	// maxMatches bounds the files that one name may stand for.
 	maxMatches = 64
-	maxListed  = 1_000_000
+	// maxListed bounds the names that an image's patterns are compared with, and maxIndexBytes its index.
+	maxListed     = 1_000_000
+	maxIndexBytes = 16 << 20
 )
 
-// index finds an image's programs, scripts and libraries by name. It is made when it is first asked.
+// index finds an image's programs, scripts, libraries and links by name. It is made when it is first asked.
 type index struct {
-	fs *scan.FileSystem
-	// paths has each file under its own name, and a library under its soname too.
-	paths map[string][]string
+	fs               *scan.FileSystem
+	byName, bySoname map[string][]string
 	// listed counts the names that have been compared.
 	listed int
 }
 
 func (x *index) named(name string) []string {
-	if x.paths == nil {
-		x.paths = map[string][]string{}
-		for entry := range x.fs.Executables() {
-			x.add(path.Base(entry.Path), entry.Path)
-			if entry.Dynamic != nil && entry.Dynamic.Soname != "" {
-				x.add(entry.Dynamic.Soname, entry.Path)
-			}
+	x.fill()
+	return x.byName[name]
+}
+
+// linkable adds the libraries to which ldconfig would make a link of that name.
+func (x *index) linkable(name string) []string {
+	x.fill()
+	return slices.Concat(x.byName[name], x.bySoname[name])
+}
+
+func (x *index) fill() {
+	if x.byName != nil {
+		return
+	}
+	x.byName, x.bySoname = map[string][]string{}, map[string][]string{}
+	bytes := 0
+	add := func(paths map[string][]string, name, file string) {
+		if len(paths[name]) < maxMatches {
+			paths[name] = append(paths[name], file)
+			bytes += len(file) + 64
 		}
 	}
-	return x.paths[name]
-}
-
-// libraries lists where a library would be under the name by which it is asked for.
-func (x *index) libraries(name string) []string {
-	beside := func(file string) string { return path.Join(path.Dir(file), name) }
-	return filter.Distinct(filter.Map(x.named(name), beside))
-}
-
-func (x *index) add(name, file string) {
-	if len(x.paths[name]) < maxMatches {
-		x.paths[name] = filter.AppendNew(x.paths[name], file)
+	for entry := range x.fs.WithContent() {
+		if bytes > maxIndexBytes {
+			return
+		}
+		add(x.byName, path.Base(entry.Path), entry.Path)
+		if entry.Dynamic != nil && entry.Dynamic.Soname != "" {
+			add(x.bySoname, entry.Dynamic.Soname, entry.Path)
+		}
 	}
 }
 
@@ -85,7 +94,7 @@ func (v *view) matchCommand(reading string) (names []string) {
 		entry, _ := v.stat(name)
 		isNew := !seen[entry.Path]
 		seen[entry.Path] = true
-		return isNew && entry.Runnable
+		return isNew && entry.Kind == scan.Regular && entry.Runnable
 	})
 }
 
@@ -99,20 +108,21 @@ func (v *view) match(reading string) []string {
 	if strings.Trim(name, shell.Hole) == "" {
 		return nil
 	}
-	if !strings.Contains(folder, shell.Hole) && folder != "" {
-		return filter.Where(v.glob(reading), func(name string) bool {
-			entry, _ := v.stat(name)
-			return entry.Kind == scan.Regular
-		})
+	isFile := func(name string) bool {
+		entry, found := v.stat(name)
+		return found && entry.Kind == scan.Regular
 	}
-	all := v.index.named(strings.TrimPrefix(name, shell.Hole))
+	if !strings.Contains(folder, shell.Hole) && folder != "" {
+		return filter.Where(v.glob(reading), isFile)
+	}
+	all := filter.Where(v.index.named(strings.TrimPrefix(name, shell.Hole)), isFile)
 	if fitting := filter.Where(all, patternOf(reading).MatchString); len(fitting) > 0 {
 		return fitting
 	}
 	return all
 }
 
-// glob lists the paths that fit an absolute one with marks, each of which stays within its element.
+// glob lists the paths that may fit an absolute one with marks, each of which stays within its element.
 func (v *view) glob(reading string) []string {
 	found := []string{""}
 	for element := range strings.SplitSeq(strings.TrimPrefix(reading, "/"), "/") {
@@ -124,10 +134,7 @@ func (v *view) glob(reading string) []string {
 		}
 		found = next[:min(len(next), maxMatches)]
 	}
-	return filter.Where(found, func(name string) bool {
-		_, exists := v.stat(name)
-		return exists
-	})
+	return found
 }
 
 func (v *view) namesLike(folder, element string) []string {

@@ -136,6 +136,11 @@ func (fs *FileSystem) Names(folder string) (names []string) {
 }
 
 // Executables yields the programs, libraries and scripts, sorted within each folder.
-func (fs *FileSystem) Executables() iter.Seq[Entry] {
-	return func(yield func(Entry) bool) { fs.root.eachExecutable(make([]byte, 0, 2*limits.PathBytes), yield) }
+func (fs *FileSystem) Executables() iter.Seq[Entry] { return fs.each((*node).isCode) }
+
+// WithContent yields the executables, the symbolic links and the files whose text is kept.
+func (fs *FileSystem) WithContent() iter.Seq[Entry] { return fs.each((*node).hasContent) }
+
+func (fs *FileSystem) each(wanted func(*node) bool) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) { fs.root.each(wanted, make([]byte, 0, 2*limits.PathBytes), yield) }
 }

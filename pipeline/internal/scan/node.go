@@ -28,6 +28,8 @@ const nodeBytes = 128
 
 func (n *node) isFolder() bool { return n != nil && n.kind == Folder }
 
+func (n *node) hasContent() bool { return n.content != nil }
+
 func (n *node) isCode() bool { return n.content != nil && n.content.Code != nil }
 
 func (n *node) child(name string) *node {
@@ -95,22 +97,22 @@ func (n *node) entry(path string) Entry {
 	return entry
 }
 
-// eachExecutable yields those under n, sorted within each folder. It builds only their
+// each yields the wanted files under n, sorted within each folder. It builds only their
 // paths, since the paths of a deep tree add up to far more than its names.
-func (n *node) eachExecutable(path []byte, yield func(Entry) bool) bool {
+func (n *node) each(wanted func(*node) bool, path []byte, yield func(Entry) bool) bool {
 	children := make([]*node, 0, 4)
 	for child := range n.children {
-		if child.isFolder() || child.isCode() {
+		if child.isFolder() || wanted(child) {
 			children = append(children, child)
 		}
 	}
 	slices.SortFunc(children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	for _, child := range children {
 		childPath := append(append(path, '/'), child.name...)
-		if child.isCode() && !yield(child.entry(string(childPath))) {
+		if wanted(child) && !yield(child.entry(string(childPath))) {
 			return false
 		}
-		if child.isFolder() && !child.eachExecutable(childPath, yield) {
+		if child.isFolder() && !child.each(wanted, childPath, yield) {
 			return false
 		}
 	}
