@@ -59,10 +59,12 @@ func (f finder) followName(l launch) (found bool) {
 // followUnknown starts each program that a command may be, if its name, its folder or PATH is not known.
 func (f finder) followUnknown(l launch) {
 	l = l.atMost(shell.Possible)
-	view, anyFound := f.view.of(l), false
+	view := f.view.of(l)
+	anyFound, allNamed := false, true
 	for _, args := range shell.Alternatives(l.Args) {
 		l.Args = args
 		reading := args[0].Readings()[0]
+		allNamed = allNamed && hasName(reading)
 		if shell.IsExact(reading) && view.isSureOf(reading) {
 			anyFound = reading != "" && f.followName(l) || anyFound
 			continue
@@ -81,7 +83,7 @@ func (f finder) followUnknown(l launch) {
 			guesser(f).fromArguments(l.naming(args...)) // it may be a wrapper, or nothing
 		}
 	}
-	if !anyFound && !l.Named {
+	if !anyFound && !l.Named && (l.Exec || !allNamed) {
 		f.unknowns++
 		f.lost = &l
 	}

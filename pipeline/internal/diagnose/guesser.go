@@ -86,7 +86,7 @@ func (g guesser) start(l launch, word, name string, entry scan.Entry) {
 	// Another program may only read the script.
 	for i := before; i < len(g.problems); i++ {
 		if p := &g.problems[i]; !p.Uncertain {
-			p.Uncertain, p.Unsure = true, g.unsure(l)
+			*p = g.asUncertain(l, *p)
 		}
 	}
 }

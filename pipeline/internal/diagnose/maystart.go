@@ -17,10 +17,10 @@ func mayFail(own *paired) (problems []Problem) {
 		if own.isForeign(f) && (own.Emulates || isBystander(f.Path)) {
 			continue
 		}
-		problems = append(problems, filter.Map(own.faultsOf(f), func(p Problem) Problem {
-			p.Uncertain, p.Unsure = true, f.Unsure
-			return p
-		})...)
+		for _, p := range own.faultsOf(f, false) {
+			p.Unsure = f.Unsure
+			problems = append(problems, p)
+		}
 	}
 	return problems
 }
@@ -31,24 +31,28 @@ func (s Sibling) isForeign(f Loadable) bool {
 
 func (s Sibling) loads(f Loadable) bool { return f.Loads && !s.isForeign(f) }
 
-// faultsOf says why a file does not load. A foreign file's missing loader is the same fault again.
-func (s Sibling) faultsOf(f Loadable) []Problem {
-	if !s.isForeign(f) {
-		return f.Faults
+// faultsOf says why a file does not load, as errors or as warnings. A foreign file's missing loader is the same
+// fault again.
+func (s Sibling) faultsOf(f Loadable, asErrors bool) []Problem {
+	faults := f.Faults
+	switch {
+	case !s.isForeign(f):
+	case !asErrors:
+		faults = []Problem{foreignProblem(finding.ForeignFile, f.File, s.Platform)}
+	case f.Exec && isMeant(s.Platform, f.Platform):
+		faults = []Problem{foreignProblem(finding.WrongBinary, f.File, s.Platform)}
+	default:
+		faults = []Problem{foreignProblem(finding.MixedBinaries, f.File, s.Platform)}
 	}
-	code := finding.ForeignFile
-	if f.MayStart {
-		code = finding.MixedBinaries
-	}
-	if f.Exec && isMeant(s.Platform, f.Platform) {
-		code = finding.WrongBinary
-	}
-	return []Problem{foreignProblem(code, f.File, s.Platform)}
+	return filter.Map(faults, func(p Problem) Problem {
+		p.Uncertain = !asErrors
+		return p
+	})
 }
 
 func foreignProblem(code finding.Code, f File, platform platforms.Platform) Problem {
 	message := fmt.Sprintf("%s is built for %s, in an image for %s", f.subject(), f.Platform, platform)
-	return Problem{Code: code, Path: f.Path, Message: message, foreignFile: f.RealPath}
+	return Problem{Code: code, Path: f.Path, Message: message, Uncertain: code == finding.ForeignFile, foreignFile: f.RealPath}
 }
 
 // isMeant reports whether a stated platform is to be believed over a program's. amd64 is what builders write by default.

@@ -71,7 +71,7 @@ func TestAForeignProgramThatMayStart(t *testing.T) {
 	const choice = `case $(ok) in x86_64) exec /srv/app-amd64;; aarch64) exec /srv/app-arm64;; esac`
 	foreign, own := native("srv/app-amd64", Dynamic{Platform: amd64}), native("srv/app-arm64", Dynamic{})
 	expect(t, "both builds", judged(starts("/entry"), script("entry", choice), foreign, own), "")
-	expect(t, "one build", judged(starts("/entry"), script("entry", choice), foreign), "~wrong-binary: /srv/app-amd64")
+	expect(t, "one build", judged(starts("/entry"), script("entry", choice), foreign), "~foreign-file: /entry -> /srv/app-amd64")
 	emulated := script("entry", `ok && exec /srv/foreign; exec qemu-x86_64 /srv/foreign`)
 	expect(t, "an emulator", judged(starts("/entry"), emulated, native("bin/qemu-x86_64", Dynamic{})), "")
 }

@@ -44,7 +44,7 @@ func (p Problem) cause() cause {
 
 // outweighs reports whether p says more than another problem with its cause.
 func (p Problem) outweighs(other Problem) bool {
-	return p.Fatal || other.Uncertain && !p.Uncertain && p.Code != finding.ForeignFile
+	return p.Fatal || other.Uncertain && !p.Uncertain
 }
 
 // withProblem adds a problem, once for each cause.

@@ -60,13 +60,13 @@ func (r *reporter) reportProblem(p Problem) {
 	r.report(p.Code, p.Path, "%s", p.Message)
 	f := &r.Findings[len(r.Findings)-1]
 	switch {
-	case p.Uncertain && f.Severity == finding.Error:
+	case p.Uncertain && (f.Severity == finding.Error || p.Unsure != ""):
 		f.Severity, f.Next = finding.Warning, adviceIfUnsure
-		if p.Unsure != "" {
-			f.Message += "; whether that stops the image is unsure from " + p.Unsure
-		}
 	case p.Fatal && f.Severity == finding.Warning:
 		f.Severity, f.Next = finding.Error, adviceIfFatal
+	}
+	if p.Uncertain && p.Unsure != "" {
+		f.Message += "; it may be started, and the trace is unsure from " + p.Unsure
 	}
 	if p.OnSibling != "" {
 		f.Message += "; " + p.OnSibling

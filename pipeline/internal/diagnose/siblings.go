@@ -91,8 +91,8 @@ func differences(own *paired, siblings []*paired) (problems []Problem) {
 			if !loads {
 				continue
 			}
-			for _, p := range own.faultsOf(f) {
-				p.Uncertain = !f.MayStart || own.isForeign(f) && own.Emulates
+			mayBeEmulated := own.isForeign(f) && own.Emulates
+			for _, p := range own.faultsOf(f, f.MayStart && !mayBeEmulated) {
 				p.OnSibling = sibling.whatIsRight(right, p)
 				problems = append(problems, p)
 			}

@@ -74,7 +74,7 @@ func TestASiblingIsTheSpecification(t *testing.T) {
 		},
 		{"an old library", changes{"libwork": old}, nil, "~library-too-old", "library-too-old: its sibling linux/amd64"},
 		{"the loader", changes{"loader": {}}, nil, "~loader-missing", "loader-missing"},
-		{"a foreign program", changes{"worker": foreign("srv/worker")}, nil, "~wrong-binary", "wrong-binary: its sibling"},
+		{"a foreign program", changes{"worker": foreign("srv/worker")}, nil, "~foreign-file: may be started", "wrong-binary: its sibling"},
 		{"an absent program", changes{"worker": {}}, nil, "", "entrypoint-missing: its sibling linux/amd64 has /srv/worker"},
 		{"a link that leads nowhere", changes{"worker": Symlink("srv/worker", "gone")}, nil, "", "entrypoint-missing"},
 		{"a saved error page", changes{"worker": Data("srv/worker", []byte("<html>"))}, nil, "", "not-executable"},

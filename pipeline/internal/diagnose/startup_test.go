@@ -49,7 +49,10 @@ func judged(process image.Process, files ...File) []finding.Finding {
 	child := diagnose.Child{Evidence: diagnose.Gather(fs, process, "linux", "", false)}
 	child.Config.Platform = Must(platforms.Parse(arm64))
 	findings := diagnose.Decide(diagnose.Source{Children: []diagnose.Child{child}}, diagnose.Policy{}).Findings()
-	return slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Code == finding.ForeignFile })
+	// The base's foreign file is of no interest unless it may be started.
+	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return f.Code == finding.ForeignFile && !strings.Contains(f.Message, " -> ")
+	})
 }
 
 // expect compares the findings' codes, in which a warning starts with "~", and looks for a text in the first message.
@@ -77,14 +80,14 @@ var entryScripts = map[string]string{
 	`mkdir /data; chown "$(ok)" /data; exec /app`:   "library-missing",
 	`tar -xf /bundle.tar; exec /app`:                "~library-missing",
 	`[ -n "$DEBUG" ] && exec sh; exec /app`:         "~library-missing",
-	`/app || true; /srv/foreign; exec ok`:           "~library-missing ~mixed-binaries",
+	`/app || true; /srv/foreign; exec ok`:           "~library-missing ~foreign-file",
 	`exec /srv/foreign`:                             "wrong-binary: /entry -> /srv/foreign is built for linux/amd64",
 	`set -e; PATH=/srv:$PATH; foreign; exec ok`:     "mixed-binaries: /entry -> /srv/foreign",
 	`cd /srv; exec gosu app sh -c 'exec ./foreign'`: "wrong-binary",
 	`cp /bin/ok /srv/foreign; exec /srv/foreign`:    "",
 	`exec /inner`:                  "wrong-binary: /entry -> /inner -> /srv/foreign",
 	`exec /bare`:                   "wrong-binary: /entry -> /bare -> /srv/foreign",
-	`/inner; exec ok`:              "~mixed-binaries: /entry -> /inner -> /srv/foreign",
+	`/inner; exec ok`:              "~foreign-file: /entry -> /inner -> /srv/foreign",
 	`. /lib.sh; run`:               "wrong-binary",
 	`exec /absent`:                 "~entrypoint-missing: /entry -> /absent",
 	`exec /lib.sh`:                 "not-executable",

@@ -80,13 +80,22 @@ func (t *trace) problem(l launch, p Problem) {
 	if l.Certainty == shell.Possible || t.partial && p.Code != finding.NotExecutable {
 		return
 	}
-	if p.Uncertain = t.certainty(l) < shell.Certain; p.Uncertain {
-		p.Unsure = t.unsure(l)
+	if t.certainty(l) < shell.Certain {
+		p = t.asUncertain(l, p)
 	}
 	alike := filter.Where(t.problems, func(q Problem) bool { return q.Code == p.Code && q.Uncertain == p.Uncertain })
 	if len(alike) < maxProblems {
 		t.problems = withProblem(t.problems, p)
 	}
+}
+
+// asUncertain makes a warning of an error, which says why it is one.
+func (t *trace) asUncertain(l launch, p Problem) Problem {
+	p.Uncertain = true
+	if finding.New(p.Code, "", "", "").Severity == finding.Error {
+		p.Unsure = t.unsure(l)
+	}
+	return p
 }
 
 // fault records why a file that may be started cannot load.
