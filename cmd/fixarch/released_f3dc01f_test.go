@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,6 +52,8 @@ func enterSecondRelease(t *testing.T) (fixarch func(args ...string)) {
 	return enterRelease(t, "f3dc01f", recordSecondRelease)
 }
 
+var rulesLine = regexp.MustCompile(`"rules": \d+`)
+
 func TestTheSecondReleasesLockKeepsItsHistoryAndRollback(t *testing.T) {
 	fixarch := enterSecondRelease(t)
 	var lock struct {
@@ -67,7 +70,9 @@ func TestTheSecondReleasesLockKeepsItsHistoryAndRollback(t *testing.T) {
 		if !maps.Equal(mirrorFiles(), mirror) {
 			t.Fatalf("%s wrote to the mirror", args)
 		}
-		if now := Must(os.ReadFile("images.lock")); string(now) != string(released) {
+		// An image that is judged again records the rules that it has passed.
+		now := Must(os.ReadFile("images.lock"))
+		if rulesLine.ReplaceAllString(string(now), "") != rulesLine.ReplaceAllString(string(released), "") {
 			t.Fatalf("%s made the lock\n%s\nof\n%s", args, now, released)
 		}
 	}

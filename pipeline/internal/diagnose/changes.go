@@ -9,7 +9,6 @@ import (
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
-	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
 // maxWritten bounds the paths that are remembered. Past it, any file may have changed.
@@ -75,8 +74,8 @@ func (c *changes) note(command shell.Command) {
 		c.noteCopy(operands(command), command.Dir)
 	case slices.Contains(writers, name), slices.Contains(copiers, name):
 		for _, operand := range operands(command) {
-			// sed's expression is often computed.
-			if operand.Known || name != "sed" {
+			// sed's expression is often computed, or looks like a folder.
+			if name != "sed" || operand.Known && !c.view.isFolder(operand.Text) {
 				c.write(operand)
 			}
 		}
@@ -140,10 +139,9 @@ func (c *changes) noteCopy(paths []shell.Word, dir shell.Word) {
 		return
 	}
 	to := paths[len(paths)-1]
-	folder, _ := c.view.stat(to.Text)
 	for _, from := range paths[:len(paths)-1] {
 		landed := to
-		if to.Known && from.Known && folder.Kind == scan.Folder {
+		if to.Known && from.Known && c.view.isFolder(to.Text) {
 			landed = shell.Literal(to.Text + "/" + path.Base(from.Text))
 		}
 		c.write(landed)
@@ -172,7 +170,9 @@ func (c *changes) write(name shell.Word) {
 func (c *changes) add(list []string, name shell.Word) []string {
 	c.unknown = c.unknown || len(list) >= maxWritten
 	for _, reading := range name.Readings() {
-		if shell.IsExact(reading) && path.IsAbs(reading) && len(list) < maxWritten {
+		// "$dir/$name" also reads as a folder, if a variable may be empty. That must not excuse all under it.
+		isGuessedFolder := !name.Known && c.view.isFolder(reading)
+		if shell.IsExact(reading) && path.IsAbs(reading) && !isGuessedFolder && len(list) < maxWritten {
 			list = filter.AppendNew(list, path.Clean(reading), c.view.fs.RealPath(reading))
 		}
 	}

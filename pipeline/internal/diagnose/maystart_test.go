@@ -44,6 +44,8 @@ func TestWhatMayStartAndCannotLoadIsAWarning(t *testing.T) {
 		`ldconfig; exec /srv/bin/worker`:                       warning,
 		`dpkg --print-architecture; exec /srv/bin/worker`:      warning[1:],
 		`ok install; npm install; exec /srv/bin/worker`:        warning,
+		`ok >"$UNSET/"; exec /srv/bin/worker`:                  warning[1:],
+		`ok && D=/run/; rm "/$D"; exec /srv/bin/worker`:        warning,
 		// These really may bring it.
 		`apt-get install -y "$EXTRA"; exec /srv/bin/worker`:              "",
 		`cp /secrets/libgone.so /lib; exec /srv/bin/worker`:              "",

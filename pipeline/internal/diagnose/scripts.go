@@ -155,7 +155,12 @@ func (h scriptHost) Run(command shell.Command) {
 	finder{h.follower}.follow(h.launch.then(byShell, command))
 }
 
-func (h scriptHost) Write(name shell.Word) { h.changes.write(name) }
+func (h scriptHost) Write(name shell.Word) {
+	// Output to a folder fails. A script gets there where the image's user is meant to set a variable.
+	if !name.Known || !h.view.isFolder(name.Text) {
+		h.changes.write(name)
+	}
+}
 
 func (h scriptHost) Match(reading string) []string { return h.view.match(reading) }
 

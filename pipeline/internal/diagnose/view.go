@@ -135,6 +135,11 @@ func (v *view) inLayers(name string) string {
 
 func (v *view) stat(name string) (scan.Entry, bool) { return v.fs.Stat(v.inLayers(name)) }
 
+func (v *view) isFolder(name string) bool {
+	entry, found := v.stat(name)
+	return found && entry.Kind == scan.Folder
+}
+
 func (v *view) names(folder string) []string { return v.fs.Names(v.inLayers(folder)) }
 
 // brokenLinks says why a path's links cannot be followed, or gives nil.
