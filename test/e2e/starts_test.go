@@ -111,6 +111,10 @@ func (w *world) libraryStarts(base Blob) map[string]start {
 		"a library behind a script": {
 			"library-missing", starting("/entry /app", base, app, current, entry(`exec "$@"`)),
 		},
+		"a library behind a computed name": {
+			"library-missing", starting("/entry", base, app, entry(`for n in A B; do export "$n"=1; done; exec /app`)),
+		},
+		"a library of what may start":   {"library-missing", starting("/entry", base, app, entry(`/app || true`))},
 		"a program that nothing starts": {"", starting("true", base, Program("bin/unused", app.Data))},
 		"musl":                          {"", onMusl(current, inLib)},
 		"musl ignores versions":         {"", onMusl(old, inLib)},
@@ -139,6 +143,30 @@ func (w *world) scriptStarts(base Blob) map[string]start {
 		image := starting("/entry", base, foreign, Data("etc/app.env", []byte("DIR=/srv\n")))
 		image.Layers = append(image.Layers, Layer(Program("entry", []byte("#!/bin/sh\n"+body))))
 		starts[body] = start{codes, image}
+	}
+	return starts
+}
+
+// preparedStarts has scripts that put in place what they start, and faults of a script's text or of the config.
+func (w *world) preparedStarts(base Blob) map[string]start {
+	tini := Program("tini", w.debian("amd64").Read("usr/bin/tini-static"))
+	tool := Program("tool", []byte("#!/bin/env othersh\ntrue\n"))
+	dash := Program("dash", w.debian("amd64").Read("bin/dash"))
+	tools := []File{tini, tool, dash, Symlink("bin/ln", "busybox"), Symlink("bin/chmod", "busybox")}
+	starts := map[string]start{
+		"a working folder that is a file": {
+			"not-executable", with(starting("true", base, tool), func(i *Image) { i.WorkingDir = "/tool" }),
+		},
+	}
+	for body, codes := range map[string]string{
+		`ln -s /dash /bin/othersh; exec /tool`: "",
+		`exec /tool`:                             "loader-missing",
+		`echo '#!/bin/sh' >/go; chmod +x /go; exec /tini -s -- /go`: "",
+		"exec true\r\n":                    "not-executable",
+		"if true; then\r\ntrue\r\nfi\r\n":  "not-executable",
+		"# a comment\r\nexec true now\r\n": "",
+	} {
+		starts[body] = start{codes, starting("/entry", base, append(tools, Program("entry", []byte("#!/bin/sh\n"+body)))...)}
 	}
 	return starts
 }
@@ -213,7 +241,7 @@ func TestVerdictsAgreeWithContainerd(t *testing.T) {
 	base := Layer(append(debian.Libc(), debian.Shell()...)...)
 	starts := layerStarts()
 	for _, more := range []map[string]start{
-		w.libraryStarts(base), w.scriptStarts(base), w.moduleStarts(base), userStarts(base),
+		w.libraryStarts(base), w.scriptStarts(base), w.preparedStarts(base), w.moduleStarts(base), userStarts(base),
 	} {
 		maps.Copy(starts, more)
 	}

@@ -50,7 +50,7 @@ func TestWhatMayStartAndCannotLoadIsAWarning(t *testing.T) {
 		`apt-get install -y "$EXTRA"; exec /srv/bin/worker`:              "",
 		`cp /secrets/libgone.so /lib; exec /srv/bin/worker`:              "",
 		`ls /srv/bin/worker; ok /srv/bin/worker; [ -x /srv/bin/worker ]`: "",
-		`exec "$(ok)"`:                        "~unverified: what /entry starts at line 2 of /entry cannot be known",
+		`exec "$(ok)"`:                        "~unverified: what is started at line 2 of /entry cannot be known",
 		`exec $COMMAND`:                       "~unverified",
 		`$COMMAND`:                            "~unverified",
 		`eval "$(ok)"`:                        "~unverified",

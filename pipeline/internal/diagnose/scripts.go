@@ -166,7 +166,7 @@ func (h scriptHost) Match(reading string) []string { return h.view.match(reading
 
 func (h scriptHost) Unparsed(e shell.SyntaxError) {
 	l := h.launch
-	if !e.LineEndings {
+	if !e.LineEndings || e.Certainty == shell.Possible {
 		h.giveUpOn(l, e.File, "it cannot be parsed as shell: "+e.Cause.Error())
 		return
 	}

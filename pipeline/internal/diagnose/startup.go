@@ -52,15 +52,21 @@ func followStartup(v *view, partial bool) *follower {
 		t.problem(always, p)
 	}
 	f.followConfig(slices.Concat(v.process.Entrypoint, v.process.Cmd), user)
-	if f.lost != nil && !f.handedOver {
-		message := fmt.Sprintf("what %s starts at %s cannot be known without running it, and was not checked",
-			chainText(f.lost.chain...), f.lost.At)
-		t.notChecked(*f.lost, f.lost.chain[len(f.lost.chain)-1], message)
-	}
+	f.reportLost()
 	main := t.main
 	f.followConfig(healthCommand(v), user)
 	t.main = main
 	return f
+}
+
+// reportLost says so if the trace ends in a command that cannot be worked out, unless a problem explains that.
+func (f *follower) reportLost() {
+	explains := func(p Problem) bool { return p.Code == finding.Unverified || p.Code == finding.NotExecutable }
+	if f.lost == nil || f.lost.At == (shell.Place{}) || f.handedOver || slices.ContainsFunc(f.problems, explains) {
+		return
+	}
+	message := fmt.Sprintf("what is started at %s cannot be known without running it, and was not checked", f.lost.At)
+	f.notChecked(*f.lost, f.lost.chain[len(f.lost.chain)-1], message)
 }
 
 func healthCommand(v *view) []string {
