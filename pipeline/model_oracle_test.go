@@ -15,9 +15,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
-// This file has the rule that no command may break. Stop it after any write, and collect the garbage: every tag is
-// then whole and signed, and every digest that a tag led to is still there with its signatures. The only exceptions
-// are in mayMoveOff, mayPrune and mayUnsign, and damage that was there before.
+// The oracle holds every command to one rule. Stop it after any write, and collect the garbage: every tag is then
+// whole and signed, and every digest that a tag led to is still there with its signatures. The only exceptions are in
+// mayMoveOff, mayPrune and mayUnsign, and damage that was there before.
 
 // modelWrite is a manifest or tag that a registry has stored or deleted.
 type modelWrite struct {

@@ -9,7 +9,7 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-// This file has the model's steps in which fixarch does not run.
+// In these steps of the model, fixarch does not run.
 
 // randomRelease draws from few children, so that tags share them and whole digests. Some need a relabel.
 func (m *model) randomRelease(tag string) Manifest {

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// This file compares a plan with the steps that a report lists, and those with the writes that the registries took.
+// A plan must match the steps that a report lists, and those must match the writes that the registries took.
 
 type plannedStep struct {
 	action, reference string

@@ -15,7 +15,7 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-// This file reads the model's mirrors and its lock, with none of the product's code.
+// The model reads its mirrors and its lock with none of the product's code.
 
 // modelKeys are the mirror's own key, and that of a partner who signs the same digests.
 var modelKeys = []string{"own", "partner"}

@@ -134,9 +134,7 @@ func (d *dropping) untag(ctx context.Context, step plan.Step) error {
 	case err != nil || current == "":
 		return err
 	case current != step.Digest:
-		moved := &MovedError{d.from.Name(), current}
-		moved.Tag.Tag = step.Tag
-		return moved
+		return &MovedError{store.Tagged(d.from.Name(), step.Tag), current}
 	}
 	if step.Shared {
 		return d.untagAlone(ctx, step)

@@ -87,8 +87,7 @@ func (d *Delivery) SetTag(ctx context.Context, repository config.Reference, step
 		case err != nil || now == step.Digest:
 			return err
 		case now != step.From && now != "":
-			repository.Tag = step.Tag
-			return &MovedError{repository, now}
+			return &MovedError{store.Tagged(repository, step.Tag), now}
 		}
 	}
 	if step.Root != nil {

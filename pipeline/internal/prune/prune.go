@@ -102,8 +102,7 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 	allKept := stale.Dropped && r.Keep.names(stale)
 	drop := func(tag string, held lock.Entry, reason plan.Reason) {
 		wanted.Drop = append(wanted.Drop, plan.Stale{Holding: r.holding(mirror, stale.Name, tag, held), Reason: reason})
-		ref := wanted.Repository
-		ref.Tag = tag
+		ref := store.Tagged(wanted.Repository, tag)
 		if allKept || r.Keep.hasTag(path.Base(ref.Repository), tag) {
 			wanted.InUse.Tags[tag] = plan.KeepList
 		} else if r.Reads.Tag(ref) {

@@ -13,6 +13,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // Tag is a tag that was deleted or would be, or that the registry could not delete.
@@ -77,7 +78,7 @@ func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
 			continue
 		}
 		result := results[stale.Name]
-		result.Tags = append(result.Tags, Tag{r.refOf(stale.Tag), held, untagged[stale.Tag]})
+		result.Tags = append(result.Tags, Tag{store.Tagged(r.Wanted.Repository, stale.Tag), held, untagged[stale.Tag]})
 		result.open[held] = result.open[held] || !untagged[stale.Tag]
 	}
 	for _, release := range r.Plan.Released {
@@ -91,12 +92,6 @@ func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
 		result.Notes = append(result.Notes, note)
 		result.open[left.Digest] = result.open[left.Digest] || !settled
 	}
-}
-
-func (r *Repository) refOf(tag string) config.Reference {
-	ref := r.Wanted.Repository
-	ref.Tag = tag
-	return ref
 }
 
 // explain says why something is left. It is settled if it is no longer the stale name's, so the lock may forget it.
@@ -113,7 +108,8 @@ func (r *Repository) explain(left plan.Left) (note string, settled bool) {
 		return fmt.Sprintf("%s is left in %s, since no other tag leads to a part of it that is needed.",
 			left.Digest, r.Wanted.Repository), false
 	case plan.AnotherName:
-		return fmt.Sprintf("%s is left, because another name needs that tag.", r.refOf(left.Tag)), true
+		return fmt.Sprintf("%s is left, because another name needs that tag.",
+			store.Tagged(r.Wanted.Repository, left.Tag)), true
 	}
 	return fmt.Sprintf("%s is left in %s, because somebody else has moved it or it is its own source.",
 		left.Name, r.Wanted.Repository), true

@@ -15,6 +15,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // Step is a step of a plan, with the repository or tag that it is about.
@@ -43,9 +44,7 @@ type Planned struct {
 // AddSteps takes in some of a repository's steps, and what they release.
 func (p *Planned) AddSteps(repository config.Reference, steps []plan.Step, released []plan.Release) {
 	for _, step := range steps {
-		ref := repository
-		ref.Tag = step.Tag
-		p.Steps = append(p.Steps, Step{step.Action, ref, step.Digest})
+		p.Steps = append(p.Steps, Step{step.Action, store.Tagged(repository, step.Tag), step.Digest})
 	}
 	for _, release := range released {
 		if !release.Gone {

@@ -60,6 +60,12 @@ func Repository(ref config.Reference) config.Reference {
 	return ref
 }
 
+// Tagged is a tag in a reference's repository.
+func Tagged(ref config.Reference, tag string) config.Reference {
+	ref.Tag, ref.Digest = tag, ""
+	return ref
+}
+
 // Place is a digest in a repository. One is kept for every blob of a run, so it is small.
 type Place struct {
 	repository unique.Handle[config.Reference]
