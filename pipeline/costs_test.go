@@ -125,6 +125,47 @@ func TestSigningANewManifestTakesEightRequests(t *testing.T) {
 	w.atMost("requests", len(other.Requests()), unsigned+8*manifests+probeForReferrers+1)
 }
 
+func TestAnUnchangedRunWithNoLockAsksOnceAboutWhatAttachmentsShare(t *testing.T) {
+	w := newWorld(t)
+	east := w.withReplica()
+	w.config(oneReplica, "history: 1", "images: ['${UP}/app:1', '${UP}/bad:1']")
+	for _, release := range []string{"a", "b"} {
+		wrong := TinyImage(arm64, release)
+		wrong.Config = amd64
+		w.up.Push("bad:1", List(TinyImage(amd64, release).Build(), wrong.Build()))
+		index := w.up.Push("app:1", TinyList(release, amd64, arm64))
+		w.pushAttachment(index.Digest, ".sig")
+		w.pushAttachment(index.Digest, ".att")
+		w.publish().ok()
+	}
+	w.options.Lock = ""
+	for _, registry := range []*fake.Registry{w.up, w.mirror, east} {
+		registry.Requests()
+	}
+	equal(w, "a change", w.publish().ok().Changed, false)
+	equal(w, "requests to upstream", len(w.up.Requests()), 32)
+	equal(w, "requests to the mirror", len(w.mirror.Requests()), 39)
+	equal(w, "requests to the replica", len(east.Requests()), 7)
+}
+
+func TestARecheckLooksOnceForTheConfigThatTheAttachmentsOfManyTagsShare(t *testing.T) {
+	for _, suffix := range []string{".sig", ".att"} {
+		t.Run(suffix, func(t *testing.T) {
+			w := newWorld(t)
+			const tags = 3
+			for i := range tags {
+				w.pushAttachment(w.up.Push(fmt.Sprint("app:", i), TinyList(fmt.Sprint(i), amd64)).Digest, suffix)
+			}
+			w.config("images: {source: '${UP}/app', tags: [0, 1, 2]}")
+			w.publish().ok()
+			w.mirror.Requests()
+			w.recheck().ok()
+			// Each tag also looks for it as a part of its source, which is read through the mirror.
+			w.atMost("requests", matching(w.mirror.Requests(), digest.FromString("{}").String()), tags+1)
+		})
+	}
+}
+
 // hangAfterAByte answers, so that the upload begins and then has nothing to send.
 func hangAfterAByte(arrived func()) func(http.ResponseWriter, *http.Request, http.Handler) {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {

@@ -65,6 +65,7 @@ type Finder struct {
 	listings   sched.Once[config.Reference, []string]
 	hasAPI     sched.Once[config.Reference, bool]
 	signatures signatures
+	blobs      foundBlobs
 }
 
 // Survey asks for a digest's tags early, so that FindAll need not wait for them.

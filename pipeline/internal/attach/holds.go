@@ -17,18 +17,14 @@ import (
 
 // MarkLost marks the attachments whose blobs are gone, since registries keep those.
 func MarkLost(ctx context.Context, found BySubject) error {
+	var blobs foundBlobs
 	return sched.Each(slices.Collect(maps.Values(found)), func(_ int, all []Attachment) error {
 		return sched.Each(all, func(i int, a Attachment) error {
-			whole, err := hasBlobs(ctx, a.Node.From, image.BlobsOf(a.Node.Leaves()))
+			whole, err := blobs.hasAll(ctx, a.Node.From, image.BlobsOf(a.Node.Leaves()))
 			all[i].Lost = !whole
 			return err
 		})
 	})
-}
-
-func hasBlobs(ctx context.Context, from store.Reader, blobs []ocispec.Descriptor) (bool, error) {
-	present, err := sched.Map(blobs, func(blob ocispec.Descriptor) (bool, error) { return from.HasBlob(ctx, blob) })
-	return !slices.Contains(present, false), err
 }
 
 // HasLayer reports whether the layers of a .sig or .att have a signature.
@@ -53,7 +49,7 @@ func (f *Finder) HoldsCarried(ctx context.Context, from store.Reader, a Attachme
 		if err != nil || !hasLayers(set, a.Node) {
 			return false, err
 		}
-		return hasBlobs(ctx, from, set.Blobs())
+		return f.blobs.hasAll(ctx, from, set.Blobs())
 	case SBOMs:
 		// An SBOM that the mirror has already is left alone.
 		if current, err := store.Lookup(ctx, from, a.Tag()); current != a.Node.Digest {
@@ -64,7 +60,7 @@ func (f *Finder) HoldsCarried(ctx context.Context, from store.Reader, a Attachme
 			return false, err
 		}
 	}
-	return hasBlobs(ctx, from, image.BlobsOf(a.Node.Leaves()))
+	return f.blobs.hasAll(ctx, from, image.BlobsOf(a.Node.Leaves()))
 }
 
 // hasLayers takes nil for a set that does not exist.
@@ -95,7 +91,7 @@ func (f *Finder) HoldsRepair(
 		if set == nil || err != nil {
 			return false, err
 		}
-		if whole, err := hasBlobs(ctx, from, set.Blobs()); !whole {
+		if whole, err := f.blobs.hasAll(ctx, from, set.Blobs()); !whole {
 			return false, err
 		}
 		sets = append(sets, set.Layers)

@@ -74,7 +74,7 @@ func (f *Finder) lostBlobs(
 		})
 		intact := make([]bool, len(blobs))
 		err := sched.EachUpTo(atOnce, blobs, func(i int, same []ocispec.Descriptor) (err error) {
-			_, intact[i], err = withData(ctx, from, same[0])
+			intact[i], err = f.blobs.isIntact(ctx, from, same[0])
 			return err
 		})
 		for i, same := range blobs {
