@@ -54,8 +54,8 @@ func spell(steps stepSet) string {
 
 // mustFollow wants the steps that were taken to be those that were planned. Where a registry may refuse a step, and
 // no plan can know that, some may be left out.
-func (m *model) mustFollow(planned, done outcome, unforeseeable stepSet, mayFallShort bool) {
-	extra := stepsOf(done).without(stepsOf(planned)).without(unforeseeable)
+func (m *model) mustFollow(planned, done outcome, mayFallShort bool) {
+	extra := stepsOf(done).without(stepsOf(planned))
 	missing := stepsOf(planned).without(stepsOf(done))
 	// These may turn out to have nothing to write.
 	maps.DeleteFunc(missing, func(step plannedStep, _ bool) bool { return step.action == "copy" || step.action == "sign" })
@@ -63,25 +63,6 @@ func (m *model) mustFollow(planned, done outcome, unforeseeable stepSet, mayFall
 		m.Fatalf("taken but not planned:%s\nplanned but not taken:%s\nthe plan's errors: %s\nthe run's errors: %s",
 			spell(extra), spell(missing), errorsOf(planned), errorsOf(done))
 	}
-}
-
-// restorations are the steps that would keep a digest which no mirror holds whole, or which a mirror serves damaged.
-// A plan cannot know whether the run is going to bring what it lacks, for the sake of another digest.
-func (m *model) restorations() stepSet {
-	steps := stepSet{}
-	for name, entry := range m.readLock() {
-		repository, tag, _ := strings.Cut(name, ":")
-		for _, mirror := range m.mirrors {
-			at, c := mirror.Host+"/"+repository, mirror.Contents(repository)
-			for _, d := range append(entry.kept(), entry.Expired...) {
-				if !m.isWholeSomewhere(name, d) || c.Tags[tag] == d && missingUnder(c, d) != "" {
-					steps[plannedStep{"copy", at, d}], steps[plannedStep{"sign", at, d}] = true, true
-					steps[plannedStep{"tag", at + ":history-" + tag + "-" + d.Encoded()[:12], d}] = true
-				}
-			}
-		}
-	}
-	return steps
 }
 
 var lostHistory = regexp.MustCompile(`The history of (\S+) has lost (sha256:\w+): no mirror holds it whole`)

@@ -66,7 +66,7 @@ func (m *model) pruneTwice() {
 	if m.allUp() && !done.passed() {
 		m.Fatalf("the prune has failed: %s", errorsOf(done))
 	}
-	m.mustFollow(listed, done, nil, slices.ContainsFunc(m.mirrors, func(mirror *modelMirror) bool { return !mirror.deletesTags() }))
+	m.mustFollow(listed, done, slices.ContainsFunc(m.mirrors, func(mirror *modelMirror) bool { return !mirror.deletesTags() }))
 	m.mustExplain(done, writes)
 	if len(writes) > 0 {
 		if _, again := m.watch(true, m.pruneUnder(m.Context(), true)); len(changes(again)) > 0 {

@@ -47,9 +47,8 @@ var modelSteps = []modelStep{
 func (m *model) publishAsPlanned(how pipeline.PublishOptions) outcome {
 	planned := m.readOnly(func() outcome { return call(m.world, pipeline.Plan, how) })
 	m.mustTellTrueLosses(planned)
-	unforeseeable := m.restorations()
 	done, writes := m.watch(false, func() outcome { return call(m.world, pipeline.Publish, how) })
-	m.mustFollow(planned, done, unforeseeable, false)
+	m.mustFollow(planned, done, false)
 	m.mustExplain(done, writes)
 	if lock, err := os.ReadFile(m.path("images.lock")); err == nil {
 		m.locks = append(m.locks, string(lock))

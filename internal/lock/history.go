@@ -98,6 +98,23 @@ func (e Entry) Expire(d digest.Digest) Entry {
 	return e
 }
 
+// Manifests has every digest that the lock's names hold or have held, with those of their platforms.
+func (f *File) Manifests() map[digest.Digest]bool {
+	all := map[digest.Digest]bool{}
+	for _, entry := range f.Names {
+		for _, d := range entry.Expired {
+			all[d] = true
+		}
+		for _, step := range entry.Timeline() {
+			all[step.Digest] = true
+			for _, platform := range step.Platforms {
+				all[platform.Digest] = true
+			}
+		}
+	}
+	return all
+}
+
 // Keeping expires what is past a number of earlier digests.
 func (e Entry) Keeping(keep int) Entry {
 	for _, earlier := range e.History[min(keep, len(e.History)):] {

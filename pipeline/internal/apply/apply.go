@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -44,6 +45,13 @@ func Open(address config.Mirror, pool *pool.Pool, fetcher *blob.Fetcher, signing
 // Sharing bounds what the destination's copying takes of the spool. It must come before any delivery.
 func (d *Destination) Sharing(share *spool.Share) *Destination {
 	d.record.Share = share
+	return d
+}
+
+// Noting has the destination note each gap before it fills it. It asks about a manifest just for that only if the
+// manifest is listed. It must come before any delivery.
+func (d *Destination) Noting(gaps *store.Gaps, listed map[digest.Digest]bool) *Destination {
+	d.record.Gaps, d.record.Listed = gaps, listed
 	return d
 }
 

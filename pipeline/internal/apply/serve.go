@@ -22,11 +22,11 @@ func (d *Delivery) Copy(ctx context.Context, repository config.Reference, step p
 		return err
 	}
 	d.progress.Step("pushing")
-	to := []store.Writer{d.to.pool.Writer(repository)}
+	to := d.to.pool.Writer(repository)
 	if step.RootByTag {
-		return d.uploader.Contents(ctx, step.Tree, to)
+		return d.uploader.BeforeTag(ctx, step.Tree, to)
 	}
-	return d.uploader.Tree(ctx, step.Tree, to)
+	return d.uploader.Tree(ctx, step.Tree, []store.Writer{to})
 }
 
 // Batch is all that some plans for one destination want attached. A digest that several of them share then has its

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
@@ -88,12 +88,12 @@ func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) pla
 // pieceTogether takes each part of a digest from wherever it is. It gives nil if one is nowhere, or if that is not
 // known, since the mirror is then no worse off.
 func (l *look) pieceTogether(ctx context.Context, h plan.Holding) *image.Node {
-	from := l.Elsewhere.Upstream
+	from := l.Gaps.Unfilled(l.Elsewhere.Upstream) // a source may lie on a mirror
 	others, _ := l.Elsewhere.Mirrors(false)
 	for _, other := range others {
-		from = store.Prefer(other.Open(other.Address.At(h.Name)), from)
+		from = store.Prefer(l.Gaps.Unfilled(other.Open(other.Address.At(h.Name))), from)
 	}
-	from = store.Prefer(l.from, from)
+	from = store.Prefer(l.Gaps.Unfilled(l.from), from)
 	root, err := image.LoadAll(ctx, from, h.Digest.String())
 	if err != nil {
 		return nil
@@ -105,15 +105,12 @@ func (l *look) pieceTogether(ctx context.Context, h plan.Holding) *image.Node {
 	return root
 }
 
-// errNotWhole keeps a copy that was not found from being remembered, since another image may yet bring it.
-var errNotWhole = errors.New("not whole")
-
 // copyFrom gives no Root if the repository does not have the digest whole. Another mirror's copy comes with all that is
 // attached to it there.
 func (m *Mirror) copyFrom(ctx context.Context, from store.Reader, d digest.Digest, own bool) (plan.Content, error) {
 	content, err := m.copies.Do(ctx, copyIn{store.In(from, d), own}, func() (c plan.Content, bytes int, err error) {
 		if c.Root, err = m.loadWhole(ctx, from, d); c.Root == nil {
-			return c, 0, cmp.Or(err, errNotWhole)
+			return c, 0, err
 		}
 		nodes := slices.Collect(c.Root.All())
 		if !own {
@@ -128,9 +125,6 @@ func (m *Mirror) copyFrom(ctx context.Context, from store.Reader, d digest.Diges
 		}
 		return c, weightOf(c), nil
 	})
-	if errors.Is(err, errNotWhole) {
-		return plan.Content{}, nil
-	}
 	if err != nil {
 		return plan.Content{}, err
 	}
@@ -149,7 +143,7 @@ func weightOf(c plan.Content) (bytes int) {
 	return parsed * bytes
 }
 
-// loadWhole gives nil if a manifest or a blob is gone.
+// loadWhole gives nil if a manifest or a blob is gone, or was before the run.
 func (m *Mirror) loadWhole(ctx context.Context, from store.Reader, d digest.Digest) (*image.Node, error) {
 	root, err := image.LoadAll(ctx, from, d.String())
 	if isBroken(err) {
@@ -158,16 +152,22 @@ func (m *Mirror) loadWhole(ctx context.Context, from store.Reader, d digest.Dige
 	if err != nil {
 		return nil, err
 	}
-	whole, err := all(image.BlobsOf(root.Leaves()), func(blob ocispec.Descriptor) (bool, error) {
+	blobs := image.BlobsOf(root.Leaves())
+	whole, err := all(blobs, func(blob ocispec.Descriptor) (bool, error) {
 		if had, err := m.Fetcher.Has(ctx, from, blob); had || err != nil {
 			return had, err
 		}
-		// The run may have brought it since it was first asked for, and a refusal is no loss.
+		// A refusal is no loss.
 		gone, err := store.BlobIsGone(ctx, from, blob)
 		return !gone, err
 	})
 	if !whole || err != nil {
 		return nil, err
+	}
+	manifests := filter.Map(slices.Collect(root.All()), (*image.Node).Descriptor)
+	wasMissing := func(part ocispec.Descriptor) bool { return m.Gaps.Has(from, part) }
+	if slices.ContainsFunc(slices.Concat(manifests, blobs), wasMissing) {
+		return nil, nil
 	}
 	return root, nil
 }

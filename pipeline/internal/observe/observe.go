@@ -28,6 +28,9 @@ type Mirror struct {
 	resolve.Mirror
 	Fetcher *blob.Fetcher
 	Finder  *attach.Finder
+	// Gaps are those of all mirrors. A copy counts only if it was whole before the run, since a plan that is only
+	// printed sees no other.
+	Gaps *store.Gaps
 	// Formats and Verifiers say how the mirror should be signed.
 	Formats   attach.Formats
 	Verifiers []attach.Verifier
@@ -228,7 +231,7 @@ func (l *look) holdsWhole(ctx context.Context, root *image.Node) (bool, error) {
 	hasBlob := func(blob ocispec.Descriptor) (bool, error) { return l.Fetcher.Has(ctx, l.from, blob) }
 	return all(slices.Collect(root.All()), func(n *image.Node) (bool, error) {
 		return l.whole.Do(ctx, store.In(l.from, n.Digest), func() (bool, error) {
-			if found, err := store.Lookup(ctx, l.from, n.Digest.String()); found == "" {
+			if found, err := l.Gaps.LookUp(ctx, l.from, n.Descriptor()); !found {
 				return false, err
 			}
 			return all(n.Blobs(), hasBlob)

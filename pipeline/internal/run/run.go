@@ -70,6 +70,8 @@ type Run struct {
 	jobs    int64
 	// onDisk follows the lock as other runs write it.
 	onDisk lock.Watcher
+	// gaps keeps the plans from counting on what the run itself brings.
+	gaps store.Gaps
 	// hung says of a mirror's host whether it has ever been stalled.
 	hung sched.Once[string, *atomic.Bool]
 
@@ -168,9 +170,10 @@ func (r *Run) ReadOnlyMirrors() (mirrors []resolve.Mirror) {
 // Destinations opens the mirror and its replicas for writing.
 func (r *Run) Destinations(ctx context.Context, signers []attach.Signer) (all []*apply.Destination, err error) {
 	signing := apply.Signing{Finder: r.Finder, Signers: signers, Formats: plan.Formats(r.Config.Signing)}
+	listed := r.Lock.Manifests()
 	for i, address := range r.Config.Mirrors() {
 		share := r.Spool.Share(len(r.Config.Mirrors()))
-		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing).Sharing(share))
+		all = append(all, apply.Open(address, r.Pool, r.Fetcher, signing).Sharing(share).Noting(&r.gaps, listed))
 		// A replica that cannot be opened fails when it is written, and stops no other.
 		if err := all[i].Use(ctx, false); err != nil && i == 0 {
 			return nil, err

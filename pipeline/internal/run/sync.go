@@ -90,7 +90,7 @@ func (r *Run) Sync(ctx context.Context, tasks []*Task, how Sync) {
 			mirror = l.to.Mirror()
 		}
 		l.Mirror = &observe.Mirror{
-			Mirror: mirror, Fetcher: r.Fetcher, Finder: r.Finder,
+			Mirror: mirror, Fetcher: r.Fetcher, Finder: r.Finder, Gaps: &r.gaps,
 			Formats: plan.Formats(r.Config.Signing), Verifiers: how.Verifiers,
 		}
 		s.lanes = append(s.lanes, l)

@@ -22,7 +22,11 @@ import (
 // Record is what one mirror is known to hold. All of a run's images share it.
 type Record struct {
 	// Share may be nil.
-	Share   *spool.Share
+	Share *spool.Share
+	// Gaps hears of what the mirror lacks, before that is written. Listed has the manifests for which that is worth a
+	// request, and may be nil.
+	Gaps    *store.Gaps
+	Listed  map[digest.Digest]bool
 	fetcher *blob.Fetcher
 
 	// blobs and manifests have what is in place, with true for what this run put there.
@@ -34,7 +38,7 @@ type Record struct {
 }
 
 // NewRecord starts a run's uploads to one mirror.
-func NewRecord(fetcher *blob.Fetcher) *Record { return &Record{fetcher: fetcher} }
+func NewRecord(fetcher *blob.Fetcher) *Record { return &Record{Gaps: &store.Gaps{}, fetcher: fetcher} }
 
 // Holder names a repository that is known to hold a blob, without a request.
 func (r *Record) Holder(blob digest.Digest) (repository string, known bool) {
@@ -119,6 +123,7 @@ func (u Uploader) place(
 		if has[i] {
 			return nil
 		}
+		u.Record.Gaps.NoteBlob(w, desc)
 		_, err := u.Record.blobs.Do(ctx, store.In(w, desc.Digest), func() (bool, error) {
 			return true, u.put(ctx, from, desc, w, open)
 		})

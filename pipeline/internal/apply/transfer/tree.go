@@ -19,8 +19,8 @@ func (u Uploader) Tree(ctx context.Context, n *image.Node, to []store.Writer) er
 	}
 	return sched.Each(to, func(_ int, w store.Writer) error {
 		_, err := u.Record.manifests.Do(ctx, store.In(w, n.Digest), func() (bool, error) {
-			if !u.isNewTo(n, w) {
-				if current, err := store.Lookup(ctx, w, n.Digest.String()); err != nil || current != "" {
+			if !u.isNewTo(n, w) || u.mayFillUnnotedGap(n, w) {
+				if found, err := u.Record.Gaps.LookUp(ctx, w, n.Descriptor()); err != nil || found {
 					return false, err
 				}
 			}
@@ -28,6 +28,19 @@ func (u Uploader) Tree(ctx context.Context, n *image.Node, to []store.Writer) er
 		})
 		return err
 	})
+}
+
+// BeforeTag is Tree for a node whose own manifest a tag is going to bring.
+func (u Uploader) BeforeTag(ctx context.Context, n *image.Node, to store.Writer) error {
+	if err := u.Contents(ctx, n, []store.Writer{to}); err != nil || !u.mayFillUnnotedGap(n, to) {
+		return err
+	}
+	_, err := u.Record.Gaps.LookUp(ctx, to, n.Descriptor())
+	return err
+}
+
+func (u Uploader) mayFillUnnotedGap(n *image.Node, w store.Writer) bool {
+	return u.Record.Listed[n.Digest] && !u.Record.Gaps.Has(w, n.Descriptor())
 }
 
 // Contents is Tree without the node's own manifest.

@@ -43,6 +43,8 @@ type host struct {
 	lacksDeleteScope atomic.Bool
 	// knownManifests has, by repository, the digest of one manifest that is there.
 	knownManifests sync.Map
+	// refusedBlobs has the repositories of which a blob was taken to be missing, because it was refused.
+	refusedBlobs sync.Map
 
 	handshake sync.Mutex
 	base      *url.URL

@@ -159,10 +159,20 @@ func (r *repository) HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool
 		r.host.refusesBlobHead.Store(true)
 	}
 	// Some registries refuse any read of a repository that does not exist yet. The upload will tell if it was meant.
-	if errors.Is(err, store.ErrNotFound) || r.mayWrite && errors.Is(err, store.ErrDenied) {
+	if r.mayWrite && errors.Is(err, store.ErrDenied) {
+		r.host.refusedBlobs.Store(r.name.Repository, true)
+		return false, nil
+	}
+	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
 	return err == nil, r.explain(err, "looking for the blob", blob.Digest.String(), false)
+}
+
+// HasRefusedBlobs is for store.Gaps.
+func (r *repository) HasRefusedBlobs() bool {
+	_, refused := r.host.refusedBlobs.Load(r.name.Repository)
+	return refused
 }
 
 func (r *repository) blobRequest(method string, blob ocispec.Descriptor) *request {
