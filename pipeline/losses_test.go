@@ -2,7 +2,6 @@ package pipeline_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -275,29 +274,6 @@ func TestAReplicaThatMissedManyMovesKeepsWhatItWasServing(t *testing.T) {
 	w.survivesSigned(east, "app", served)
 	w.prune().ok()
 	equal(w, "its tag after a prune", east.Digest(historyOf(served)), "")
-}
-
-func TestTwoLongTagsKeepTheHistoryTagThatTheyShare(t *testing.T) {
-	w := newWorld(t)
-	long := strings.Repeat("x", 107)
-	release := func(name string, ends ...string) (d digest.Digest) {
-		for _, end := range ends {
-			d = w.up.Push("app:"+long+end, TinyList(name, amd64)).Digest
-		}
-		w.publish().ok()
-		return d
-	}
-	w.signed("history: 1", fmt.Sprintf("images: {source: '${UP}/app', tags: [%sa, %[1]sb]}", long))
-	first := release("1", "a", "b")
-	release("2", "a", "b")
-	release("3", "a")
-	w.prune().ok()
-	w.survivesSigned(w.mirror, "app", first)
-	w.verify().ok()
-
-	release("3", "b")
-	w.prune().ok()
-	equal(w, "once neither needs it", w.mirror.Digest("app:"+first.String()), "")
 }
 
 func TestPruneSaysThatALockBelongsToOneConfig(t *testing.T) {

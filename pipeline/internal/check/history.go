@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
@@ -30,7 +31,8 @@ func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum stage.Sum
 }
 
 func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) (s stage.Summary, err error) {
-	switch current, err := store.Lookup(ctx, tag.Reader, tag.Ref.Tag); {
+	var current digest.Digest
+	switch tag.Ref.Tag, current, err = lookUpEarlier(ctx, tag.Reader, tag.Name, d); {
 	case err != nil:
 		return s, err
 	case current == "":
@@ -52,13 +54,28 @@ func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Dig
 	return s, err
 }
 
+// lookUpEarlier gives the history tag for one of a name's digests, and what that holds.
+func lookUpEarlier(
+	ctx context.Context, from store.Reader, name string, d digest.Digest,
+) (tag string, current digest.Digest, err error) {
+	_, own := config.SplitName(name)
+	tag, former := resolve.HistoryTag(own, d), resolve.FormerHistoryTag(own, d)
+	if current, err = store.Lookup(ctx, from, tag); err != nil || current != "" || former == "" {
+		return tag, current, err
+	}
+	if current, err = store.Lookup(ctx, from, former); current == "" {
+		return tag, "", err
+	}
+	return former, current, nil
+}
+
 // missingEarlier is a fault only if another mirror has the tag, since one lock may also serve mirrors of other configs,
 // each with a history of its own.
 func (c Content) missingEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) stage.Summary {
 	for _, other := range c.Mirrors {
 		ref := other.Address.At(tag.Name)
 		// A mirror that cannot be read fails its own check.
-		if held, _ := store.Lookup(ctx, other.Open(ref), tag.Ref.Tag); held == d {
+		if _, held, _ := lookUpEarlier(ctx, other.Open(ref), tag.Name, d); held == d {
 			message := fmt.Sprintf("%s does not exist, and keeps %s on another of the mirrors", tag.Ref, d)
 			missing := finding.New(finding.MissingTag, "", "", message)
 			missing.Next = "Run `fixarch publish --recheck`."

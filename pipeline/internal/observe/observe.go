@@ -118,10 +118,10 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 		return nil
 	}
 	for _, earlier := range name.History {
-		if err := l.lookUp(ctx, earlier.Tag); err != nil {
+		if err := l.lookUpEither(ctx, earlier); err != nil {
 			return err
 		}
-		if err := l.holding(ctx, earlier, want{}); err != nil {
+		if err := l.holding(ctx, earlier.Among(l.Tags), want{}); err != nil {
 			return fmt.Errorf("keeping the history of %s: %w", name.Name, err)
 		}
 	}
@@ -137,6 +137,14 @@ func (l *look) lookUp(ctx context.Context, tag string) error {
 		l.Tags[tag] = current
 	}
 	return err
+}
+
+// lookUpEither asks for a history's former tag only if it lacks its own.
+func (l *look) lookUpEither(ctx context.Context, h plan.Holding) error {
+	if err := l.lookUp(ctx, h.Tag); err != nil || l.Tags[h.Tag] != "" || h.Former == "" {
+		return err
+	}
+	return l.lookUp(ctx, h.Former)
 }
 
 // want says more of a holding.

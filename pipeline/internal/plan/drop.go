@@ -37,6 +37,9 @@ func (p *Plan) drop(wanted Wanted, observed Observed) {
 	d.movedAway = map[ManifestOf]bool{}
 	for _, stale := range wanted.Drop {
 		current, exists := observed.Tags[stale.Tag]
+		if stale.IfHeld && current != stale.Digest {
+			continue
+		}
 		if slices.Contains(stale.Earlier, current) {
 			stale.Digest = current
 		}

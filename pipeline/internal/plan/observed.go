@@ -27,7 +27,7 @@ type Observed struct {
 	Awaited map[string]string
 }
 
-// TagOf is a tag as one name needs it. Names whose tags begin alike may share a history tag.
+// TagOf is a tag as one name needs it. Names whose tags begin alike may share a former history tag.
 type TagOf struct{ Name, Tag string }
 
 // ManifestOf is a manifest as one name needs it.

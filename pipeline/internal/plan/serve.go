@@ -59,7 +59,7 @@ func (s *server) add(name Served) {
 		return
 	}
 	for _, earlier := range name.History {
-		s.keepEarlier(earlier)
+		s.keepEarlier(earlier.Among(s.observed.Tags))
 	}
 	if state == Moved {
 		s.moveOff(name)

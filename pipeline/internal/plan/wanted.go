@@ -67,6 +67,16 @@ type Holding struct {
 	// Identities are the names for which the digest must be signed. Also are signed along with them, and
 	// only a look at every signature misses them.
 	Identities, Also []string
+	// Former is a history tag as earlier releases spelled it, or "".
+	Former string
+}
+
+// Among gives the holding its former tag, if only that keeps the digest among a repository's tags.
+func (h Holding) Among(tags map[string]digest.Digest) Holding {
+	if tags[h.Tag] == "" && tags[h.Former] == h.Digest {
+		h.Tag = h.Former
+	}
+	return h
 }
 
 // Served is a name on one mirror, with its history.
@@ -97,6 +107,8 @@ type Stale struct {
 	Reason Reason
 	// Earlier are the lock's digests that the tag may still hold, if the lock says that a mirror missed a move.
 	Earlier []digest.Digest
+	// IfHeld is for a former history tag, which may never have been written: it counts only if it holds the digest.
+	IfHeld bool
 }
 
 // InUse is what no plan may release, whatever the lock says.
@@ -159,7 +171,9 @@ func (i Image) served(name Name, tag resolve.Tag, first config.Mirror) Served {
 		s.InPlace, s.Original = name.InPlace, name.Original
 	}
 	for _, earlier := range entry.Kept() {
-		s.History = append(s.History, i.holding(tag.History(earlier, i.Source), earlier.Digest, first))
+		h := i.holding(tag.History(earlier, i.Source), earlier.Digest, first)
+		h.Former = resolve.FormerHistoryTag(s.Tag, earlier.Digest)
+		s.History = append(s.History, h)
 	}
 	return s
 }

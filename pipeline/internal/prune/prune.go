@@ -86,6 +86,9 @@ func (r Request) addStaying(wanted *plan.Wanted, mirror config.Mirror, name stri
 	holdings := []plan.Holding{r.holding(mirror, name, tag, entry)}
 	for _, earlier := range entry.Kept() {
 		holdings = append(holdings, r.holding(mirror, name, resolve.HistoryTag(tag, earlier.Digest), earlier))
+		if former := resolve.FormerHistoryTag(tag, earlier.Digest); former != "" {
+			holdings = append(holdings, r.holding(mirror, name, former, earlier))
+		}
 	}
 	for _, h := range holdings {
 		wanted.InUse.Tags[h.Tag] = plan.AnotherName
@@ -109,6 +112,13 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 			wanted.InUse.Tags[tag] = plan.Config
 		}
 	}
+	dropHistory := func(held lock.Entry, reason plan.Reason) {
+		drop(resolve.HistoryTag(tag, held.Digest), held, reason)
+		if former := resolve.FormerHistoryTag(tag, held.Digest); former != "" {
+			drop(former, held, reason)
+			wanted.Drop[len(wanted.Drop)-1].IfHeld = true
+		}
+	}
 	if stale.Dropped {
 		drop(tag, entry, plan.Dropped)
 		if entry.Behind {
@@ -120,11 +130,11 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 			wanted.InUse.Tags[tag] = plan.Owner
 		}
 		for _, earlier := range entry.Timeline() {
-			drop(resolve.HistoryTag(tag, earlier.Digest), earlier, plan.Dropped)
+			dropHistory(earlier, plan.Dropped)
 		}
 	}
 	for _, d := range entry.Expired {
-		drop(resolve.HistoryTag(tag, d), lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
+		dropHistory(lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
 	}
 	wanted.Unfinished = append(wanted.Unfinished, entry.Pruning...)
 }
