@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -80,7 +78,7 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	if how.Delete {
 		saveErr = r.SaveLock(r.Entries())
 	}
-	swept, sweepErr := r.sweep(ctx, pruned, prune.Spared(entries, request), how.Delete)
+	swept, sweepErr := r.sweep(ctx, request, entries, pruned, how.Delete)
 	report, err := r.report(ctx, "prune")
 	report.DryRun = !how.Delete
 	report.Changed = report.Changed || swept
@@ -135,14 +133,16 @@ func (r *command) chooseStale(ctx context.Context, locked bool) (resolve.Stalene
 }
 
 // sweep frees the blobs of the folder mirrors, or says how much that would be. A registry has its own garbage
-// collector. pruned has each mirror's repositories.
+// collector. entries are the lock's after the prune, and pruned has each mirror's repositories.
 func (r *command) sweep(
-	ctx context.Context, pruned [][]*prune.Repository, spared []digest.Digest, deletes bool,
+	ctx context.Context, request prune.Request, entries map[string]lock.Entry, pruned [][]*prune.Repository,
+	deletes bool,
 ) (found bool, err error) {
 	for i, mirror := range r.Config.Mirrors() {
 		if mirror.Layout == "" {
 			continue
 		}
+		spared := prune.Spared(entries, request, pruned[i])
 		garbage, failure := r.Pool.Garbage(ctx, mirror.Layout, spared, prune.Untagged(pruned[i]))
 		done := "Would free"
 		if deletes && failure == nil {

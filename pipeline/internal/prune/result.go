@@ -157,15 +157,28 @@ func Untagged(repositories []*Repository) map[string]bool {
 	return names
 }
 
-// Spared lists the digests that stay in a folder even without a tag: those that the lock's entries still list, and
-// those in use.
-func Spared(entries map[string]lock.Entry, r Request) []digest.Digest {
-	spared := slices.Concat(r.Keep.Digests(), r.Reads.All())
-	for _, entry := range entries {
-		spared = append(spared, entry.Expired...)
-		for _, step := range entry.Timeline() {
-			spared = append(spared, step.Digest)
+// Spared lists the digests that stay in a folder even without a tag: those in use, and those that the lock's entries
+// still list. An entry may list a digest for another mirror's sake, so what the folder's own repositories have
+// deleted is not spared.
+func Spared(entries map[string]lock.Entry, r Request, folder []*Repository) []digest.Digest {
+	type manifestIn struct {
+		repository string
+		digest     digest.Digest
+	}
+	deleted := map[manifestIn]bool{}
+	for _, pruned := range folder {
+		for _, step := range pruned.Done {
+			if step.Action == plan.Delete {
+				deleted[manifestIn{pruned.Wanted.Repository.Repository, step.Digest}] = true
+			}
 		}
+	}
+	spared := slices.Concat(r.Keep.Digests(), r.Reads.All())
+	for name, entry := range entries {
+		repository, _ := config.SplitName(name)
+		isDeleted := func(d digest.Digest) bool { return deleted[manifestIn{repository, d}] }
+		listed := filter.Map(entry.Timeline(), func(step lock.Entry) digest.Digest { return step.Digest })
+		spared = append(spared, filter.Without(slices.Concat(listed, entry.Expired), isDeleted)...)
 	}
 	return spared
 }
