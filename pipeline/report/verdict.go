@@ -76,7 +76,7 @@ func (iv imageView) verdictOf(r row) verdict {
 		return verdict{"left out", caution}
 	case r.Action == pipeline.LeaveOut:
 		return verdict{"left out", quiet}
-	case r.Action != "" && hasFailed(iv.Image):
+	case r.Action != "" && hasFailed(iv.Image) && !isServed(iv.Image):
 		return verdict{"held back", quiet}
 	case r.Action == pipeline.Relabel:
 		return verdict{iv.tense("relabelled", "relabel"), changed}

@@ -111,6 +111,11 @@ func hasName(image *pipeline.Image, states ...pipeline.TagState) bool {
 	return slices.ContainsFunc(image.Names, func(n pipeline.Name) bool { return slices.Contains(states, n.State) })
 }
 
+// isServed reports whether some mirror has the image under one of its names, though another may have failed.
+func isServed(image *pipeline.Image) bool {
+	return hasName(image, pipeline.Created, pipeline.Moved, pipeline.Unchanged)
+}
+
 // repairedEarlier reports whether the mirror has the image's digest already, whatever else the run writes for it.
 func repairedEarlier(image *pipeline.Image) bool {
 	return !hasFailed(image) && (!image.Changed || image.OnlySigned || hasName(image, pipeline.Unchanged))

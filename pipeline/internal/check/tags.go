@@ -28,6 +28,9 @@ func Tags(tags []resolve.Tag, wanted lock.Entry, hasLock bool) (s stage.Summary)
 		case !tag.InLock() && hasLock:
 			s.RunNotes = append(s.RunNotes, tag.Name+" is not in the lock, so its digest is not checked.")
 		case !tag.InLock():
+		case entry.Behind && entry.Had(tag.Current):
+			found(finding.MovedTag, "Run `fixarch publish`.",
+				"%s has missed a move: it holds %s, and the lock says %s", tag.Ref, tag.Current, entry.Digest)
 		case entry.Digest != tag.Current:
 			found(finding.MovedTag, "", "%s holds %s, and the lock says %s", tag.Ref, tag.Current, entry.Digest)
 		case entry.RolledBack():
