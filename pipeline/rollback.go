@@ -41,7 +41,7 @@ func Rollback(ctx context.Context, cfg *config.Config, options Options, how Roll
 	if err := run.RequireSigningKey(cfg); err != nil {
 		return nil, err
 	}
-	listed, err := r.Resolver().ListedNames(r.Lock)
+	listed, err := r.Resolver().KeptNames(r.Lock)
 	if err != nil {
 		return nil, err
 	}

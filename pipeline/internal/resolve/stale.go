@@ -78,6 +78,12 @@ func (r Resolver) Stale(
 	return found, nil
 }
 
+// KeptNames is ListedNames with the names that stay until a selector's newer tag has been published.
+func (r Resolver) KeptNames(in *lock.File) (map[string]config.Target, error) {
+	wanted, _, err := r.wantedNames(in.Names, r.SelectedIn(in))
+	return wanted, err
+}
+
 // wantedNames also has what a selector would choose among the published tags. So a tag
 // stays if upstream has deleted it, and until the newer one that replaces it is on the mirror.
 func (r Resolver) wantedNames(
