@@ -28,6 +28,9 @@ type Mirror struct {
 	resolve.Mirror
 	Fetcher *blob.Fetcher
 	Finder  *attach.Finder
+	// Gaps are those of all mirrors. A copy counts only if it was whole before the run, since a plan that is only
+	// printed sees no other.
+	Gaps *store.Gaps
 	// Formats and Verifiers say how the mirror should be signed.
 	Formats   attach.Formats
 	Verifiers []attach.Verifier
@@ -115,10 +118,10 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 		return nil
 	}
 	for _, earlier := range name.History {
-		if err := l.lookUp(ctx, earlier.Tag); err != nil {
+		if err := l.lookUpEither(ctx, earlier); err != nil {
 			return err
 		}
-		if err := l.holding(ctx, earlier, want{}); err != nil {
+		if err := l.holding(ctx, earlier.Among(l.Tags), want{}); err != nil {
 			return fmt.Errorf("keeping the history of %s: %w", name.Name, err)
 		}
 	}
@@ -134,6 +137,14 @@ func (l *look) lookUp(ctx context.Context, tag string) error {
 		l.Tags[tag] = current
 	}
 	return err
+}
+
+// lookUpEither asks for a history's former tag only if it lacks its own.
+func (l *look) lookUpEither(ctx context.Context, h plan.Holding) error {
+	if err := l.lookUp(ctx, h.Tag); err != nil || l.Tags[h.Tag] != "" || h.Former == "" {
+		return err
+	}
+	return l.lookUp(ctx, h.Former)
 }
 
 // want says more of a holding.
@@ -228,7 +239,7 @@ func (l *look) holdsWhole(ctx context.Context, root *image.Node) (bool, error) {
 	hasBlob := func(blob ocispec.Descriptor) (bool, error) { return l.Fetcher.Has(ctx, l.from, blob) }
 	return all(slices.Collect(root.All()), func(n *image.Node) (bool, error) {
 		return l.whole.Do(ctx, store.In(l.from, n.Digest), func() (bool, error) {
-			if found, err := store.Lookup(ctx, l.from, n.Digest.String()); found == "" {
+			if found, err := l.Gaps.LookUp(ctx, l.from, n.Descriptor()); !found {
 				return false, err
 			}
 			return all(n.Blobs(), hasBlob)

@@ -86,6 +86,9 @@ func (r Request) addStaying(wanted *plan.Wanted, mirror config.Mirror, name stri
 	holdings := []plan.Holding{r.holding(mirror, name, tag, entry)}
 	for _, earlier := range entry.Kept() {
 		holdings = append(holdings, r.holding(mirror, name, resolve.HistoryTag(tag, earlier.Digest), earlier))
+		if former := resolve.FormerHistoryTag(tag, earlier.Digest); former != "" {
+			holdings = append(holdings, r.holding(mirror, name, former, earlier))
+		}
 	}
 	for _, h := range holdings {
 		wanted.InUse.Tags[h.Tag] = plan.AnotherName
@@ -102,12 +105,18 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 	allKept := stale.Dropped && r.Keep.names(stale)
 	drop := func(tag string, held lock.Entry, reason plan.Reason) {
 		wanted.Drop = append(wanted.Drop, plan.Stale{Holding: r.holding(mirror, stale.Name, tag, held), Reason: reason})
-		ref := wanted.Repository
-		ref.Tag = tag
+		ref := store.Tagged(wanted.Repository, tag)
 		if allKept || r.Keep.hasTag(path.Base(ref.Repository), tag) {
 			wanted.InUse.Tags[tag] = plan.KeepList
 		} else if r.Reads.Tag(ref) {
 			wanted.InUse.Tags[tag] = plan.Config
+		}
+	}
+	dropHistory := func(held lock.Entry, reason plan.Reason) {
+		drop(resolve.HistoryTag(tag, held.Digest), held, reason)
+		if former := resolve.FormerHistoryTag(tag, held.Digest); former != "" {
+			drop(former, held, reason)
+			wanted.Drop[len(wanted.Drop)-1].IfHeld = true
 		}
 	}
 	if stale.Dropped {
@@ -121,11 +130,11 @@ func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resol
 			wanted.InUse.Tags[tag] = plan.Owner
 		}
 		for _, earlier := range entry.Timeline() {
-			drop(resolve.HistoryTag(tag, earlier.Digest), earlier, plan.Dropped)
+			dropHistory(earlier, plan.Dropped)
 		}
 	}
 	for _, d := range entry.Expired {
-		drop(resolve.HistoryTag(tag, d), lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
+		dropHistory(lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
 	}
 	wanted.Unfinished = append(wanted.Unfinished, entry.Pruning...)
 }
