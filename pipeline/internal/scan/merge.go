@@ -58,10 +58,13 @@ func overlay(merged, upper *node) {
 
 // dropWhiteouts removes those of a folder that has nothing below it.
 func dropWhiteouts(folder *node) {
+	if !folder.hasWhiteouts {
+		return
+	}
 	for child := range folder.children {
 		if child.kind == hidingDevice {
 			folder.remove(child.name)
-		} else if child.isFolder() {
+		} else {
 			dropWhiteouts(child)
 		}
 	}

@@ -17,7 +17,7 @@ var soundStacks = map[string]struct{ stack, files string }{
 	"an implied folder over a file":  {"a,mode=600 | a/y", "a/ a/y@1.0"},
 	"an implied folder's owner":      {"a/,mode=700,owner=5 | x | a/y", "a/,mode=700,owner=5:5 a/y@2.0 x@1.0"},
 	"an implied folder's group":      {"a/,mode=2755,owner=5 a/b/y", "a/,mode=2755,owner=5:5 a/b/,owner=0:5 a/b/y@0.1"},
-	"a whiteout":                     {"a/x a/y | a/.wh.x b/.wh.x", "a/ a/y@0.1 b/"},
+	"a whiteout":                     {"a/x a/y | a/.wh.x b/c/.wh.x", "a/ a/y@0.1 b/ b/c/"},
 	"a whiteout under a lower link":  {"usr/x lib>usr | lib/.wh.x", "lib/ usr/ usr/x@0.0"},
 	"a whiteout, then its folder":    {"a/x | .wh.a a/ a/y", "a/ a/x@0.0 a/y@1.2"},
 	"a folder over a whiteout":       {"a/x | .wh.a | a/ a/y", "a/ a/y@2.1"},

@@ -21,6 +21,8 @@ type node struct {
 	layer    uint16
 	// opaque means that the folder hides what lower layers have in it.
 	opaque bool
+	// hasWhiteouts means that there may be one in the folder, at any depth.
+	hasWhiteouts bool
 }
 
 // nodeBytes is about what a node takes, with its place in a map.

@@ -161,7 +161,13 @@ func (u *unread) wideNumber() uint64 {
 	return value
 }
 
-func (u *unread) number() uint32 { return uint32(u.wideNumber()) } //nolint:gosec // no larger one is written
+func (u *unread) number() uint32 {
+	if first := (*u)[0]; first < 0x80 {
+		*u = (*u)[1:]
+		return uint32(first)
+	}
+	return uint32(u.wideNumber()) //nolint:gosec // no larger one is written
+}
 
 func readChunk(chunk *io.SectionReader) (rows unread, contents []*Content, err error) {
 	packed := make([]byte, chunk.Size())

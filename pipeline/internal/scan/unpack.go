@@ -28,7 +28,7 @@ type unpacker struct {
 	root *node
 	// inodes has what each name of a hard-linked file shares with its other names.
 	inodes map[*node]*attributes
-	// disturbed means that something was replaced or removed.
+	// disturbed means that a folder or a link was taken away, so that earlier paths may now lead elsewhere.
 	disturbed bool
 	// lastFolder is where lastPath led, which spares most records a walk. It is nil if that may have changed.
 	lastFolder trail
@@ -102,7 +102,7 @@ func (u *unpacker) put(above trail, name string, r record) {
 	}
 	if old != nil {
 		u.spell(old, r.path)
-		u.remove(above.end(), name)
+		u.remove(above.end(), old)
 	}
 	var shared *attributes
 	if r.kind == Hardlink {
@@ -133,9 +133,11 @@ func (u *unpacker) spell(n *node, path string) {
 	n.spelling = spelling
 }
 
-func (u *unpacker) remove(folder *node, name string) {
-	folder.remove(name)
-	u.disturbed, u.lastFolder = true, nil
+func (u *unpacker) remove(folder, old *node) {
+	folder.remove(old.name)
+	if old.kind == Folder || old.kind == Symlink {
+		u.disturbed, u.lastFolder = true, nil
+	}
 }
 
 // link gives the attributes that a hard link shares with its target, or nil if there is none.
@@ -198,5 +200,8 @@ func (u *unpacker) create(above trail, name string, a attributes) *node {
 	// The name is part of a longer path, which must not stay in memory with it.
 	n := &node{name: strings.Clone(name), attributes: a, layer: uint16(len(u.lower))} //nolint:gosec // limits.Layers
 	above.end().insert(n)
+	for i := len(above) - 1; a.kind == hidingDevice && i >= 0 && !above[i].hasWhiteouts; i-- {
+		above[i].hasWhiteouts = true
+	}
 	return n
 }

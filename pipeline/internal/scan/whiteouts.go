@@ -12,7 +12,7 @@ func (u *unpacker) whiteOut(above trail, name, hidden string) {
 		u.fault(ImpossibleEntry, path.Join(above.path(), whiteoutPrefix+name), "is a whiteout that names no file")
 	case old != nil && len(u.lower) == 0:
 		u.fault(OddEntry, hidden, "comes before its own whiteout")
-		u.remove(above.end(), name)
+		u.remove(above.end(), old)
 	case old != nil:
 		u.fault(EntryAndWhiteout, hidden, "")
 	case len(u.lower) > 0:
@@ -35,7 +35,7 @@ func (u *unpacker) removeImplied(folder *node) {
 	for child := range folder.children {
 		u.steps++
 		if child.spelling == 0 {
-			u.remove(folder, child.name)
+			u.remove(folder, child)
 		} else {
 			u.removeImplied(child)
 		}
