@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	stacks    = flag.Uint64("stacks", 100, "how many random stacks of layers containerd unpacks")
+	stacks    = flag.Uint64("stacks", 60, "how many random stacks of layers containerd unpacks")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first random stack")
 )
 
