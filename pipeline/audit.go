@@ -3,11 +3,14 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
@@ -16,6 +19,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes"
 )
@@ -27,6 +31,11 @@ type AuditOptions struct {
 	References []config.Reference
 	// Platforms, if any, must be there, and are the only ones judged.
 	Platforms []platforms.Platform
+	// OnMirror, if set, gives the mirror's copy of a reference, which is judged in its place. With an error it gives
+	// the reference back. The config's sources are then not judged.
+	OnMirror func(config.Reference) (config.Reference, error)
+	// Pods are the workloads that the command line has read. Their images must be among the References.
+	Pods pod.List
 }
 
 // Audit judges a config's sources, and any other references. cfg may be nil.
@@ -42,22 +51,44 @@ func Audit(ctx context.Context, cfg *config.Config, options Options, what AuditO
 	defer r.Close()
 	a := auditor{
 		resolver: r.Resolver(), fetcher: r.Fetcher, platforms: what.Platforms, savedConfigs: r.Pool.SavedConfigs,
+		subjects: map[*run.Task]*subject{}, mirrored: what.OnMirror != nil,
 	}
-	if a.sources, err = r.LoadTrust(ctx); err != nil {
-		return nil, err
-	}
-	tasks, err := r.Choose(ctx, a.resolver, false)
+	listed, err := newSubjects(cfg, what)
 	if err != nil {
 		return nil, err
+	}
+	var tasks []*run.Task
+	if !a.mirrored {
+		if a.sources, err = r.LoadTrust(ctx); err != nil {
+			return nil, err
+		}
+		if tasks, err = r.Choose(ctx, a.resolver, false); err != nil {
+			return nil, err
+		}
 	}
 	for _, t := range tasks {
 		t.Names = nil // the mirror plays no part
 	}
-	for _, ref := range filter.Distinct(what.References) {
-		tasks = append(tasks, r.tasksFor(ctx, ref)...)
+	for _, s := range listed.inOrder {
+		first := len(r.reporters)
+		for _, t := range r.tasksFor(ctx, s.ref) {
+			a.subjects[t] = s
+			tasks = append(tasks, t)
+		}
+		if len(s.pods.Starts) > 0 && len(r.reporters) != first+1 {
+			return nil, run.Usage("a container names %s, which is not one image: add its tag", s.ref)
+		}
+		if len(s.pods.Starts) > 0 {
+			s.reporter = r.reporters[first]
+		}
 	}
 	r.Each(ctx, tasks, a.audit)
-	return r.report(ctx, "audit")
+	report, err := r.report(ctx, "audit")
+	report.Workloads = listed.workloads(what)
+	if a.mirrored {
+		report.Mirror = r.Paths.Mirror(cfg.Mirror).String()
+	}
+	return report, err
 }
 
 // tasksFor has one task for each image that a reference stands for.
@@ -86,15 +117,28 @@ type auditor struct {
 	platforms []platforms.Platform
 	// savedConfigs gives nil for a source that `docker save` did not write.
 	savedConfigs func(config.Reference) []digest.Digest
+	// subjects lacks the config's own images.
+	subjects map[*run.Task]*subject
+	mirrored bool
 }
 
 func (a auditor) audit(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	settings := *t.Target.Image
 	settings.Env = nil
+	listed := cmp.Or(a.subjects[t], &subject{})
+	if listed.notMirrored != nil {
+		return notOnMirror(t.Title + " is not on the mirror: " + listed.notMirrored.Error())
+	}
+	if a.mirrored || len(listed.pods.Starts) > 0 {
+		settings.Allow = listed.allow
+	}
 	if len(a.platforms) > 0 {
 		settings.Platforms = config.Platforms{Required: a.platforms}
 	}
 	source, err := a.resolver.Image(ctx, config.Target{Image: &settings, Source: t.Target.Source}, nil, nil)
+	if a.mirrored && errors.Is(err, store.ErrNotFound) {
+		return notOnMirror(t.Title + " does not exist")
+	}
 	if err != nil {
 		return run.Outcome{}, err
 	}
@@ -116,12 +160,25 @@ func (a auditor) audit(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	if err != nil {
 		return run.Outcome{Summary: sum}, err
 	}
-	found, err := inspect.Inspector{Fetcher: a.fetcher, Progress: t, Policy: auditPolicy(source.Target)}.Tree(ctx, root)
+	inspector := inspect.Inspector{
+		Fetcher: a.fetcher, Progress: t, Policy: auditPolicy(source.Target), Pods: listed.pods, OfMirror: a.mirrored,
+	}
+	found, err := inspector.Tree(ctx, root)
 	if err != nil {
 		return run.Outcome{Summary: sum}, err
 	}
+	listed.fits = found.Fits
+	if listed.onlyStarted {
+		sum.RunNotes = append(sum.RunNotes, listed.leaveOutUnmet(&found)...)
+	}
 	sum = stage.Join(sum, auditSummary(found))
 	return run.Outcome{Summary: sum}, fault.IfAny(sum.Findings)
+}
+
+func notOnMirror(message string) (run.Outcome, error) {
+	f := finding.New(finding.MissingTag, "", "", message)
+	f.Next = "Add it with `fixarch init --add --from-list FILE` if images.yaml lacks it, and run `fixarch publish`."
+	return run.Outcome{Summary: stage.Of(f)}, fault.ErrFaulty
 }
 
 // auditPolicy judges the source even if it would be rebuilt or copied.

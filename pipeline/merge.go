@@ -39,7 +39,8 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		case r.Version > reportVersion:
 			return nil, run.Usage("report version %d needs a newer fixarch: this one reads version %d",
 				r.Version, reportVersion)
-		case err != nil || r.Version != reportVersion || r.Command == "" || slices.Contains(r.Images, nil):
+		case err != nil || r.Version != reportVersion || r.Command == "" || slices.Contains(r.Images, nil) ||
+			slices.Contains(r.Workloads, nil):
 			return nil, run.Usage("report %d of %d is not a whole JSON report: write it with --report FILE.json",
 				i+1, len(reports))
 		case i > 0 && (r.Command != merged.Command || r.Mirror != merged.Mirror):
@@ -48,6 +49,7 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		}
 		merged.Command, merged.Config, merged.Mirror = r.Command, r.Config, r.Mirror
 		merged.Images = append(merged.Images, r.Images...)
+		merged.Workloads = append(merged.Workloads, r.Workloads...)
 		merged.Changed = merged.Changed || r.Changed
 		merged.coverTimeOf(&r)
 		merged.Notes = filter.AppendNew(merged.Notes, r.Notes...)

@@ -28,7 +28,9 @@ type Report struct {
 	// Changed says whether the mirror was written to, or would be.
 	Changed bool     `json:"changed"`
 	Images  []*Image `json:"images"`
-	Notes   []string `json:"notes,omitempty"`
+	// Workloads are those of the manifests that an audit has read.
+	Workloads []*Workload `json:"workloads,omitempty"`
+	Notes     []string    `json:"notes,omitempty"`
 	// LastingNotes are those of the Notes that each run repeats, such as the tags that a selector chose.
 	LastingNotes []string `json:"-"`
 }

@@ -23,6 +23,7 @@ var layers = map[string]int{
 	"platforms":                   0,
 	"internal":                    0,
 	"pipeline/finding":            1,
+	"internal/pod":                1,
 	"internal/lock":               2,
 	"signing":                     2,
 	"recipes":                     2,

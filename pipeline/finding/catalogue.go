@@ -115,6 +115,11 @@ var catalogue = map[Code]struct {
 		"Read the output above, then correct the image or its `run` command.",
 	},
 
+	RunAsNonRoot: {
+		Error, "The pod has runAsNonRoot, and the kubelet cannot tell that its user is not root.",
+		"Set `runAsUser` to a number other than 0.",
+	},
+
 	MissingTag: {
 		Error, "The mirror lacks a name that images.yaml lists.",
 		recheck,

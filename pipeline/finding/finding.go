@@ -46,6 +46,9 @@ const (
 	ConfigDrift       Code = "config-drift"
 )
 
+// RunAsNonRoot is a fault of a pod, whose image may be healthy.
+const RunAsNonRoot Code = "run-as-non-root"
+
 // Faults of a mirror.
 const (
 	MissingTag       Code = "missing-tag"

@@ -14,6 +14,12 @@ import (
 // alert is a finding that remains, or an image's failure, as code scanning and annotations show it.
 type alert struct {
 	finding.Finding
+	// subject names the image, or the workload and its container.
+	subject string
+	// file is "" if no file lists the subject.
+	file string
+	line int
+	// image is nil for a workload's finding.
 	image *pipeline.Image
 }
 
@@ -22,15 +28,29 @@ const imageFailed finding.Code = "image-failed"
 
 func alerts(r *pipeline.Report) (all []alert) {
 	for _, image := range r.Images {
-		if image.Error != "" {
-			all = append(all,
-				alert{finding.Finding{Code: imageFailed, Severity: finding.Error, Message: image.Error}, image})
+		a := alert{subject: image.Source, image: image}
+		if r.Config != "" && image.Line > 0 {
+			a.file, a.line = slashed(r.Config), image.Line
 		}
-		for _, f := range image.Findings {
+		if image.Error != "" {
+			a.Finding = finding.Finding{Code: imageFailed, Severity: finding.Error, Message: image.Error}
+			all = append(all, a)
+		}
+		for _, a.Finding = range image.Findings {
 			if image.Status == pipeline.Copied { // images.yaml asked for it
-				f.Severity = finding.Warning
+				a.Severity = finding.Warning
 			}
-			all = append(all, alert{f, image})
+			all = append(all, a)
+		}
+	}
+	for _, w := range r.Workloads {
+		for _, i := range issuesOf(w) {
+			a := alert{Finding: i.Finding, subject: titleOf(w) + ", container " + i.Container, line: i.Line}
+			a.Next = i.Remedy()
+			if i.File != "" {
+				a.file = slashed(i.File)
+			}
+			all = append(all, a)
 		}
 	}
 	return all
@@ -38,7 +58,7 @@ func alerts(r *pipeline.Report) (all []alert) {
 
 func (a alert) text() string {
 	lines := []string{
-		strings.TrimSpace(a.image.Source+" "+a.Platform) + ": " + a.Message,
+		strings.TrimSpace(a.subject+" "+a.Platform) + ": " + a.Message,
 		threePlaces(a.Finding),
 		a.Next,
 	}
@@ -71,13 +91,12 @@ func annotations(r *pipeline.Report) string {
 		}
 		level := map[tone]string{bad: "error", caution: "warning"}[standing(a.Finding).Tone]
 		properties := "title=" + escapeProperty.Replace(text.OneLine(string(a.Code)))
-		if r.Config != "" && a.image.Line > 0 {
-			file := escapeProperty.Replace(text.OneLine(configPath(r)))
-			properties += fmt.Sprintf(",file=%s,line=%d", file, a.image.Line)
+		if a.file != "" {
+			properties += fmt.Sprintf(",file=%s,line=%d", escapeProperty.Replace(text.OneLine(a.file)), a.line)
 		}
 		fmt.Fprintf(&out, "::%s %s::%s\n", cmp.Or(level, "notice"), properties, escapeData.Replace(a.text()))
 	}
 	return out.String()
 }
 
-func configPath(r *pipeline.Report) string { return filepath.ToSlash(filepath.Clean(r.Config)) }
+func slashed(file string) string { return filepath.ToSlash(filepath.Clean(file)) }

@@ -85,5 +85,11 @@ func failureLines(v view) string {
 		fmt.Fprintf(&out, "%s: %s: %s\n",
 			text.OneLine(image.Source), text.OneLine(string(f.Code)), text.Flat(f.Message))
 	}
+	for _, w := range v.Workloads {
+		if at := slices.IndexFunc(w.Issues, issue.Counts); at >= 0 {
+			f := w.Issues[at]
+			fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(w.Title()), text.OneLine(string(f.Code)), text.Flat(f.Message))
+		}
+	}
 	return out.String()
 }

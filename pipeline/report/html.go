@@ -22,6 +22,7 @@ func page(v view, options Options) (string, error) {
 		"state":       v.State,
 		"pieces":      pieces,
 		"findingOf":   findingOf,
+		"issueOf":     issueOf,
 		"version":     func() string { return options.ToolVersion },
 	}).Parse(pageSource)
 	if err != nil {
@@ -36,10 +37,17 @@ func page(v view, options Options) (string, error) {
 type shownFinding struct {
 	finding.Finding
 	Standing verdict
+	// Where is empty for a finding about an image.
+	Where string
+}
+
+func issueOf(i issue) shownFinding {
+	i.Next = i.Remedy()
+	return shownFinding{i.Finding, i.Standing, i.Where()}
 }
 
 func findingOf(image imageView, f finding.Finding) shownFinding {
-	return shownFinding{f, image.Standing(f)}
+	return shownFinding{Finding: f, Standing: image.Standing(f)}
 }
 
 // piece is part of a sentence. Code is what stood in backticks.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/text"
+	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
 var marks = [...]string{quiet: "", good: "✅ ", changed: "🔧 ", caution: "⚠️ ", bad: "❌ "}
@@ -39,6 +40,7 @@ func markdown(v view) string {
 		}
 		fmt.Fprintf(&out, "| %s | %s |\n", strings.Join(cells, " | "), codeSpan(shortDigest(digest)))
 	}
+	markdownWorkloads(&out, v)
 	for _, f := range v.SharedFailures() {
 		items := []string{
 			f.Verdict.markdown() + ": " + markdownLines(f.Error),
@@ -48,11 +50,36 @@ func markdown(v view) string {
 		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(items, "\n- "))
 	}
 	for _, image := range v.Images {
-		if items := markdownItems(v, image); len(items) > 0 {
-			fmt.Fprintf(&out, "\n### %s\n\n- %s\n", codeSpan(image.Source), strings.Join(items, "\n- "))
-		}
+		markdownSection(&out, image.Source, markdownItems(v, image))
+	}
+	for _, w := range v.Workloads {
+		markdownSection(&out, w.Title(), markdownWorkloadItems(w))
 	}
 	return out.String()
+}
+
+func markdownSection(out *strings.Builder, name string, items []string) {
+	if len(items) > 0 {
+		fmt.Fprintf(out, "\n### %s\n\n- %s\n", codeSpan(name), strings.Join(items, "\n- "))
+	}
+}
+
+// markdownFinding has one more line after the message, unless aside is "".
+func markdownFinding(standing verdict, f finding.Finding, aside string) string {
+	item := fmt.Sprintf("%s %s %s: %s", standing.markdown(), codeSpan(string(f.Code)), inertMarkdown(f.Platform),
+		markdownLines(f.Message))
+	if aside != "" {
+		item += "<br>" + inertMarkdown(aside)
+	}
+	if f.Accepted != "" {
+		item += "<br>**Accepted:** " + inertMarkdown(f.Accepted)
+	} else if f.Next != "" {
+		item += "<br>**Next:** " + inertMarkdown(strings.ReplaceAll(f.Next, "`", "'"))
+	}
+	if f.Patch != "" {
+		item += patchBlock(f.Patch)
+	}
+	return item
 }
 
 func markdownItems(v view, image imageView) (items []string) {
@@ -60,20 +87,7 @@ func markdownItems(v view, image imageView) (items []string) {
 		items = append(items, image.Verdict.markdown()+": "+markdownLines(image.Error))
 	}
 	for _, f := range image.Findings {
-		item := fmt.Sprintf("%s %s %s: %s", image.Standing(f).markdown(), codeSpan(string(f.Code)),
-			inertMarkdown(f.Platform), markdownLines(f.Message))
-		if places := threePlaces(f); places != "" {
-			item += "<br>" + inertMarkdown(places)
-		}
-		if f.Accepted != "" {
-			item += "<br>**Accepted:** " + inertMarkdown(f.Accepted)
-		} else if f.Next != "" {
-			item += "<br>**Next:** " + inertMarkdown(strings.ReplaceAll(f.Next, "`", "'"))
-		}
-		if f.Patch != "" {
-			item += patchBlock(f.Patch)
-		}
-		items = append(items, item)
+		items = append(items, markdownFinding(image.Standing(f), f, threePlaces(f)))
 	}
 	for _, r := range image.Rows {
 		if r.Run != "" {

@@ -43,6 +43,17 @@ func sample(command string) *pipeline.Report {
 	}
 }
 
+// withWorkload adds one whose every text is hostile.
+func withWorkload(r *pipeline.Report) *pipeline.Report {
+	f := pipeline.WorkloadFinding{Finding: r.Images[0].Findings[0], Container: hostile, Image: hostile, File: hostile, Line: 3}
+	r.Workloads = []*pipeline.Workload{{
+		Kind: "::" + hostile, Namespace: hostile, Name: hostile, File: hostile, Status: pipeline.Faulty,
+		Platforms: []pipeline.Placement{{Platform: "linux/arm64", State: pipeline.Excluded, Reason: hostile}},
+		Findings:  []pipeline.WorkloadFinding{f},
+	}}
+	return r
+}
+
 func render(t *testing.T, r *pipeline.Report, format Format, width int) string {
 	var out strings.Builder
 	if err := Write(&out, r, format, Options{Width: width}); err != nil {
@@ -57,7 +68,7 @@ func TestTextFromImagesStaysInert(t *testing.T) {
 	} {
 		for _, command := range []string{"audit", "publish"} {
 			for width := 60; width < 90; width++ {
-				out := render(t, sample(command), format, width)
+				out := render(t, withWorkload(sample(command)), format, width)
 				for _, part := range append(forbidden, "\x1b", "\u009b", "\u202e", "\r", "##[") {
 					if strings.Contains(out, part) {
 						t.Fatalf("%s holds %q:\n%s", format, part, out)
@@ -79,11 +90,11 @@ func TestMarkdownHasNoMarkupFromImages(t *testing.T) {
 	var html strings.Builder
 	renderer := goldmark.New(goldmark.WithExtensions(extension.GFM),
 		goldmark.WithRendererOptions(goldhtml.WithUnsafe()))
-	if err := renderer.Convert([]byte(render(t, sample("audit"), Markdown, 0)), &html); err != nil {
+	if err := renderer.Convert([]byte(render(t, withWorkload(sample("audit")), Markdown, 0)), &html); err != nil {
 		t.Fatal(err)
 	}
 	if out := html.String(); strings.Contains(out, "<script") || strings.Contains(out, "<a ") ||
-		strings.Count(out, "<tr>") != 3 ||
+		strings.Count(out, "<tr>") != 5 ||
 		!strings.Contains(out, "&lt;script&gt;") {
 		t.Error(out)
 	}

@@ -83,7 +83,7 @@ func sarif(r *pipeline.Report, options Options) sarifLog {
 		if !slices.ContainsFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == a.Code }) {
 			driver.Rules = append(driver.Rules, ruleFor(a.Code))
 		}
-		run.Results = append(run.Results, resultFor(r, a))
+		run.Results = append(run.Results, resultFor(a))
 	}
 	return sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{run}}
 }
@@ -104,11 +104,14 @@ func ruleFor(code finding.Code) sarifRule {
 // messageSyntax is what SARIF reads as links and placeholders.
 var messageSyntax = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 
-func resultFor(r *pipeline.Report, a alert) sarifResult {
-	// Code scanning wants a file. An image that no file lists stands in for one.
-	file, line := strings.TrimLeft(strings.NewReplacer(":", "/", "@", "/").Replace(a.image.Source), "./"), 1
-	if r.Config != "" && a.image.Line > 0 {
-		file, line = configPath(r), a.image.Line
+// asPath makes a path of an image's reference, or of a workload's name.
+var asPath = strings.NewReplacer(":", "/", "@", "/", ", container ", "/", " ", "/")
+
+func resultFor(a alert) sarifResult {
+	file, line := a.file, a.line
+	// Code scanning wants a file. What no file lists stands in for one.
+	if file == "" {
+		file, line = strings.TrimLeft(asPath.Replace(a.subject), "./"), max(line, 1)
 	}
 	uri := url.URL{Path: file}
 	if path.IsAbs(file) {
@@ -117,7 +120,7 @@ func resultFor(r *pipeline.Report, a alert) sarifResult {
 	var location sarifLocation
 	location.Physical.Artifact.URI = uri.String()
 	location.Physical.Region = sarifRegion{line, 1, line, 1}
-	identity := digest.FromString(fmt.Sprintf("%q", []string{a.image.Source, string(a.Code), a.Platform, a.Path}))
+	identity := digest.FromString(fmt.Sprintf("%q", []string{a.subject, string(a.Code), a.Platform, a.Path}))
 	result := sarifResult{
 		RuleID:       a.Code,
 		Level:        string(a.Severity),

@@ -23,8 +23,17 @@ func writeText(v view, options Options) string {
 		t.mirror(v)
 		t.table(v, images)
 	}
+	workloads := v.shownWorkloads(options)
+	t.workloadMatrix(workloads)
+	pasted := map[string]bool{}
 	for _, image := range images {
 		t.details(image, v.planLines(image))
+		for _, f := range image.Findings {
+			pasted[image.Source+f.Patch] = true
+		}
+	}
+	for _, w := range workloads {
+		t.workloadDetails(w, pasted)
 	}
 	for _, f := range v.SharedFailures() {
 		t.sharedFailure(v, f)
@@ -74,8 +83,7 @@ func (t *terminal) details(image imageView, plan []string) {
 		t.paragraph(4, plain(image.Error))
 	}
 	for i, f := range findings {
-		heading := "  " + t.paint(image.Standing(f).span()) + " " + t.paint(span{string(f.Code), bold})
-		t.WriteString(strings.TrimRight(heading+" "+text.OneLine(f.Platform), " ") + "\n")
+		t.findingHeading(image.Standing(f), f)
 		t.paragraph(4, plain(f.Message))
 		t.paragraph(4, span{threePlaces(f), dim})
 		// A run of findings with one remedy gives it once, at its end.
@@ -86,10 +94,7 @@ func (t *terminal) details(image imageView, plan []string) {
 			t.paragraph(4, plain("Accepted: "+f.Accepted))
 		case f.Next != "" && endsRun:
 			t.paragraph(4, plain("Next: "+f.Next))
-			// These lines are for pasting, so they are neither wrapped nor quoted.
-			for line := range strings.Lines(f.Patch) {
-				t.WriteString("    " + text.OneLine(strings.TrimSuffix(line, "\n")) + "\n")
-			}
+			t.patchLines(f.Patch)
 		}
 	}
 	for _, note := range image.Notes {
@@ -97,6 +102,18 @@ func (t *terminal) details(image imageView, plan []string) {
 	}
 	for _, line := range plan {
 		t.WriteString("  " + t.paint(span{text.OneLine(line), dim}) + "\n")
+	}
+}
+
+func (t *terminal) findingHeading(standing verdict, f finding.Finding) {
+	heading := "  " + t.paint(standing.span()) + " " + t.paint(span{string(f.Code), bold})
+	t.WriteString(strings.TrimRight(heading+" "+text.OneLine(f.Platform), " ") + "\n")
+}
+
+// patchLines are for pasting, so they are neither wrapped nor quoted.
+func (t *terminal) patchLines(patch string) {
+	for line := range strings.Lines(patch) {
+		t.WriteString("    " + text.OneLine(strings.TrimSuffix(line, "\n")) + "\n")
 	}
 }
 
@@ -153,5 +170,5 @@ func (v view) shownNotes(detail Detail, images []imageView) []string {
 
 // hidesWarnings reports whether the summary counts a warning that the images do not show.
 func (v view) hidesWarnings(images []imageView) bool {
-	return view{Images: images}.warnings() < v.warnings()
+	return view{Images: images, Workloads: v.Workloads}.warnings() < v.warnings()
 }

@@ -22,6 +22,9 @@ type view struct {
 	Columns []string
 	// Failures has each cause of the images' errors once.
 	Failures []failure
+	// Workloads have columns of their own, since a pod may name a platform that no image has.
+	Workloads       []workloadView
+	WorkloadColumns []string
 }
 
 type imageView struct {
@@ -52,6 +55,8 @@ func newView(r *pipeline.Report) view {
 	}
 	v.Columns = filter.SortedSet(v.Columns)
 	v.Failures = groupFailures(v.Images)
+	v.Workloads = filter.Map(r.Workloads, workloadViewOf)
+	v.WorkloadColumns = workloadColumns(v.Workloads)
 	return v
 }
 
@@ -188,7 +193,7 @@ func (v view) Summary() string {
 	case v.Command == "prune" && len(v.Images) == 0:
 		return "No image to prune."
 	}
-	summary := v.counts()
+	summary := v.counts() + v.workloadCounts()
 	if warnings := v.warnings(); warnings > 0 {
 		summary += " " + text.Plural(warnings, "warning") + "."
 	}
@@ -206,6 +211,9 @@ func (v view) counts() string {
 func (v view) warnings() (count int) {
 	for _, image := range v.Images {
 		count += len(filter.Where(image.Findings, isWarning))
+	}
+	for _, w := range v.Workloads {
+		count += len(filter.Where(w.Issues, func(i issue) bool { return isWarning(i.Finding) }))
 	}
 	return count
 }

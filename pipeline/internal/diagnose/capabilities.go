@@ -2,8 +2,10 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -29,11 +31,54 @@ func describeCapabilities(set uint64) string {
 	return strings.Join(names, ", ")
 }
 
+const allCapabilities = ^uint64(0)
+
+// capabilitySet reads a manifest's names. Runtimes pass over one that they do not know.
+func capabilitySet(names []string) (set uint64) {
+	for _, name := range names {
+		name = strings.TrimPrefix(strings.ToUpper(name), "CAP_")
+		if bit := slices.Index(capabilityNames, name); bit >= 0 {
+			set |= 1 << bit
+		}
+	}
+	return set
+}
+
+// grantedBy works out a container's capabilities in the runtimes' order. What is not known is taken as granted.
+func grantedBy(start *pod.Start) uint64 {
+	hasAll := func(names []string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "ALL") })
+	}
+	isUnknown := func(name string) bool { return !shell.IsExact(name) }
+	granted := uint64(usualCapabilities)
+	switch {
+	case slices.ContainsFunc(start.AddCapabilities, isUnknown):
+		return allCapabilities
+	case hasAll(start.DropCapabilities):
+		granted = 0
+	case hasAll(start.AddCapabilities):
+		granted = allCapabilities
+	}
+	return (granted | capabilitySet(start.AddCapabilities)) &^ capabilitySet(start.DropCapabilities)
+}
+
+// overridesModes reports whether the container has the capability with which root may use any file.
+func (v *view) overridesModes() bool {
+	return v.pod == nil || grantedBy(v.pod)&capabilitySet([]string{"DAC_OVERRIDE"}) != 0
+}
+
 // checkCapabilities warns of a start-up program that the kernel executes only if the container has its capabilities.
 func checkCapabilities(t *trace, l launch, name string, program scan.Entry) {
 	needed := describeCapabilities(program.Capabilities)
-	changed := l.by != byRuntime && t.changes.mayPermit(program.Path)
-	if needed == "" || changed || l.Certainty == shell.Possible && (!l.Exec || l.Named && !l.guessed) {
+	changed := l.isLater() && t.changes.mayPermit(program.Path)
+	if needed == "" || changed || l.Named && !l.guessed {
+		return
+	}
+	if t.view.pod != nil {
+		checkGranted(t, l, name, program)
+		return
+	}
+	if l.Certainty == shell.Possible && !l.Exec {
 		return
 	}
 	where := "a container that drops one"
@@ -44,5 +89,19 @@ func checkCapabilities(t *trace, l launch, name string, program scan.Entry) {
 		Code: finding.FileCapability, Path: name, Of: program.Code.Platform,
 		Message: fmt.Sprintf("%s has the file capabilities %s, so it cannot be executed in %s",
 			l.subject(name), needed, where),
+	})
+}
+
+// checkGranted finds a program whose capabilities a workload does not grant.
+func checkGranted(t *trace, l launch, name string, program scan.Entry) {
+	lacking := describeCapabilities(program.Capabilities &^ grantedBy(t.view.pod))
+	if lacking == "" {
+		return
+	}
+	t.problem(always, Problem{
+		Code: finding.FileCapability, Path: name, Of: program.Code.Platform, setting: pod.OfCapabilities,
+		Fatal:   t.certainty(l) == shell.Certain && !l.guessed,
+		Message: fmt.Sprintf("%s has the file capabilities %s, which the container lacks", l.subject(name), lacking),
+		Next:    "Add " + strings.ReplaceAll(lacking, "CAP_", "") + " to the container's capabilities.",
 	})
 }

@@ -23,7 +23,13 @@ func Decide(source Source, policy Policy) Decision {
 	judgements = append(judgements, missing(judgements, policy)...)
 
 	actAll(judgements, family)
-	decision := Decision{Verdicts: filter.Map(judgements, func(j *judgement) Verdict { return j.Verdict })}
+	decision := Decision{Fits: fitsOf(judgements, family, source.Pods, policy)}
+	for _, j := range judgements {
+		if j.hasPods() {
+			j.ownStart = j.pathsOfStart()
+		}
+		decision.Verdicts = append(decision.Verdicts, j.Verdict)
+	}
 	// Leaving everything out would publish an empty list.
 	if !slices.ContainsFunc(decision.Verdicts, func(v Verdict) bool { return v.Action != LeaveOut }) {
 		j := reporter{policy: policy, Verdict: Verdict{Action: Refuse, Wanted: true}}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -23,6 +24,8 @@ type File struct {
 	Layer int
 	// Chain is the way from the entrypoint to a file that may be started.
 	Chain string
+	// setting is the part of a container that starts it.
+	setting pod.Setting
 }
 
 func fileOf(name string, entry scan.Entry) File {
@@ -71,7 +74,10 @@ func Gather(fs *scan.FileSystem, process image.Process, os, program string, part
 
 // GatherStartup is the part of Gather that follows what a Linux image starts. It looks at no other file.
 func GatherStartup(fs *scan.FileSystem, process image.Process) Evidence {
-	followed := followStartup(newView(fs, process, "linux"), false)
+	return startupEvidence(followStartup(newView(fs, process, "linux"), false))
+}
+
+func startupEvidence(followed *follower) Evidence {
 	evidence := newScales(followed).Evidence
 	evidence.Problems = followed.problems
 	evidence.Summary = newSummariser(followed).finish()

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -48,8 +49,8 @@ func (r fileRules) checkDecisive() bool {
 	case len(foreign) == 0:
 	case code == finding.WrongBinary:
 		f := foreign[max(0, slices.IndexFunc(foreign, func(f File) bool { return f.Path == r.main }))]
-		r.broken = r.report(code, f.Path, "the image declares %s, but %s is built for %s", r.Platform, f.subject(),
-			f.Platform)
+		message := fmt.Sprintf("the image declares %s, but %s is built for %s", r.Platform, f.subject(), f.Platform)
+		r.reportProblem(Problem{Code: code, Path: f.Path, Message: message, setting: f.setting})
 	default:
 		r.reportForeign(code, foreign)
 	}

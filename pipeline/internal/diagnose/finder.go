@@ -41,12 +41,12 @@ func (f finder) follow(l launch) {
 func (f finder) followName(l launch) (found bool) {
 	view, command := f.view.of(l), l.Args[0].Text
 	name, entry, found := view.find(command)
-	if origin := f.changes.originOf(view.candidates(command)...); origin != "" && l.by != byRuntime {
+	if origin := f.changes.originOf(view.candidates(command)...); origin != "" && l.isLater() {
 		l = l.atMost(shell.Possible)
 		name, entry, found = view.find(origin)
 	} else if !found {
 		f.reportMissing(l, view, command)
-	} else if l.by != byRuntime && f.changes.wrote(name, entry.Path) {
+	} else if l.isLater() && f.changes.wrote(name, entry.Path) {
 		l = l.atMost(shell.Possible)
 		found = !isNative(entry.Code) || !f.changes.replaced(name, entry.Path)
 	}
@@ -91,7 +91,10 @@ func (f finder) followUnknown(l launch) {
 
 func (f finder) reportMissing(l launch, view *view, command string) {
 	tried := view.candidates(command)
-	if l.by != byRuntime && f.changes.bring(tried...) {
+	if view.isMounted(tried...) {
+		f.changes.noteUnread(l.At)
+	}
+	if f.mayAppear(l, tried...) {
 		return
 	}
 	if name, found := strings.CutSuffix(command, "\r"); found && !l.guessed && l.script == "" {
@@ -111,6 +114,10 @@ func (f finder) reportMissing(l launch, view *view, command string) {
 	}
 	p := missingCommand(l, view, command)
 	f.noteCommand(command, Command{Lack: &p, Needed: l.Certainty > shell.Possible})
+	if view.pod != nil {
+		podRules(f).reportMissing(l, view, command, p)
+		return
+	}
 	// Some shells have commands built in that others look for, so only an exec counts.
 	if l.Exec && !l.guessed && l.Certainty == shell.Certain {
 		f.problem(l, p)

@@ -106,7 +106,7 @@ func (k kernel) followHashbang(l launch, name string, entry scan.Entry) {
 			why = fmt.Sprintf("has Windows line endings, so its interpreter %q is not found", words[0])
 		}
 		// An argument may be read by another program: `python app.py` works whatever its first line says.
-		if !l.guessed && (l.by == byRuntime || !k.changes.bring(interpreterName)) {
+		if !l.guessed && !k.mayAppear(l, interpreterName) {
 			k.fault(l, entry.Path,
 				Problem{Code: finding.LoaderMissing, Path: name, Needs: words[0], Message: l.subject(name) + " " + why})
 		}

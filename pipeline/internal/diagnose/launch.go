@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
-	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
 // starter is what starts a program. They differ in what they forgive.
@@ -31,6 +30,8 @@ type launch struct {
 	script string
 	// guessed launches are arguments that name a program. Whoever is given them may set things up first.
 	guessed bool
+	// inCheck means that it is part of a probe, a hook or a health check, and inPipelineOnly that this is one pipeline.
+	inCheck, inPipelineOnly bool
 	// hashbangs counts the #! lines that the kernel has followed, and depth all that came before.
 	hashbangs, depth int
 }
@@ -40,8 +41,14 @@ var always = launch{Command: shell.Command{Certainty: shell.Certain}}
 
 // then is the launch of a command by the program that l starts.
 func (l launch) then(by starter, command shell.Command) launch {
-	return launch{Command: command, by: by, user: l.user, chain: l.chain, guessed: l.guessed, depth: l.depth + 1}
+	return launch{
+		Command: command, by: by, user: l.user, chain: l.chain, guessed: l.guessed, depth: l.depth + 1,
+		inCheck: l.inCheck, inPipelineOnly: l.inPipelineOnly && l.depth == 0,
+	}
 }
+
+// isLater reports whether other commands may have changed the files before l.
+func (l launch) isLater() bool { return l.by != byRuntime || l.inCheck }
 
 // through notes that the way leads through a file.
 func (l launch) through(name string) launch {
@@ -72,13 +79,6 @@ func (l launch) subject(name string) string {
 		return chainText(l.chain...)
 	}
 	return chainText(l.through(name).chain...)
-}
-
-// file is the one that l starts, with the way to it.
-func (l launch) file(name string, entry scan.Entry) File {
-	f := fileOf(name, entry)
-	f.Chain = l.subject(name)
-	return f
 }
 
 func chainText(names ...string) string { return strings.Join(names, " -> ") }

@@ -64,7 +64,8 @@ func (o loader) load(l launch, name string, program scan.Entry) (outcome loading
 	file, found := view.stat(loaderName)
 	inner := l.through(name)
 	switch {
-	case l.by != byRuntime && (o.changes.packages || o.changes.wrote(loaderName, view.fs.RealPath(loaderName))):
+	case view.isMounted(loaderName),
+		l.isLater() && (o.changes.packages || o.changes.wrote(loaderName, view.fs.RealPath(loaderName))):
 		outcome.unknown = true
 	case !found:
 		outcome.faults = []Problem{{
@@ -111,7 +112,7 @@ func (o loader) searchesAnywhere(l launch) bool {
 			return true
 		}
 	}
-	return l.OpenEnv || l.by != byRuntime && o.changes.ldconfig || l.isIndirect() && o.changes.loaderVariables
+	return l.OpenEnv || l.isLater() && o.changes.ldconfig || l.isIndirect() && o.changes.loaderVariables
 }
 
 func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outcome loading) {
@@ -128,6 +129,10 @@ func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outc
 		}
 	}
 	outcome.likely = l.guessed || process.Anywhere != nil
+	// A workload's other variables may set the search path too, which is no help if the image lacks the library.
+	if process.Anywhere == nil && o.view.pod != nil && o.view.pod.MoreEnv {
+		process.Anywhere = o.view.index.named
+	}
 	process.MayRead = func(file scan.Entry) bool {
 		_, blocked := accounts{o.trace}.obstacle(l.user, file, readable, process.WorkingDir)
 		return !blocked

@@ -52,7 +52,10 @@ func (s Sibling) faultsOf(f Loadable, asErrors bool) []Problem {
 
 func foreignProblem(code finding.Code, f File, platform platforms.Platform) Problem {
 	message := fmt.Sprintf("%s is built for %s, in an image for %s", f.subject(), f.Platform, platform)
-	return Problem{Code: code, Path: f.Path, Message: message, Uncertain: code == finding.ForeignFile, foreignFile: f.RealPath}
+	return Problem{
+		Code: code, Path: f.Path, Message: message, Uncertain: code == finding.ForeignFile,
+		foreignFile: f.RealPath, setting: f.setting,
+	}
 }
 
 // isMeant reports whether a stated platform is to be believed over a program's. amd64 is what builders write by default.

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -27,6 +28,8 @@ type Problem struct {
 
 	// foreignFile is the real path of a file whose platform is the problem.
 	foreignFile string
+	// setting is the part of a container that leads to it.
+	setting pod.Setting
 }
 
 // cause is what two problems share if they are the same fault.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -18,6 +19,8 @@ type reporter struct {
 	policy Policy
 	// broken means that no relabel repairs it, and hopeless that no rebuild does.
 	broken, hopeless bool
+	// settings has, for each finding, the part of a container that leads to it.
+	settings []pod.Setting
 }
 
 // Accepted gives the reason for which `allow` accepts a finding, or "".
@@ -42,6 +45,7 @@ func (r *reporter) report(code finding.Code, path, format string, args ...any) (
 	f.Executables = r.Executables
 	f.Accepted = r.policy.Accepted(f)
 	r.Findings = append(r.Findings, f)
+	r.settings = append(r.settings, "")
 	return f.Counts()
 }
 
@@ -58,7 +62,9 @@ const (
 
 func (r *reporter) reportProblem(p Problem) {
 	r.report(p.Code, p.Path, "%s", p.Message)
-	f := &r.Findings[len(r.Findings)-1]
+	last := len(r.Findings) - 1
+	f := &r.Findings[last]
+	r.settings[last] = p.setting
 	switch {
 	case p.Uncertain && (f.Severity == finding.Error || p.Unsure != ""):
 		f.Severity, f.Next = finding.Warning, adviceIfUnsure

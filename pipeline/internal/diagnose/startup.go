@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -42,6 +43,7 @@ func followStartup(v *view, partial bool) *follower {
 	for _, volume := range volumes[:min(len(volumes), maxWritten)] {
 		t.changes.volumes = append(t.changes.volumes, path.Join("/", volume), v.fs.RealPath(path.Join("/", volume)))
 	}
+	t.changes.volumes = append(t.changes.volumes, v.mounts...)
 	f := &follower{
 		trace: t, accounts: accounts{t}, loader: newLoader(t),
 		runtimes: runtimes{languages: map[string]shell.Certainty{}},
@@ -51,10 +53,18 @@ func followStartup(v *view, partial bool) *follower {
 	if p, isFile := workingDirProblem(v); isFile {
 		t.problem(always, p)
 	}
-	f.followConfig(slices.Concat(v.process.Entrypoint, v.process.Cmd), user)
+	t.setting = pod.OfCommand
+	command := slices.Concat(v.process.Entrypoint, v.process.Cmd)
+	f.followConfig(launch{user: user}, command)
 	f.reportLost()
 	main := t.main
-	f.followConfig(healthCommand(v), user)
+	if v.pod != nil {
+		podRules{f}.checkNonRoot()
+		podRules{f}.checkHasCommand(command)
+		podRules{f}.followChecks(user)
+	}
+	t.setting = pod.OfHealthcheck
+	f.followCheck(healthCommand(v), user)
 	t.main = main
 	return f
 }
@@ -63,6 +73,9 @@ func followStartup(v *view, partial bool) *follower {
 func (f *follower) reportLost() {
 	explains := func(p Problem) bool { return p.Code == finding.Unverified || p.Code == finding.NotExecutable }
 	if f.lost == nil || f.lost.At == (shell.Place{}) || f.handedOver || slices.ContainsFunc(f.problems, explains) {
+		return
+	}
+	if start := f.view.pod; start != nil && start.HasUnknowns() {
 		return
 	}
 	message := fmt.Sprintf("what is started at %s cannot be known without running it, and was not checked", f.lost.At)
@@ -86,22 +99,31 @@ func healthCommand(v *view) []string {
 func workingDirProblem(v *view) (p Problem, found bool) {
 	for name := v.workingDir; name != "/" && !v.windows; name = path.Dir(name) {
 		if entry, exists := v.stat(name); exists {
-			message := fmt.Sprintf("the config's WorkingDir is %s, and %s is not a folder", v.workingDir, name)
-			return Problem{Code: finding.NotExecutable, Path: name, Message: message}, entry.Kind != scan.Folder
+			message := fmt.Sprintf("the WorkingDir is %s, and %s is not a folder", v.workingDir, name)
+			p = Problem{Code: finding.NotExecutable, Path: name, Message: message, setting: pod.OfWorkingDir}
+			return p, entry.Kind != scan.Folder
 		}
 	}
 	return Problem{}, false
 }
 
+// followCheck follows a command that the runtime starts beside the container's own.
+func (f *follower) followCheck(command []string, user *account) {
+	f.followConfig(launch{user: user, inCheck: true, inPipelineOnly: isOnePipeline(command)}, command)
+}
+
 // followConfig follows a command of the config, and then each argument that names a program.
-func (f *follower) followConfig(command []string, user *account) {
+func (f *follower) followConfig(l launch, command []string) {
 	if len(command) == 0 || command[0] == "" {
 		return
 	}
-	l := launch{user: user, Command: shell.Command{
-		Args: shell.Literals(command...), Env: f.view.environment(), Dir: shell.Literal(f.view.workingDir),
+	l.Command = shell.Command{
+		Args: wordsOf(command), Env: f.view.environment(), Dir: wordOf(f.view.workingDir),
 		Certainty: shell.Certain, Exec: true,
-	}}
+	}
 	finder{f}.follow(l)
-	guesser{f}.fromArguments(l)
+	// Init containers often only copy a program into a volume.
+	if f.view.pod == nil || !slices.Contains(copiers, path.Base(command[0])) {
+		guesser{f}.fromArguments(l)
+	}
 }

@@ -132,7 +132,7 @@ func (s *summariser) describeStart(started *start) Loadable {
 // describe checks a file that nothing was seen to start.
 func (s *summariser) describe(name string) Loadable {
 	entry, _ := s.view.stat(name)
-	l := launch{Command: shell.Command{Env: s.view.environment(), Dir: shell.Literal(s.view.workingDir)}}
+	l := launch{Command: shell.Command{Env: s.view.environment(), Dir: wordOf(s.view.workingDir)}}
 	outcome := loading{unknown: entry.Code.Format != platforms.ELF}
 	if entry.Code.Interpreter != "" {
 		outcome = s.alone.load(l, name, entry)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
@@ -25,6 +26,9 @@ type trace struct {
 	partial bool
 	// followed and named are the steps taken for what a run reaches, and for what is only named.
 	followed, named shell.Budget
+
+	// setting is the part of a container that is being followed.
+	setting pod.Setting
 
 	problems []Problem
 	// startup has the native files that every run needs, and main the one that the command comes down to.
@@ -83,6 +87,7 @@ func (t *trace) problem(l launch, p Problem) {
 	if t.certainty(l) < shell.Certain {
 		p = t.asUncertain(l, p)
 	}
+	p.setting = cmp.Or(p.setting, t.setting)
 	alike := filter.Where(t.problems, func(q Problem) bool { return q.Code == p.Code && q.Uncertain == p.Uncertain })
 	if len(alike) < maxProblems {
 		t.problems = withProblem(t.problems, p)
@@ -100,10 +105,23 @@ func (t *trace) asUncertain(l launch, p Problem) Problem {
 
 // fault records why a file that may be started cannot load.
 func (t *trace) fault(l launch, realPath string, p Problem) {
+	p.setting = t.setting
 	t.problem(l, p)
 	if s := t.starts[realPath]; s != nil && !t.partial && len(s.faults) < maxProblems {
 		s.faults = withProblem(s.faults, p)
 	}
+}
+
+// file is the one that a launch starts, with the way to it.
+func (t *trace) file(l launch, name string, entry scan.Entry) File {
+	f := fileOf(name, entry)
+	f.Chain, f.setting = l.subject(name), t.setting
+	return f
+}
+
+// mayAppear reports whether a file that the image lacks may be at one of the paths by the time of a launch.
+func (t *trace) mayAppear(l launch, names ...string) bool {
+	return t.view.isMounted(names...) || l.isLater() && t.changes.bring(names...)
 }
 
 // mayStart records a program or a script.
@@ -115,7 +133,7 @@ func (t *trace) mayStart(l launch, name string, entry scan.Entry) *start {
 	}
 	exec := l.Exec && l.hashbangs == 0
 	if s.Executable == nil || exec && !s.exec {
-		s.File = l.file(name, entry)
+		s.File = t.file(l, name, entry)
 		s.unsure, s.exec = t.unsure(l), exec
 	}
 	return s
@@ -125,7 +143,7 @@ func (t *trace) mayStart(l launch, name string, entry scan.Entry) *start {
 func (t *trace) mustStart(l launch, name string, entry scan.Entry) {
 	if s := t.mayStart(l, name, entry); !s.mustStart {
 		s.mustStart = true
-		t.startup = append(t.startup, l.file(name, entry))
+		t.startup = append(t.startup, t.file(l, name, entry))
 	}
 }
 

@@ -26,6 +26,7 @@ type Source struct {
 	IsIndex, Nested bool
 	// Siblings are platforms of the same tag, beside the children, that they are held to.
 	Siblings []Sibling
+	Pods     Pods
 }
 
 // Child is the facts about one image or artifact. Attestations are not among them.
@@ -49,6 +50,8 @@ type Child struct {
 	BaseName string
 	Layers   []Layer
 	Evidence Evidence
+	// Pods has the evidence for each of the source's starts. It is nil if they were not followed.
+	Pods []Evidence
 }
 
 // Policy is what the user wants, and what the mirror serves already.
@@ -98,6 +101,9 @@ type Verdict struct {
 	// Optional platforms are left out if they cannot be repaired.
 	Optional bool
 	Findings []finding.Finding
+
+	// ownStart has the paths that its config's start depends on, if workloads use it.
+	ownStart map[string]bool
 }
 
 // Decision is the plan for one tag.
@@ -106,6 +112,8 @@ type Decision struct {
 	Verdicts []Verdict
 	// General has the findings that concern no one platform.
 	General []finding.Finding
+	// Fits has, for each of the source's starts, one for each platform.
+	Fits [][]Fit
 }
 
 // Findings lists all the findings.

@@ -1,18 +1,21 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 )
 
-// account is a user other than root. nil stands for root, and for a user who is not known.
+// account is a user whom modes restrict. nil stands for root with its usual capabilities, and for a user who is not
+// known.
 type account struct {
 	name   string
 	uid    uint32
@@ -27,11 +30,34 @@ func (a accounts) checkUser() *account {
 	if a.view.windows || a.view.os == "windows" {
 		return nil
 	}
-	user, problem := a.lookUp(a.view.process.User)
+	text := a.view.process.User
+	if a.view.pod != nil {
+		text = cmp.Or(text, "0")
+	}
+	if !shell.IsExact(text) {
+		return nil
+	}
+	user, problem := a.lookUp(text)
 	if problem != nil {
 		a.problem(always, *problem)
 	}
+	if user == nil || a.view.pod == nil {
+		return user
+	}
+	for _, name := range a.view.pod.ExtraGroups {
+		id, isNumber := parseID(name)
+		if !isNumber {
+			return nil
+		}
+		user.groups = append(user.groups, id)
+	}
 	return user
+}
+
+// entryOf gives the line of /etc/passwd for a name, or nil.
+func (a accounts) entryOf(name string) []string {
+	users, _ := a.database("/etc/passwd")
+	return findEntry(users, name, false)
 }
 
 // lookUp resolves "user" or "user:group" as runtimes do. Numbers need no entry.
@@ -65,7 +91,7 @@ func (a accounts) lookUp(text string) (*account, *Problem) {
 	} else if groupName != "" {
 		return nil, a.unknownName("group", groupName, "/etc/group", groupsKnown)
 	}
-	if user.uid == 0 || !usersKnown || !groupsKnown {
+	if user.uid == 0 && a.view.overridesModes() || !usersKnown || !groupsKnown {
 		return nil, nil
 	}
 	user.groups = append(user.groups, gid)
@@ -73,10 +99,14 @@ func (a accounts) lookUp(text string) (*account, *Problem) {
 }
 
 func (a accounts) unknownName(kind, name, file string, fileKnown bool) *Problem {
-	p := &Problem{Code: finding.UserUnknown, Path: file, Needs: name}
-	p.Message = fmt.Sprintf("the config's User is %q, and %s has no %s %q", a.view.process.User, file, kind, name)
-	if _, exists := a.view.stat(file); !exists {
-		p.Message = fmt.Sprintf("the config's User is %q, and the image has no %s", a.view.process.User, file)
+	p := &Problem{Code: finding.UserUnknown, Path: file, Needs: name, setting: pod.OfUser}
+	subject := "the config's User"
+	if a.view.pod != nil {
+		subject = "the container's user"
+	}
+	p.Message = fmt.Sprintf("%s is %q, and %s has no %s %q", subject, a.view.process.User, file, kind, name)
+	if _, exists := a.view.fs.Stat(file); !exists {
+		p.Message = fmt.Sprintf("%s is %q, and the image has no %s", subject, a.view.process.User, file)
 	}
 	if !fileKnown {
 		p.Code = finding.Unverified
@@ -85,9 +115,10 @@ func (a accounts) unknownName(kind, name, file string, fileKnown bool) *Problem 
 	return p
 }
 
-// database gives the lines of /etc/passwd or /etc/group, each as four fields or more.
+// database gives the lines of /etc/passwd or /etc/group, each as four fields or more. Runtimes read them before they
+// mount anything.
 func (a accounts) database(name string) (entries [][]string, known bool) {
-	file, found := a.view.stat(name)
+	file, found := a.view.fs.Stat(name)
 	if found && !a.followed.Spend(len(file.Text)/256) {
 		return nil, false
 	}
@@ -163,7 +194,7 @@ func (a accounts) refusal(l launch, file scan.Entry, right uint16) string {
 }
 
 func (a accounts) checkExecutePermission(l launch, name string, file scan.Entry) {
-	if a.view.windows || l.Certainty == shell.Possible || l.by != byRuntime && a.changes.mayPermit(file.Path) {
+	if a.view.windows || l.Certainty == shell.Possible || l.isLater() && a.changes.mayPermit(file.Path) {
 		return
 	}
 	if !file.Runnable {
@@ -173,9 +204,11 @@ func (a accounts) checkExecutePermission(l launch, name string, file scan.Entry)
 	why := a.refusal(l, file, executable)
 	switch {
 	case why == "", l.guessed:
+	case l.by == byRuntime && a.view.pod != nil && a.view.overridesModes():
 	case l.by == byRuntime:
 		a.problem(l, Problem{
 			Code: finding.NeedsCapabilities, Path: name, Of: file.Code.Platform,
+			Fatal: a.view.pod != nil, setting: pod.OfCapabilities,
 			Message: fmt.Sprintf("the user %s may not execute %s without CAP_DAC_OVERRIDE: %s", l.user.name, name, why),
 		})
 	default:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -38,6 +39,9 @@ type view struct {
 	// pathUnsure means that PATH may have other folders than those of path.
 	pathUnsure bool
 	index      *index
+	// pod is nil unless a workload says how the image is started. Its mounts hide the image's files.
+	pod    *pod.Start
+	mounts []string
 }
 
 func newView(fs *scan.FileSystem, process image.Process, os string) *view {
@@ -56,14 +60,36 @@ func newView(fs *scan.FileSystem, process image.Process, os string) *view {
 	return v
 }
 
+// wordOf is a text of the config or of a workload, of which parts may not be known.
+func wordOf(text string) shell.Word {
+	if !strings.Contains(text, pod.Unknown) {
+		return shell.Literal(text)
+	}
+	return shell.Reading(strings.ReplaceAll(text, pod.Unknown, shell.Hole))
+}
+
+// wordsOf is a command of the config or of a workload. In a shell's script, what is not known becomes a variable that
+// the runtime sets, so that the rest can still be parsed.
+func wordsOf(command []string) (words []shell.Word) {
+	for i, text := range command {
+		if i > 0 && strings.Contains(command[i-1], "c") && shellOption.MatchString(command[i-1]) {
+			text = strings.ReplaceAll(text, pod.Unknown, "${HOSTNAME}")
+		}
+		words = append(words, wordOf(text))
+	}
+	return words
+}
+
 // environment is the config's variables, with the PATH that runtimes add.
 func (v *view) environment() map[string]shell.Word {
 	env := map[string]shell.Word{}
 	for _, variable := range v.process.Env {
 		name, value, _ := strings.Cut(variable, "=")
-		env[name] = shell.Literal(value)
+		env[name] = wordOf(value)
 	}
-	env["PATH"] = shell.Literal(cmp.Or(env["PATH"].Text, defaultPath))
+	if search, isSet := env["PATH"]; !isSet || search == shell.Literal("") {
+		env["PATH"] = shell.Literal(defaultPath)
+	}
 	return env
 }
 
@@ -133,7 +159,19 @@ func (v *view) inLayers(name string) string {
 	return found
 }
 
-func (v *view) stat(name string) (scan.Entry, bool) { return v.fs.Stat(v.inLayers(name)) }
+func (v *view) stat(name string) (scan.Entry, bool) {
+	if v.isMounted(name) {
+		return scan.Entry{}, false
+	}
+	return v.fs.Stat(v.inLayers(name))
+}
+
+// isMounted reports whether one of the paths is under a workload's mount, or leads there.
+func (v *view) isMounted(names ...string) bool {
+	return len(v.mounts) > 0 && slices.ContainsFunc(names, func(name string) bool {
+		return within(v.mounts, name, v.fs.RealPath(name))
+	})
+}
 
 func (v *view) isFolder(name string) bool {
 	entry, found := v.stat(name)

@@ -29,6 +29,8 @@ type Inspector struct {
 	Sinks func(leaf *image.Node) (layers, config blob.Sink)
 	// OfMirror makes damaged content a finding, where a source's is a failure.
 	OfMirror bool
+	// Pods is how workloads use the image, if any are judged.
+	Pods diagnose.Pods
 
 	// documents is what Tree holds for large manifests and configs.
 	documents *sched.Lease
@@ -68,7 +70,7 @@ func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, erro
 	in.documents = in.Fetcher.Memory().Documents.LeaseFor(hostOf(found.Leaves))
 	defer in.documents.Release()
 	found.Corrupt = make([]bool, len(found.Leaves))
-	source := diagnose.Source{Children: make([]diagnose.Child, len(found.Leaves))}
+	source := diagnose.Source{Children: make([]diagnose.Child, len(found.Leaves)), Pods: in.Pods}
 	if root != nil {
 		source.IsIndex = root.Kind == image.Index
 		source.Nested = slices.ContainsFunc(root.Children, func(n *image.Node) bool { return n.Kind == image.Index })

@@ -56,6 +56,9 @@ func (in Inspector) gather(ctx context.Context, leaf *image.Node) (Facts, error)
 	err = in.Fetcher.WithFiles(ctx, layers, func(files *scan.FileSystem) {
 		program := in.Policy.Checks.Program()
 		facts.Evidence = diagnose.Gather(files, leaf.Config.Process, leaf.Platform().OS, program, partial)
+		if !facts.Evidence.WindowsLayout {
+			facts.Pods = diagnose.GatherPods(files, leaf.Config.Process, in.Pods.Starts, partial)
+		}
 		facts.Layers = diagnose.Layers(leaf.Layers, layers, files.Faults())
 		facts.Readable, facts.Scanned = true, layers
 	})

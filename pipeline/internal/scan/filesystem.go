@@ -47,15 +47,17 @@ func (t trail) path() string {
 	return path.String()
 }
 
-// walk follows a path and its links without leaving the root.
-func (fs *FileSystem) walk(name string) (trail, error) {
-	walked := append(make(trail, 0, 16), fs.root)
+// walk follows a path and its links without leaving the root. With ErrNotFound, it gives the part that exists and
+// the rest.
+func (fs *FileSystem) walk(name string) (walked trail, rest string, err error) {
+	walked = append(make(trail, 0, 16), fs.root)
 	var links []*node
 	for more := true; more; {
 		var element string
+		rest = name
 		element, name, more = strings.Cut(name, "/")
 		if !walked.end().isFolder() {
-			return nil, ErrNotFound
+			return walked, rest, ErrNotFound
 		}
 		if element == ".." && len(walked) > 1 {
 			walked = walked[:len(walked)-1]
@@ -66,14 +68,14 @@ func (fs *FileSystem) walk(name string) (trail, error) {
 		next := walked.end().child(element)
 		switch {
 		case next == nil:
-			return nil, ErrNotFound
+			return walked, rest, ErrNotFound
 		case next.kind != Symlink:
 			walked = append(walked, next)
 			continue
 		case len(links) == limits.Links && slices.Contains(links, next):
-			return nil, ErrLinkLoop
+			return nil, "", ErrLinkLoop
 		case len(links) == limits.Links:
-			return nil, &limits.Error{What: "the number of symbolic links in one path", Limit: limits.Links}
+			return nil, "", &limits.Error{What: "the number of symbolic links in one path", Limit: limits.Links}
 		}
 		links = append(links, next)
 		target := next.content.Link
@@ -85,12 +87,12 @@ func (fs *FileSystem) walk(name string) (trail, error) {
 		}
 		name, more = target, true
 	}
-	return walked, nil
+	return walked, "", nil
 }
 
 // Resolve follows links to a file or folder, or says why it cannot.
 func (fs *FileSystem) Resolve(name string) (Entry, error) {
-	trail, err := fs.walk(name)
+	trail, _, err := fs.walk(name)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -103,19 +105,21 @@ func (fs *FileSystem) Stat(name string) (Entry, bool) {
 	return entry, err == nil
 }
 
-// RealPath resolves the links in as much of a path as exists.
+// RealPath resolves the links in as much of a path as exists, also one that leads nowhere.
 func (fs *FileSystem) RealPath(name string) string {
-	for end := len(name); end > 0; end = strings.LastIndex(name[:end], "/") {
-		if entry, found := fs.Stat(name[:end]); found {
-			return path.Join(entry.Path, name[end:])
-		}
+	trail, rest, _ := fs.walk(name)
+	if trail == nil {
+		return path.Clean(name)
 	}
-	return path.Clean(name)
+	return path.Join(trail.path(), rest)
 }
 
 // Folders lists the folders above the file that a name leads to, from the top, without the root.
 func (fs *FileSystem) Folders(name string) (folders []Entry) {
-	trail, _ := fs.walk(name)
+	trail, _, err := fs.walk(name)
+	if err != nil {
+		return nil
+	}
 	for depth := 2; depth < len(trail); depth++ {
 		folders = append(folders, trail[depth-1].entry(trail[:depth].path()))
 	}
@@ -124,7 +128,7 @@ func (fs *FileSystem) Folders(name string) (folders []Entry) {
 
 // Names lists a folder, sorted.
 func (fs *FileSystem) Names(folder string) (names []string) {
-	trail, err := fs.walk(folder)
+	trail, _, err := fs.walk(folder)
 	if err != nil {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -130,15 +131,21 @@ func (o *output) reachesLog() bool {
 func (o *output) warningsFail() bool { return o.failOn != nil && o.failOn.value == "warning" }
 
 func (o *output) exitCode(r *pipeline.Report) (code int) {
-	for _, image := range r.Images {
-		warned := slices.ContainsFunc(image.Findings,
+	count := func(status pipeline.Status, findings []finding.Finding) {
+		warned := slices.ContainsFunc(findings,
 			func(f finding.Finding) bool { return f.Severity == finding.Warning && f.Accepted == "" })
 		switch {
-		case image.Status == pipeline.Failed:
-			return exitFailed
-		case image.Status == pipeline.Faulty, warned && o.warningsFail():
-			code = exitFaulty
+		case status == pipeline.Failed:
+			code = exitFailed
+		case status == pipeline.Faulty, warned && o.warningsFail():
+			code = max(code, exitFaulty)
 		}
+	}
+	for _, image := range r.Images {
+		count(image.Status, image.Findings)
+	}
+	for _, w := range r.Workloads {
+		count(w.Status, filter.Map(w.Findings, func(f pipeline.WorkloadFinding) finding.Finding { return f.Finding }))
 	}
 	if code == exitDone && o.changeFails && r.Changed {
 		return exitWouldWrite

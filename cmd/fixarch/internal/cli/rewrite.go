@@ -62,6 +62,9 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 	if err != nil {
 		return err
 	}
+	if cfg.Mirror.Host == "" {
+		return usage("the mirror is a folder, which nodes cannot pull from: set `mirror` to a registry")
+	}
 	mirror, err := a.loadMirror(cfg, f.lock)
 	if err != nil {
 		return err

@@ -82,7 +82,7 @@ func find(file *document.File) (List, error) {
 	if f.valuesLeft < 0 {
 		return List{}, document.ErrTooManyValues
 	}
-	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
+	return List{File: file, Roots: roots, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
 }
 
 // skipped lists the doubts, except one about an anchored value that an alias has settled.

@@ -18,7 +18,8 @@ const maxProblems = 10
 
 // List is what a file says about images.
 type List struct {
-	File *document.File
+	File  *document.File
+	Roots []*document.Node
 	// Uses has every place that names an image.
 	Uses []Use
 	// Skipped has what looks like an image and was not taken.
@@ -41,11 +42,15 @@ var ErrNoImage = errors.New("it names no image: " +
 	"give one reference on each line, kubeadm's list, Kubernetes objects or a Compose file")
 
 // Parse gives each image once, in order. One in a registry with no tag or digest is `latest`.
-func Parse(data []byte) (refs []config.Reference, _ []Skipped, err error) {
+func Parse(data []byte) ([]config.Reference, []Skipped, error) { return Read(data, func(List) {}) }
+
+// Read is Parse, and also shows a visitor the documents, unless the file is a plain list.
+func Read(data []byte, visit func(List)) (refs []config.Reference, _ []Skipped, err error) {
 	file := document.New(data)
 	var list List
 	if plain := file.Plain(); structured.MatchString(plain) {
 		list, err = find(file)
+		visit(list)
 	} else {
 		refs, err = readLines(plain)
 	}
@@ -97,3 +102,6 @@ func readLines(text string) (refs []config.Reference, err error) {
 	}
 	return refs, errors.Join(problems[:min(len(problems), maxProblems)]...)
 }
+
+// Value is the scalar that holds the reference, or its name.
+func (u Use) Value() *document.Node { return u.place().Node }

@@ -56,7 +56,7 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 			r.declareComputed(arg, name == "export")
 		}
 	case "echo", "pwd", "type", "hash", "umask", "ulimit", "wait", "kill", "jobs", "times",
-		"shopt", "disown", "unalias":
+		"shopt", "disown", "unalias", "bg", "fg", "bind", "caller", "compgen", "complete", "dirs", "help", "history":
 		r.print(r.outputOf(command))
 	case "set":
 		r.set(args)

@@ -43,6 +43,9 @@ func Literal(text string) Word { return Word{Text: text, Known: true} }
 // Literals makes known words.
 func Literals(texts ...string) []Word { return filter.Map(texts, Literal) }
 
+// Reading is an unknown word with one reading, in which a Hole stands for what is not known.
+func Reading(text string) Word { return oneOf(text) }
+
 // oneOf is an unknown word with the given readings.
 func oneOf(readings ...string) Word {
 	if len(readings) > maxReadings {

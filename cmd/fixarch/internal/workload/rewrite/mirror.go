@@ -27,9 +27,6 @@ type Mirror struct {
 // NewMirror makes a Mirror of a config and what pipeline.ReadLock gave. Without a lock, it takes the mirror to hold
 // what the config lists.
 func NewMirror(cfg *config.Config, lock []pipeline.Image, hasLock bool) (*Mirror, error) {
-	if cfg.Mirror.Host == "" {
-		return nil, errors.New("the mirror is a folder, which nodes cannot pull from: set `mirror` to a registry")
-	}
 	targets, err := cfg.Targets(nil)
 	m := &Mirror{config: cfg, targets: targets}
 	if !hasLock {

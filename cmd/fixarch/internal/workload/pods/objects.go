@@ -1,0 +1,134 @@
+package pods
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/pod"
+)
+
+// objectsIn reads a document, or a list of objects. kind is for the items of a list, which the API server gives none.
+func (f file) objectsIn(n *document.Node, kind string) (objects []object) {
+	if n.Anchored && f.seen[n] {
+		return nil
+	}
+	if n.Anchored {
+		f.seen[n] = true
+	}
+	kind = cmp.Or(n.Get("kind").Text(), kind)
+	if items := cmp.Or(n.Get("items"), n.Get("objects"), n); items.Kind == document.Sequence {
+		for _, item := range items.Items {
+			objects = append(objects, f.objectsIn(item, strings.TrimSuffix(kind, "List"))...)
+		}
+		return objects
+	}
+	if kind == "" {
+		return nil
+	}
+	if o := f.readObject(n, kind); len(o.specs) > 0 {
+		return []object{o}
+	}
+	return nil
+}
+
+func (f file) readObject(n *document.Node, kind string) object {
+	metadata := n.Get("metadata")
+	name := cmp.Or(metadata.Get("name"), metadata.Get("generateName"))
+	o := object{
+		identity: identity{kind, metadata.Get("namespace").Text(), name.Text()}, place: f.placeOf(cmp.Or(name, n)),
+		templateHash: metadata.Get("labels").Get("pod-template-hash").Text(),
+	}
+	for _, owner := range metadata.Get("ownerReferences").List() {
+		// A node stands in as the owner of its static pods.
+		isNode := owner.Get("kind").Text() == "Node"
+		if !isNode && (o.owner == identity{} || owner.Get("controller").Text() == "true") {
+			o.owner = identity{owner.Get("kind").Text(), o.namespace, owner.Get("name").Text()}
+		}
+	}
+	o.isRetired = kind == "ReplicaSet" && o.owner != identity{} && n.Get("spec").Get("replicas").Text() == "0"
+	specs := []*document.Node{n.Get("spec")}
+	if kind != "Pod" {
+		specs = templatesIn(cmp.Or(n.Get("spec"), n), map[*document.Node]bool{})
+	}
+	for _, spec := range specs {
+		if read := f.readSpec(spec); len(read.Containers) > 0 {
+			o.specs = append(o.specs, read)
+		}
+	}
+	return o
+}
+
+// templatesIn finds the pod specs under a node. Containers directly in a custom resource's spec are only what its
+// operator adds to its own, so they are not among them.
+func templatesIn(n *document.Node, seen map[*document.Node]bool) (specs []*document.Node) {
+	if seen[n] || n.Kind == document.Scalar {
+		return nil
+	}
+	seen[n] = true
+	if spec := n.Get("spec"); len(spec.Get("containers").List()) > 0 {
+		return []*document.Node{spec}
+	}
+	for _, item := range n.Items {
+		specs = append(specs, templatesIn(item, seen)...)
+	}
+	for _, pair := range n.Pairs {
+		specs = append(specs, templatesIn(pair.Value, seen)...)
+	}
+	return specs
+}
+
+func (f file) readSpec(n *document.Node) pod.Spec {
+	spec := pod.Spec{Nodes: nodesOf(n)}
+	for _, key := range []string{"initContainers", "containers", "ephemeralContainers"} {
+		for _, item := range n.Get(key).List() {
+			if c, found := f.newContainer(item.Get("name").Text(), item); found {
+				spec.Containers = append(spec.Containers, asKubeletStarts(c, item, n.Get("securityContext")))
+			}
+		}
+	}
+	return spec
+}
+
+// isOSLabel has the labels that say a node's platform.
+var isOSLabel = map[string]bool{
+	"kubernetes.io/os": true, "beta.kubernetes.io/os": true, "kubernetes.io/arch": false, "beta.kubernetes.io/arch": false,
+}
+
+// nodesOf reads what a spec demands of a node's platform. Any other demand is taken to be met.
+func nodesOf(spec *document.Node) (nodes pod.Nodes) {
+	demand := func(setting string, terms ...pod.Term) {
+		isAlwaysMet := func(t pod.Term) bool { return len(t) == 0 }
+		if len(terms) > 0 && !slices.ContainsFunc(terms, isAlwaysMet) {
+			nodes = append(nodes, pod.Demand{Setting: setting, Terms: terms})
+		}
+	}
+	var selector pod.Term
+	for _, pair := range pairs(spec.Get("nodeSelector")) {
+		selector = withRequirement(selector, pair.Key.Value, "In", []string{pair.Value.Text()})
+	}
+	demand("nodeSelector", selector)
+	if os := spec.Get("os").Get("name").Text(); os != "" {
+		demand("os", pod.Term{{IsOS: true, Values: []string{os}}})
+	}
+	var terms []pod.Term
+	required := spec.Get("affinity").Get("nodeAffinity").Get("requiredDuringSchedulingIgnoredDuringExecution")
+	for _, n := range required.Get("nodeSelectorTerms").List() {
+		var term pod.Term
+		for _, e := range n.Get("matchExpressions").List() {
+			term = withRequirement(term, e.Get("key").Text(), e.Get("operator").Text(), texts(e.Get("values")))
+		}
+		terms = append(terms, term)
+	}
+	demand("node affinity", terms...)
+	return nodes
+}
+
+func withRequirement(term pod.Term, label, operator string, values []string) pod.Term {
+	isOS, isPlatform := isOSLabel[label]
+	if !isPlatform || !slices.Contains([]string{"In", "NotIn", "DoesNotExist"}, operator) {
+		return term
+	}
+	return append(term, pod.Requirement{IsOS: isOS, Not: operator == "NotIn", Values: values})
+}

@@ -1,0 +1,121 @@
+// Package pods reads how Kubernetes objects and Compose files start their containers, and who owns each pod.
+package pods
+
+import (
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
+	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// Collector gathers the workloads of several files. Its zero value is ready for use.
+type Collector struct {
+	objects []object
+	// named has the references that stand elsewhere than as a container's image.
+	named map[string]bool
+}
+
+// Read is workload.Parse, and also gathers the file's workloads. Its name is - for standard input.
+func (c *Collector) Read(name string, data []byte) ([]config.Reference, []workload.Skipped, error) {
+	if name == "-" {
+		name = ""
+	}
+	isPlain := true
+	refs, skipped, err := workload.Read(data, func(list workload.List) {
+		isPlain = false
+		c.add(name, list)
+	})
+	if isPlain {
+		c.Name(refs...)
+	}
+	return refs, skipped, err
+}
+
+func (c *Collector) add(name string, list workload.List) {
+	f := file{
+		name: name, images: map[*document.Node]string{}, started: map[*document.Node]bool{},
+		seen: map[*document.Node]bool{},
+	}
+	for _, use := range list.Uses {
+		f.images[use.Value()] = workload.WithDefaultTag(use.Reference).String()
+	}
+	for _, root := range list.Roots {
+		c.objects = append(c.objects, f.objectsIn(root, "")...)
+		c.objects = append(c.objects, f.servicesIn(root)...)
+	}
+	for _, use := range list.Uses {
+		if !f.started[use.Value()] {
+			c.Name(use.Reference)
+		}
+	}
+}
+
+// Name notes references that are asked for as images, whatever containers make of them.
+func (c *Collector) Name(refs ...config.Reference) {
+	if c.named == nil {
+		c.named = map[string]bool{}
+	}
+	for _, ref := range refs {
+		c.named[workload.WithDefaultTag(ref).String()] = true
+	}
+}
+
+// List gives the workloads in the order in which they first appear.
+func (c *Collector) List() pod.List {
+	list := pod.List{Workloads: underOwners(c.objects), OnlyStarted: map[string]bool{}}
+	for _, w := range list.Workloads {
+		for _, spec := range w.Specs {
+			for _, container := range spec.Containers {
+				list.OnlyStarted[container.Image] = !c.named[container.Image]
+			}
+		}
+	}
+	return list
+}
+
+// file reads one file's documents.
+type file struct {
+	name string
+	// images has the reference of each value that was taken as an image, and started those that are a container's.
+	images  map[*document.Node]string
+	started map[*document.Node]bool
+	// seen keeps aliases from multiplying the objects.
+	seen map[*document.Node]bool
+}
+
+func (f file) placeOf(n *document.Node) pod.Place { return pod.Place{File: f.name, Line: n.Line()} }
+
+// newContainer gives false for one whose image was not taken.
+func (f file) newContainer(name string, n *document.Node) (pod.Container, bool) {
+	image := n.Get("image")
+	if image == nil || f.images[image] == "" {
+		return pod.Container{}, false
+	}
+	f.started[image] = true
+	return pod.Container{Name: name, Image: f.images[image], Place: f.placeOf(image), Lines: map[pod.Setting]int{}}, true
+}
+
+// note records the line of a setting, from the first of some keys that a mapping has.
+func note(c pod.Container, setting pod.Setting, n *document.Node, keys ...string) {
+	for _, key := range keys {
+		if n.Get(key) == nil {
+			continue
+		}
+		for _, pair := range n.Pairs {
+			if pair.Key.Value == key {
+				c.Lines[setting] = pair.Key.Line()
+			}
+		}
+		return
+	}
+}
+
+func texts(n *document.Node) []string { return filter.Map(n.List(), (*document.Node).Text) }
+
+func pairs(n *document.Node) []document.Pair {
+	if n == nil {
+		return nil
+	}
+	return n.Pairs
+}

@@ -1,0 +1,180 @@
+package pods_test
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/pods"
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
+	"github.com/fixarch/fixarch/platforms"
+)
+
+const unknown = pod.Unknown
+
+func read(t *testing.T, files ...string) pod.List {
+	t.Helper()
+	var c pods.Collector
+	for i, text := range files {
+		if _, _, err := c.Read(fmt.Sprint(i, ".yaml"), []byte(strings.ReplaceAll(text, "APP", "r.example/app:1"))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return c.List()
+}
+
+func startOf(t *testing.T, text string) pod.Start {
+	t.Helper()
+	return read(t, text).Workloads[0].Specs[0].Containers[0].Start
+}
+
+func TestAContainerStartsAsTheKubeletHasIt(t *testing.T) {
+	for fields, want := range map[string]pod.Start{
+		`command: [], args: []`:       {},
+		`args: [a, 1]`:                {Args: []string{"a", "1"}},
+		`command: [a], workingDir: b`: {Command: []string{"a"}, WorkingDir: "b"},
+		`env: [{name: A, value: x}, {name: B, value: $(A)y}], command: [$(B), $$(B), $(date), $(DB_PORT)]`: {
+			Env: []string{"A=x", "B=xy"}, Command: []string{"xy", "$(B)", "$(date)", unknown},
+		},
+		`env: [{name: a, valueFrom: {secretKeyRef: {}}}], args: ["--a=$(a)"], envFrom: [{secretRef: {}}]`: {
+			Env: []string{"a=" + unknown}, Args: []string{"--a=" + unknown}, MoreEnv: true,
+		},
+		`volumeMounts: [{mountPath: /a}, {name: b}]`: {Mounts: []string{"/a"}},
+		`livenessProbe: {httpGet: {}}, startupProbe: {exec: {command: [a]}}, lifecycle: {preStop: {exec: {command: [$(A)]}}}`: {
+			Checks: []pod.Check{{Name: "startupProbe", Command: []string{"a"}}, {Name: "preStop hook", Command: []string{"$(A)"}}},
+		},
+		`securityContext: {runAsUser: 0, runAsGroup: 2, runAsNonRoot: True, capabilities: {add: [A], drop: [B]}}`: {
+			User: "0", Group: "2", NonRoot: true, AddCapabilities: []string{"A"}, DropCapabilities: []string{"B"},
+		},
+		`securityContext: {privileged: true, capabilities: {drop: [ALL]}}`: {AddCapabilities: []string{"ALL"}},
+	} {
+		if got := startOf(t, "{kind: Pod, spec: {containers: [{image: APP, "+fields+"}]}}"); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %#v\nwant %#v", fields, got, want)
+		}
+	}
+}
+
+func TestVariablesThatDoubleStaySmall(t *testing.T) {
+	env := "{name: V0, value: 0123456789}"
+	for i := range 60 {
+		env += fmt.Sprintf(", {name: V%d, value: $(V%d)$(V%[2]d)}", i+1, i)
+	}
+	if key := startOf(t, "{kind: Pod, spec: {containers: [{image: APP, env: ["+env+"]}]}}").Key(); len(key) > 4<<20 {
+		t.Errorf("the start has %d bytes", len(key))
+	}
+}
+
+func TestAServiceStartsAsComposeHasIt(t *testing.T) {
+	for fields, want := range map[string]pod.Start{
+		`entrypoint: sh -c 'a b', command: [c]`:      {Command: []string{"sh", "-c", "a b"}, Args: []string{"c"}},
+		`entrypoint: "", command: []`:                {Command: []string{}, Args: []string{}},
+		`entrypoint: [""], command: null`:            {Command: []string{}},
+		`command: "$A ${B:-${C}} $$D"`:               {Args: []string{unknown, unknown, "$D"}},
+		`user: "a:${G}", group_add: [1]`:             {User: "a", Group: unknown, ExtraGroups: []string{"1"}},
+		`environment: {A: 1, B: null}, env_file: x`:  {Env: []string{"A=1", "B=" + unknown}, MoreEnv: true},
+		`environment: [A=1, B]`:                      {Env: []string{"A=1", "B=" + unknown}},
+		`healthcheck: {test: a || b}`:                {Healthcheck: []string{"CMD-SHELL", "a || b"}},
+		`healthcheck: {test: [CMD, a]}`:              {Healthcheck: []string{"CMD", "a"}},
+		`healthcheck: {test: a, disable: true}`:      {Healthcheck: []string{"NONE"}},
+		`healthcheck: {interval: 1s}, cap_drop: [A]`: {DropCapabilities: []string{"A"}},
+		`volumes: [/a, "./x:/b:ro", 'C:\x:/c', "${X:-./y}:/d", {target: /e}, "v:/f/g${H}"], tmpfs: "/t:size=1m", configs: [c], secrets: [{source: s, target: u}]`: {
+			Mounts: []string{"/a", "/b", "/c", "/d", "/e", "/f", "/t", "/c", "/run/secrets/u"},
+		},
+	} {
+		want.ByDocker = true
+		if got := startOf(t, "services: {web: {image: APP, "+fields+"}}"); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %#v\nwant %#v", fields, got, want)
+		}
+	}
+}
+
+func TestPodsCountUnderTheirOwner(t *testing.T) {
+	const spec = "{containers: [{name: a, image: APP}]}"
+	made := func(kind, name, ownerKind, owner, more string) string {
+		return fmt.Sprintf("---\n{kind: %s, metadata: {name: %s, namespace: n, labels: {pod-template-hash: h}, "+
+			"ownerReferences: [{kind: Other, name: o}, {kind: %s, name: %s, controller: true}]}, spec: %s}\n", kind, name, ownerKind, owner, more)
+	}
+	const deployment = "---\n{kind: Deployment, metadata: {name: web, namespace: n}, spec: {template: {spec: " + spec + "}}}\n"
+	other := strings.Replace(spec, "APP", "APP, args: [x]", 1)
+	for text, want := range map[string]string{
+		made("Pod", "a", "ReplicaSet", "web-h", spec) + made("Pod", "b", "ReplicaSet", "web-h", spec):               "Deployment n/web: 2 pods, 1 specs",
+		made("Pod", "a", "ReplicaSet", "web-h", other) + deployment:                                                 "Deployment n/web: 1 pods, 2 specs",
+		made("Pod", "a", "ReplicaSet", "alone", spec):                                                               "ReplicaSet n/alone: 1 pods, 1 specs",
+		made("Pod", "a", "Job", "backup-29000000", spec):                                                            "CronJob n/backup: 1 pods, 1 specs",
+		made("Pod", "a", "Job", "backup-20261230", spec):                                                            "Job n/backup-20261230: 1 pods, 1 specs",
+		made("Pod", "a", "Job", "j", spec) + made("Job", "j", "CronJob", "c", "{template: {spec: "+spec+"}}"):       "CronJob n/c: 1 pods, 1 specs",
+		made("StatefulSet", "s", "Database", "d", "{template: {spec: "+spec+"}}"):                                   "StatefulSet n/s: 0 pods, 1 specs",
+		made("Pod", "a", "Pod", "a", spec):                                                                          "Pod n/a: 1 pods, 1 specs",
+		deployment + made("ReplicaSet", "web-h", "Deployment", "web", "{replicas: 0, template: {spec: "+other+"}}"): "Deployment n/web: 0 pods, 1 specs",
+
+		"{kind: Pod, metadata: {name: etcd, ownerReferences: [{kind: Node, name: n}]}, spec: " + spec + "}":                 "Pod /etcd: 1 pods, 1 specs",
+		"{kind: PodList, items: [{metadata: {name: a}, spec: " + spec + "}]}":                                               "Pod /a: 1 pods, 1 specs",
+		"[{kind: List, items: [&p {kind: Pod, metadata: {generateName: a-}, spec: " + spec + "}, *p]}]":                     "Pod /a-: 1 pods, 1 specs",
+		"{kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":               "CronJob /c: 0 pods, 1 specs",
+		"{kind: PodTemplate, metadata: {name: t}, template: {spec: " + spec + "}}":                                          "PodTemplate /t: 0 pods, 1 specs",
+		"{kind: Training, metadata: {name: t}, spec: {roles: [{pod: {spec: " + spec + "}}, {pod: {spec: " + other + "}}]}}": "Training /t: 0 pods, 2 specs",
+		"{kind: Prometheus, metadata: {name: p}, spec: " + spec + "}":                                                       "",
+		"{name: shop, services: {a: {image: APP}, b: {image: APP, extends: a}, c: {image: APP, build: .}}}":                 "ComposeService shop/a: 0 pods, 1 specs",
+	} {
+		got := filter.Map(read(t, text).Workloads, func(w pod.Workload) string {
+			return fmt.Sprintf("%s %s/%s: %d pods, %d specs", w.Kind, w.Namespace, w.Name, w.Pods, len(w.Specs))
+		})
+		if strings.Join(got, "; ") != want {
+			t.Errorf("%s:\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestSelectorsSayWhichPlatformsMatter(t *testing.T) {
+	affinity := func(terms string) string {
+		return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " + terms + "}}}"
+	}
+	const notAMD64 = "{matchExpressions: [{key: kubernetes.io/arch, operator: NotIn, values: [amd64]}]}"
+	for fields, want := range map[string]string{
+		"nodeSelector: {disk: ssd}":                                                "[linux/amd64 linux/arm64 windows/amd64] []",
+		"nodeSelector: {beta.kubernetes.io/arch: arm64}":                           "[linux/arm64] [linux/arm64]",
+		"nodeSelector: {kubernetes.io/os: linux}":                                  "[linux/amd64 linux/arm64] []",
+		"os: {name: windows}":                                                      "[windows/amd64] [windows/amd64]",
+		affinity("[" + notAMD64 + "]"):                                             "[linux/arm64] []",
+		affinity("[" + notAMD64 + ", {matchFields: [{key: metadata.name}]}]"):      "[linux/amd64 linux/arm64 windows/amd64] []",
+		"nodeSelector: {kubernetes.io/arch: amd64}, " + affinity("["+notAMD64+"]"): "[] []",
+		"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{preference: " + notAMD64 + "}]}}": "[linux/amd64 linux/arm64 windows/amd64] []",
+	} {
+		nodes := read(t, "{kind: Pod, spec: {containers: [{image: APP}], "+fields+"}}").Workloads[0].Specs[0].Nodes
+		all := []platforms.Platform{{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"}, {OS: "windows", Architecture: "amd64"}}
+		if got := fmt.Sprint(filter.Where(all, nodes.Admits), nodes.Named()); got != want {
+			t.Errorf("%s:\n got %s\nwant %s", fields, got, want)
+		}
+	}
+}
+
+func TestAnImageThatIsAlsoNamedElsewhereCountsAsItIs(t *testing.T) {
+	const started = "{kind: Pod, spec: {containers: [{image: APP}]}}"
+	for other, want := range map[string]bool{
+		started: true, "APP": false, "{kind: ConfigMap, data: {image: APP}}": false, "r.example/other:1": true,
+	} {
+		if got := read(t, started, other).OnlyStarted["r.example/app:1"]; got != want {
+			t.Errorf("beside %s: got %t", other, got)
+		}
+	}
+}
+
+func TestEachSettingHasItsLine(t *testing.T) {
+	c := read(t, `kind: Pod
+spec:
+  securityContext:
+    runAsNonRoot: true
+  containers:
+    - image: APP
+      lifecycle:
+        postStart:
+          exec: {command: [a]}
+`).Workloads[0].Specs[0].Containers[0]
+	for setting, want := range map[pod.Setting]int{pod.OfNonRoot: 4, pod.OfCommand: 6, "postStart hook": 8} {
+		if got := c.PlaceOf(setting); got != (pod.Place{File: "0.yaml", Line: want}) {
+			t.Errorf("%s is at %v", setting, got)
+		}
+	}
+}

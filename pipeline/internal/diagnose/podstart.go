@@ -1,0 +1,138 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/pod"
+	"github.com/fixarch/fixarch/pipeline/finding"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose/shell"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/scan"
+)
+
+// GatherPods follows what each of some workloads starts in a Linux image. It looks at no other file.
+func GatherPods(fs *scan.FileSystem, process image.Process, starts []pod.Start, partial bool) []Evidence {
+	names := &index{fs: fs}
+	return filter.Map(starts, func(start pod.Start) Evidence {
+		v := newView(fs, asStarted(process, start), "linux")
+		names.listed = 0
+		v.index, v.pod = names, &start
+		for _, mount := range start.Mounts {
+			v.mounts = append(v.mounts, path.Join("/", mount), fs.RealPath(path.Join("/", mount)))
+		}
+		return startupEvidence(followStartup(v, partial))
+	})
+}
+
+// asStarted is an image's config, with a workload's settings in place of its own.
+func asStarted(process image.Process, start pod.Start) image.Process {
+	if start.Command != nil {
+		process.Entrypoint, process.Cmd = start.Command, nil
+	}
+	if start.Args != nil {
+		process.Cmd = start.Args
+	}
+	if start.Healthcheck != nil || !start.ByDocker {
+		process.Healthcheck.Test = start.Healthcheck
+	}
+	process.Env = slices.Concat(process.Env, start.Env)
+	process.WorkingDir = cmp.Or(start.WorkingDir, process.WorkingDir)
+
+	user, group, _ := strings.Cut(process.User, ":")
+	// The kubelet hands on only the user's part.
+	if start.User != "" || !start.ByDocker {
+		group = ""
+	}
+	process.User = strings.TrimSuffix(cmp.Or(start.User, user)+":"+cmp.Or(start.Group, group), ":")
+	return process
+}
+
+// podRules has what counts only where a workload says how the image is started.
+type podRules struct{ *follower }
+
+// checkNonRoot is the kubelet's own check, which looks up no name.
+func (r podRules) checkNonRoot() {
+	user, _, _ := strings.Cut(r.view.process.User, ":")
+	uid, isNumber := parseID(cmp.Or(user, "0"))
+	if !r.view.pod.NonRoot || isNumber && uid != 0 || !shell.IsExact(user) {
+		return
+	}
+	p := Problem{Code: finding.RunAsNonRoot, setting: pod.OfNonRoot}
+	switch entry := r.accounts.entryOf(user); {
+	case r.view.pod.User != "":
+		p.Message = "runAsNonRoot is set, and runAsUser is 0"
+	case isNumber || user == "root":
+		p.Message = "runAsNonRoot is set without runAsUser, and the image's user is root"
+	default:
+		p.Message = fmt.Sprintf("runAsNonRoot is set without runAsUser, and the image's user is the name %q, "+
+			"which the kubelet does not look up", user)
+		if entry != nil && entry[2] != "0" {
+			p.Next = fmt.Sprintf("Set `runAsUser: %s`, which is that user's number.", entry[2])
+		}
+	}
+	r.problems = append(r.problems, p)
+}
+
+// checkHasCommand finds a container with nothing to start.
+func (r podRules) checkHasCommand(command []string) {
+	if len(command) == 0 || command[0] == "" {
+		r.problem(always, Problem{
+			Code: finding.EntrypointMissing, Fatal: true, Message: "neither the image nor the container has a command",
+		})
+	}
+}
+
+// followChecks follows the probes and hooks.
+func (r podRules) followChecks(user *account) {
+	for _, check := range r.view.pod.Checks {
+		r.setting = check.Name
+		r.followCheck(check.Command, user)
+	}
+}
+
+// reportMissing is sure of more than an image's config alone allows, since nothing else will be mounted.
+func (r podRules) reportMissing(l launch, view *view, command string, p Problem) {
+	// A variable that is not known may be PATH.
+	mayBeFound := r.view.pod.MoreEnv && !strings.Contains(command, "/") && len(view.index.named(command)) > 0
+	if l.isIndirect() || mayBeFound || !shell.IsExact(command) {
+		return
+	}
+	p.Message = strings.Replace(p.Message, " and does not hold it", ", which the image lacks", 1)
+	p.Message = strings.Replace(p.Message, "the image ", "the container ", 1)
+	switch isSure := l.Exec || !r.hasBuiltInPrograms(view); {
+	case l.Certainty == shell.Certain:
+		p.Fatal = isSure && r.certainty(l) == shell.Certain
+		r.problem(l, p)
+	case l.inPipelineOnly:
+		r.problem(always, p)
+	}
+}
+
+// hasBuiltInPrograms reports whether the shell is a BusyBox whose programs have not all been given links, so that it
+// may have been built to do without them.
+func (r podRules) hasBuiltInPrograms(view *view) bool {
+	const fewLinks = 100
+	sh, _ := view.stat("/bin/sh")
+	if path.Base(sh.Path) != "busybox" {
+		return false
+	}
+	names := 0
+	for _, folder := range []string{"/bin", "/usr/bin"} {
+		names += len(view.names(folder))
+	}
+	return names < fewLinks
+}
+
+// isOnePipeline reports whether a command is a shell's script with no branch, in which every program is meant to run.
+func isOnePipeline(command []string) bool {
+	if len(command) != 3 || !isShell(path.Base(command[0])) {
+		return false
+	}
+	script := strings.ReplaceAll(strings.TrimSpace(command[2]), ">&", "")
+	return !strings.ContainsAny(script, "&;\n") && !strings.Contains(script, "||")
+}
