@@ -9,7 +9,7 @@ import (
 var pin = "sha256:" + strings.Repeat("a", 64)
 
 func TestWhatIsTakenAndWhatIsListed(t *testing.T) {
-	for _, c := range []struct{ text, taken, skipped string }{
+	checkFinds(t, []finding{
 		// Custom resources.
 		{"spec: {image: r.io/db:16, sidecarImage: team/a:1, init_image: 'busybox:1'}", "r.io/db:16 team/a:1 busybox:1",
 			""},
@@ -26,8 +26,8 @@ func TestWhatIsTakenAndWhatIsListed(t *testing.T) {
 		{"metadata: {annotations: {sidecar.istio.io/proxyImage: r.io/a:1}}", "r.io/a:1", ""},
 		{"a: 1\nimage:\n  repository: r.io/a\n  tag: ''", "", "3:r.io/a"},
 		{"spec: {image: r.io/a, version: v1}", "", "1:r.io/a"},
-		{"spec: {image: ubuntu-22.04, package: r.io/p:1}\ngit: {repository: a/b, tag: v1}", "",
-			"1:ubuntu-22.04 1:r.io/p:1 2:a/b:v1"},
+		{"spec: {image: ubuntu-22.04, package: r.io/p:1}\ngit: {repository: a/b, tag: v1}", "r.io/p:1",
+			"1:ubuntu-22.04 2:a/b:v1"},
 		{"spec: {image: r.io/Team/a:1}", "", "1:r.io/Team/a:1"},
 		{"spec: {chart: 'oci://r.io/c:1.0.0+b'}", "", "1:oci://r.io/c:1.0.0+b"},
 		{"mirrors:\n  r.io/a:1: true", "", "2:r.io/a:1"},
@@ -36,7 +36,7 @@ func TestWhatIsTakenAndWhatIsListed(t *testing.T) {
 		{"env: [{name: RELATED_IMAGE_A, value: r.io/a:1}, {name: HELPER_IMG, value: 'b:1'}]", "r.io/a:1 b:1", ""},
 		{"env:\n- name: KAFKA_IMAGES\n  value: |\n    3.7=r.io/k:3.7\n    3.8=r.io/k:3.8\n", "r.io/k:3.7 r.io/k:3.8",
 			""},
-		{"env:\n- {name: IMAGE_REGISTRY, value: r.io/t}\n- {name: X, value: r.io/a:1}", "", "2:r.io/t 3:r.io/a:1"},
+		{"env:\n- {name: IMAGE_REGISTRY, value: r.io/t}\n- {name: X, value: r.io/a:1}", "r.io/a:1", "2:r.io/t"},
 		{"args: [--reloader=r.io/a:1, --image, 'b:1', -pause-image=t/c:1, --bind=:8443]", "r.io/a:1 b:1 t/c:1", ""},
 		{"command: [sh, -c, 'run --image=\"r.io/a:1\" && crane pull r.io/b:1']", "r.io/a:1", "1:r.io/b:1"},
 		{"args: [--destination=r.io/a:1, '--image=$(IMAGE)']", "", "1:r.io/a:1 1:$(IMAGE)"},
@@ -44,8 +44,8 @@ func TestWhatIsTakenAndWhatIsListed(t *testing.T) {
 		// Documents in a ConfigMap.
 		{"data:\n  a.yaml: |\n    pod:\n      containers: [{image: nginx}]\n  b: '{\"image\": \"r.io/b:1\"}'",
 			"nginx r.io/b:1", ""},
-		{"data:\n  t: |\n    {{ if .A }}\n    image: r.io/a:1\n    {{ end }}\n  s: |\n    docker pull r.io/b:1", "",
-			"4:r.io/a:1 7:r.io/b:1"},
+		{"data:\n  t: |\n    {{ if .A }}\n    image: r.io/a:1\n    {{ end }}\n  s: |\n    docker pull r.io/b:1",
+			"r.io/a:1", "7:r.io/b:1"},
 		{"kind: Secret\nstringData: {image: r.io/a:1, login: 'me/you:secret'}", "", "2:r.io/a:1"},
 		// Compose.
 		{"x-a: &a r.io/a:1\nservices:\n  a: {image: *a, environment: [JOB_IMAGE=j:1]}\n  b: {image: redis}",
@@ -63,7 +63,15 @@ func TestWhatIsTakenAndWhatIsListed(t *testing.T) {
 		{"apiVersion: apps.example/v1\nkind: A\ndescription: like r.io/a:1\nstatus: {image: r.io/a:1}\nport: 'a.b:1/c'",
 			"", ""},
 		{"env: [{name: IMAGE_CACHE, value: 'redis:6379'}]\nimagePullSecrets: [{name: a}]", "", ""},
-	} {
+	})
+}
+
+// finding is a file, the images that are taken from it, and the lines and texts that are listed.
+type finding struct{ text, taken, skipped string }
+
+func checkFinds(t *testing.T, cases []finding) {
+	t.Helper()
+	for _, c := range cases {
 		list, err := Find([]byte(c.text))
 		var taken, skipped []string
 		for _, use := range list.Uses {

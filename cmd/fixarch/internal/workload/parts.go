@@ -16,6 +16,8 @@ type Use struct {
 	// whole is the reference where it is one text. Otherwise parts has it.
 	whole document.Excerpt
 	parts parts
+	// hub is the prefix that a bare name in whole shares with other images, or nil.
+	hub *document.Node
 }
 
 // parts is an image that is written as several keys, as Helm's values do. A part that is absent is nil.
@@ -33,6 +35,14 @@ func (u Use) place() document.Excerpt {
 	return cmp.Or(u.parts.name, u.parts.repository).Whole()
 }
 
+// text is the image as the file spells it.
+func (u Use) text() string {
+	if u.whole.Node != nil {
+		return u.whole.Text()
+	}
+	return u.parts.String()
+}
+
 // Line is where the image stands in the file.
 func (u Use) Line() int { return u.place().Line() }
 
@@ -48,7 +58,7 @@ func field(n *document.Node, keys ...string) *document.Node {
 
 func partsOf(n *document.Node, underImageKey bool) parts {
 	p := parts{
-		registry:   field(n, "registry", "imageRegistry"),
+		registry:   field(n, "registry", "imageRegistry", "hub"),
 		repository: field(n, "repository", "repo", "imageRepository"),
 		name:       field(n, "image"),
 		tag:        field(n, "tag", "imageTag"),
@@ -116,7 +126,10 @@ func (f *finder) readParts(n *document.Node, at place) []*document.Node {
 	switch {
 	case shape >= word && isImage:
 		use.Reference = ref
-		f.take(use)
+		if !underImageKey {
+			at.key = "image" // the mapping's own key names a component, which may be called anything
+		}
+		f.offer(use, at)
 		return p.present()
 	case shape >= short && p.tag != nil:
 		reason = notAnImage
@@ -129,62 +142,6 @@ func (f *finder) readParts(n *document.Node, at place) []*document.Node {
 	case p.repository == nil && shape == bare && !underImageKey:
 		return nil // an item's name
 	}
-	f.doubts = append(f.doubts, doubt{use.place(), text, reason})
+	f.list(use, reason)
 	return p.present()
-}
-
-// Edits gives the changes that make the place name another image.
-func (u Use) Edits(to config.Reference) ([]document.Edit, error) {
-	if to == u.Reference {
-		return nil, nil
-	}
-	if u.whole.Node != nil {
-		return []document.Edit{{Excerpt: u.whole, New: to.String()}}, nil
-	}
-	var edits []document.Edit
-	values := u.parts.spread(to)
-	for _, part := range u.parts.present() {
-		if part == u.parts.tag && part.Anchored && values[part] != part.Value {
-			return nil, document.Errorf(part.Line(), "this tag has to change, and its anchor would "+
-				`change other values too: write the tag out, or add digest: "" beside it`)
-		}
-		edits = append(edits, document.Edit{Excerpt: part.Whole(), New: values[part]})
-	}
-	return edits, nil
-}
-
-// spread shares a reference out among the parts that the file has. One that it lacks joins the part before it.
-func (p parts) spread(to config.Reference) map[*document.Node]string {
-	values := map[*document.Node]string{}
-	rest := to.Host + "/" + to.Repository
-	if p.registry != nil {
-		values[p.registry] = to.Host
-		rest = to.Repository
-	}
-	last := cmp.Or(p.name, p.repository)
-	if p.name != nil && p.repository != nil {
-		cut := strings.LastIndex(rest, "/")
-		if strings.HasSuffix(rest, "/"+p.name.Value) {
-			cut = len(rest) - len(p.name.Value) - 1
-		}
-		values[p.repository] = rest[:max(cut, 0)]
-		rest = rest[cut+1:]
-	}
-	values[last] = rest
-	if p.tag != nil {
-		last = p.tag
-		values[last] = to.Tag
-	} else if to.Tag != "" {
-		values[last] += ":" + to.Tag
-	}
-	switch {
-	case to.Digest == "":
-	case p.bareDigest:
-		values[p.digest] = to.Digest.Encoded()
-	case p.digest != nil:
-		values[p.digest] = to.Digest.String()
-	default:
-		values[last] += "@" + to.Digest.String()
-	}
-	return values
 }

@@ -19,6 +19,12 @@ var (
 		"containers", "initContainers", "ephemeralContainers", "container", "sidecars", "steps", "script",
 	}
 	commandKeys = []string{"args", "command", "entrypoint", "extraArgs", "env", "environment"}
+	// valueKeys say nothing of what they hold, so their values go by the name beside or above them.
+	valueKeys = []string{"value", "values", "default", "defaultValue", "options", "enum"}
+	// objections has the keys under which no image is pulled, at any depth.
+	objections = map[string]string{
+		"output": isWritten, "example": isExample, "examples": isExample, "_example": isExample,
+	}
 	// recordKeys hold prose, or the cluster's record of an object.
 	recordKeys = []string{"description", "managedFields", "kubectl.kubernetes.io/last-applied-configuration"}
 
@@ -31,11 +37,42 @@ type place struct {
 	key string
 	// isService marks a Compose service, and inSecret all that is in a Secret.
 	isService, inSecret bool
-	embedding           int
+	// isParameter marks the value of a pipeline's parameter.
+	isParameter bool
+	// needsTag marks a value whose tag could stand where the finder does not see it.
+	needsTag bool
+	// objection says why an image here is listed and not taken. It is "" in most places.
+	objection string
+	defaults  hubDefaults
+	embedding int
 }
 
 func (p place) under(key string) place {
-	return place{key: key, inSecret: p.inSecret, embedding: p.embedding}
+	return place{
+		key:       key,
+		inSecret:  p.inSecret,
+		objection: cmp.Or(p.objection, objections[key]),
+		defaults:  p.defaults,
+		embedding: p.embedding,
+	}
+}
+
+// of gives the place of one of a mapping's values.
+func (p place) of(n *document.Node, pair document.Pair) place {
+	name, needsTag := pair.Key.Value, false
+	switch isValue := slices.Contains(valueKeys, name); {
+	case isValue && n.Get("name").Text() != "":
+		name = n.Get("name").Value
+	case isValue && mentionsImage(p.key):
+		name, needsTag = p.key, true
+	case isImageList(p.key) && name != "name" &&
+		(pair.Value.Kind == document.Scalar || pair.Value.Get("repository") != nil):
+		name = p.key
+	}
+	inner := p.under(name)
+	inner.needsTag = needsTag
+	inner.isParameter = slices.Contains(parameterKeys, p.key)
+	return inner
 }
 
 type visit struct {
@@ -52,6 +89,9 @@ type finder struct {
 	visited  map[visit]bool
 	embedded map[*document.Node][]*document.Node
 	listed   map[Use]bool
+	// isPart has the values that belong to an image with its parts in other places.
+	isPart     map[*document.Node]bool
+	parameters parameters
 	// valuesLeft may still be read. One under several keys is read once for each. Below 0, the walk ends.
 	valuesLeft int
 }
@@ -74,6 +114,7 @@ func find(file *document.File) (List, error) {
 		visited:    map[visit]bool{},
 		embedded:   map[*document.Node][]*document.Node{},
 		listed:     map[Use]bool{},
+		isPart:     map[*document.Node]bool{},
 		valuesLeft: file.MaxValues(),
 	}
 	for _, root := range roots {
@@ -85,11 +126,14 @@ func find(file *document.File) (List, error) {
 	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
 }
 
-// skipped lists the doubts, except one about an anchored value that an alias has settled.
+// skipped lists the doubts, except one about a value that an alias, or an image that shares it, has settled.
 func (f *finder) skipped() (all []Skipped) {
 	settled := map[document.Excerpt]bool{}
 	for _, use := range f.uses {
 		settled[use.place()] = true
+		if use.hub != nil {
+			settled[trimmed(use.hub)] = true
+		}
 	}
 	for _, d := range f.doubts {
 		if !settled[d.at] {
@@ -108,7 +152,9 @@ func (f *finder) readRoot(root *document.Node) {
 			f.readListed(trimmed(item))
 		}
 	}
+	f.parameters = parameters{run: map[string]bool{}, pushed: map[string]bool{}}
 	f.walk(root, place{})
+	f.settleParameters()
 }
 
 func (f *finder) mayRead(n *document.Node) bool { return f.count(n.Weight()) }
@@ -129,7 +175,11 @@ func (f *finder) walk(n *document.Node, p place) {
 		}
 		f.visited[visit{n, p}] = true
 	}
+	if n.Kind == document.Sequence {
+		f.readNamesakes(variablesOf(n), p)
+	}
 	switch {
+	case f.isPart[n]:
 	case n.Kind == document.Mapping:
 		f.walkMapping(n, p)
 	case slices.Contains(commandKeys, p.key) && !p.inSecret:
@@ -145,34 +195,36 @@ func (f *finder) walk(n *document.Node, p place) {
 
 func (f *finder) walkMapping(n *document.Node, p place) {
 	p.inSecret = p.inSecret || n.Get("kind").Text() == "Secret"
+	p.defaults = p.defaults.within(n)
 	var done []*document.Node
 	if !p.inSecret {
 		done = f.readImageFields(n, p)
 	}
+	f.readNamesakes(settingsOf(n, done), p)
 	isObject := n.Get("kind") != nil || n.Get("spec") != nil
 	for _, pair := range n.Pairs {
 		if !f.mayRead(pair.Key) {
 			return
 		}
 		key, value := pair.Key.Value, pair.Value
-		inner := p.under(key)
-		f.search(pair.Key.Whole(), full, notAnImage)
+		f.readKey(pair.Key, p)
 		switch {
 		case slices.Contains(done, value) || slices.Contains(recordKeys, key) || key == "status" && isObject:
-			continue
-		case key == "value" && n.Get("name").Text() != "":
-			inner.key = n.Get("name").Value
-		case key == "services" && p.key == "" && !isObject:
+		case key == "services" && p.key == "" && !isObject && value.Kind == document.Mapping:
 			for _, service := range value.Pairs {
 				f.walk(service.Value, place{key: key, isService: true, embedding: p.embedding})
 			}
-			if value.Kind == document.Mapping {
-				continue
-			}
-		case isImageList(p.key) && key != "name" && (value.Kind == document.Scalar || value.Get("repository") != nil):
-			inner.key = p.key
+		default:
+			f.walk(value, p.of(n, pair))
 		}
-		f.walk(value, inner)
+	}
+}
+
+// readKey lists a key that looks like an image. YAML reads `image: {{ .Name }}` as a mapping with a mapping for a key.
+func (f *finder) readKey(key *document.Node, p place) {
+	f.listFull(key.Whole(), notAnImage)
+	if len(key.Pairs) > 0 && namesImage(p.key) && !p.inSecret {
+		f.doubt(key.Pairs[0].Key.Whole(), hasVariable)
 	}
 }
 
@@ -183,6 +235,9 @@ func (f *finder) readImageFields(n *document.Node, p place) []*document.Node {
 	case p.key == "image" && n.Get("reference").Text() != "":
 		image = n.Get("reference") // an image volume
 	case image.Text() == "" || !p.isService && !slices.Contains(containerKeys, p.key):
+		if f.readUnderHub(image, p) {
+			return []*document.Node{image}
+		}
 		return f.readParts(n, p)
 	case p.isService && n.Get("build") != nil:
 		f.doubt(trimmed(image), "Compose builds this image")
@@ -205,7 +260,7 @@ func (f *finder) walkEmbedded(n *document.Node, p place) bool {
 	roots, parsed := f.embedded[n]
 	if !parsed {
 		var err error
-		// A text that does not parse is searched for references word by word.
+		// A text that does not parse is read line by line.
 		if roots, err = n.Embedded(); errors.Is(err, document.ErrTooManyValues) {
 			f.valuesLeft = -1
 			return true
@@ -216,7 +271,7 @@ func (f *finder) walkEmbedded(n *document.Node, p place) bool {
 	if len(roots) == 0 || slices.ContainsFunc(roots, isText) {
 		return false
 	}
-	inner := place{inSecret: p.inSecret, embedding: p.embedding + 1}
+	inner := place{inSecret: p.inSecret, objection: p.objection, embedding: p.embedding + 1}
 	if mentionsImage(p.key) {
 		inner.key = p.key
 	}
@@ -226,11 +281,27 @@ func (f *finder) walkEmbedded(n *document.Node, p place) bool {
 	return true
 }
 
+// offer takes an image, unless its place speaks against it.
+func (f *finder) offer(use Use, p place) {
+	switch objection := cmp.Or(p.objection, objectionTo(p.key)); {
+	case objection != "":
+		f.list(use, objection)
+	case p.isParameter:
+		f.parameters.given = append(f.parameters.given, parameter{p.key, use})
+	default:
+		f.take(use)
+	}
+}
+
 func (f *finder) take(use Use) {
 	if !f.listed[use] {
 		f.uses = append(f.uses, use)
 		f.listed[use] = true
 	}
+}
+
+func (f *finder) list(use Use, reason string) {
+	f.doubts = append(f.doubts, doubt{use.place(), use.text(), reason})
 }
 
 func (f *finder) doubt(at document.Excerpt, reason string) {

@@ -31,7 +31,7 @@ func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 		return Result{}, err
 	}
 	result := Result{Skipped: list.Skipped}
-	var edits []document.Edit
+	replacements := map[config.Reference]config.Reference{}
 	wanted := map[config.Reference]bool{}
 	lookup := m.remembering(pin)
 	for _, use := range list.Uses {
@@ -44,16 +44,16 @@ func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 		case to != use.Reference:
 			result.Changed++
 		}
-		changes, err := use.Edits(to)
-		if err != nil {
-			return Result{}, err
-		}
-		edits = append(edits, changes...)
+		replacements[use.Reference] = to
 		wanted[to] = true
 	}
 	if result.Changed == 0 {
 		result.Content = data
 		return result, nil
+	}
+	edits, err := list.Edits(replacements)
+	if err != nil {
+		return Result{}, err
 	}
 	if result.Content, err = list.File.Apply(edits); err != nil {
 		return Result{}, err

@@ -168,12 +168,39 @@ func TestPinningAnImageInParts(t *testing.T) {
 		`image: {repository: [[r.io/db|m.io/k8s/db]], tag: 16, digest: "[[|<d>]]"}`,
 		`image: {repository: [[r.io/app|m.io/k8s/app]], tag: 1, digest: [[<a>|<b>]]}`,
 	} {
-		before, after := sides(marked)
-		for _, text := range []string{before, after} {
-			result, err := newMirror(t, true).File([]byte(text), true)
-			if err != nil || string(result.Content) != after {
-				t.Errorf("%s became %s, %v", text, result.Content, err)
-			}
+		checkRewrite(t, marked, true)
+	}
+}
+
+func TestAHubChangesOnlyIfItCanLeadAllOfItsImagesToTheMirror(t *testing.T) {
+	for marked, pin := range map[string]bool{
+		"global: {hub: [[r.io|m.io/k8s]], tag: 1, a: {image: app}}\nb: {image: db, tag: 16}": false,
+		"hub: r.io\ntag: 1\na: {image: [[app|m.io/k8s/app:1@<b>]]}":                          true,
+		"hub: r.io\ntag: 1\na: {image: [[app|m.io/k8s/app:1]]}\nb: {image: absent}":          false,
+		"hub: r.io\ntag: v1.10\na: {image: [[old|m.io/k8s/new:1.10]]}":                       false,
+	} {
+		checkRewrite(t, marked, pin)
+	}
+}
+
+func TestReferencesChangeInTemplatesAndUnderAnyName(t *testing.T) {
+	checkRewrite(t, `data:
+  worker: [[r.io/app:1|m.io/k8s/app:1]]
+  dbImage: [[r.io/db|m.io/k8s/db]]
+  dbImageTag: "16"
+  pod: "{{ if .On }}\n- image: \"[[nginx:latest|m.io/k8s/library/nginx:latest]]\"\n{{ end }}"
+params: [{name: image, value: r.io/app}]
+`, false)
+}
+
+// checkRewrite rewrites a marked text, and then the result.
+func checkRewrite(t *testing.T, marked string, pin bool) {
+	t.Helper()
+	before, after := sides(marked)
+	for _, text := range []string{before, after} {
+		result, err := newMirror(t, true).File([]byte(text), pin)
+		if err != nil || string(result.Content) != after {
+			t.Errorf("%s became %s, %v", text, result.Content, err)
 		}
 	}
 }

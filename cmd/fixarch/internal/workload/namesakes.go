@@ -1,0 +1,114 @@
+package workload
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
+)
+
+// setting is a key or a variable, with its text.
+type setting struct {
+	name  string
+	value *document.Node
+}
+
+// settingsOf gives a mapping's texts, without those that are used already.
+func settingsOf(n *document.Node, used []*document.Node) (settings []setting) {
+	for _, pair := range n.Pairs {
+		if pair.Value.Text() != "" && !slices.Contains(used, pair.Value) {
+			settings = append(settings, setting{pair.Key.Value, pair.Value})
+		}
+	}
+	return settings
+}
+
+// variablesOf gives the items of a list that have a name and a value.
+func variablesOf(n *document.Node) (settings []setting) {
+	for _, item := range n.Items {
+		if value := field(item, "value"); value != nil {
+			settings = append(settings, setting{item.Get("name").Text(), value})
+		}
+	}
+	return settings
+}
+
+var (
+	nameSeparators = strings.NewReplacer("-", "", "_", "", ".", "")
+	partName       = regexp.MustCompile(`^(?:default)?(.*?)(image|img)?(registry|repository|repo|name|tag|version|digest)?$`)
+)
+
+// split gives what a setting is about, and which part of that image it would be: "agent" and "tag" for AGENT_IMAGE_TAG.
+func (s setting) split() (subject, part string) {
+	match := partName.FindStringSubmatch(nameSeparators.Replace(strings.ToLower(s.name)))
+	switch {
+	case match == nil:
+		return s.name, ""
+	case namesImage(s.name):
+		return match[1], "image"
+	case match[2] != "" && match[3] == "version":
+		return match[1], "tag"
+	}
+	return match[1], match[3]
+}
+
+func (s setting) subject() string {
+	subject, _ := s.split()
+	return subject
+}
+
+func (s setting) mentionsImage() bool { return mentionsImage(s.name) }
+
+// readNamesakes takes the images whose parts have names that start alike, as AGENT_IMAGE and AGENT_IMAGE_TAG do.
+func (f *finder) readNamesakes(settings []setting, p place) {
+	if p.inSecret || len(settings) < 2 || !slices.ContainsFunc(settings, setting.mentionsImage) {
+		return
+	}
+	for _, group := range filter.GroupBy(settings, setting.subject) {
+		if len(group) > 1 && slices.ContainsFunc(group, setting.mentionsImage) {
+			f.readNamesake(group, p)
+		}
+	}
+}
+
+func (f *finder) readNamesake(group []setting, at place) {
+	values := map[string]*document.Node{}
+	for _, s := range group {
+		_, part := s.split()
+		values[part] = s.value
+		if part == "image" {
+			at.isParameter = at.isParameter || slices.Contains(parameterKeys, at.key)
+			at.key = s.name
+		}
+	}
+	p := parts{
+		registry:   values["registry"],
+		repository: cmp.Or(values["repository"], values["repo"]),
+		name:       values["image"],
+		tag:        cmp.Or(values["tag"], values["version"]),
+		digest:     values["digest"],
+	}
+	last := cmp.Or(p.name, p.repository)
+	switch _, shape := shapeOf(last.Text()); {
+	case shape == untagged && last == p.name:
+		p.registry, p.repository = nil, nil
+	case shape == untagged:
+		p.registry = nil
+	case shape != bare:
+		return
+	}
+	ref, shape := shapeOf(p.String())
+	if shape < word {
+		return
+	}
+	if p.repository == nil && p.tag != values["tag"] {
+		at.objection = "the version beside it may not be its tag"
+	}
+	for _, part := range p.present() {
+		f.isPart[part] = true
+	}
+	f.offer(Use{Reference: ref, parts: p}, at)
+}
