@@ -21,7 +21,8 @@ type Mirror struct {
 	config  *config.Config
 	targets []config.Target
 	// lock has what was published under each name. It is nil if there is no lock.
-	lock map[string]pipeline.Image
+	lock  map[string]pipeline.Image
+	index index
 }
 
 // NewMirror makes a Mirror of a config and what pipeline.ReadLock gave. Without a lock, it takes the mirror to hold
@@ -32,9 +33,15 @@ func NewMirror(cfg *config.Config, lock []pipeline.Image, hasLock bool) (*Mirror
 	}
 	targets, err := cfg.Targets(nil)
 	m := &Mirror{config: cfg, targets: targets}
-	if !hasLock {
-		return m, err
+	if hasLock {
+		m.readLock(lock)
 	}
+	m.index = m.newIndex()
+	return m, err
+}
+
+// readLock notes what was published, and adds the targets that selectors chose.
+func (m *Mirror) readLock(lock []pipeline.Image) {
 	m.lock = map[string]pipeline.Image{}
 	tags := map[string][]string{}
 	for _, image := range lock {
@@ -42,10 +49,12 @@ func NewMirror(cfg *config.Config, lock []pipeline.Image, hasLock bool) (*Mirror
 		name, tag := config.SplitName(path.Base(image.Source))
 		tags[name] = append(tags[name], tag)
 	}
-	for _, image := range cfg.Images {
+	for name, repeated := range tags {
+		tags[name] = filter.Distinct(repeated)
+	}
+	for _, image := range m.config.Images {
 		m.targets = append(m.targets, m.selected(image, tags[path.Base(image.Source.Repository)])...)
 	}
-	return m, err
 }
 
 // selected gives the targets that an image's selector makes of some tags.
@@ -140,25 +149,17 @@ func (m *Mirror) Lookup(asked config.Reference, pin bool) (config.Reference, err
 
 // isFor reports whether the copy was made from the repository that is asked for.
 func (c mirrored) isFor(asked config.Reference) bool {
-	source := c.target.Source
-	sameHost := source.Host == asked.Host || kubernetes.IsRegistry(source.Host) && kubernetes.IsRegistry(asked.Host)
-	return sameHost && source.Repository == asked.Repository
+	return repositoryOf(c.target.Source) == repositoryOf(asked)
 }
 
-// candidates lists the copies of a repository, with the most fitting first.
+// candidates lists the copies that may serve a reference, with the most fitting first.
 func (m *Mirror) candidates(asked config.Reference) (copies []mirrored) {
-	targets := slices.Clip(m.targets)
-	for _, image := range m.config.Images {
-		if m.lock == nil && image.Tags.Latest == 0 {
-			targets = append(targets, m.selected(image, []string{asked.Tag})...)
-		}
-	}
-	usual := m.config.Mirror.At(m.config.Repositories(&config.Image{Source: asked})[0]).Repository
-	for _, t := range targets {
+	usual := m.config.Mirror.At(m.config.Repositories(&config.Image{Source: asked})[0])
+	for _, t := range m.targetsFor(asked, usual) {
 		for _, c := range m.copiesOf(t) {
 			named := c.at.Host == asked.Host && c.at.Repository == asked.Repository
 			// Kubernetes' images may come from another host, as with `init --upstream`, and keep their usual names.
-			standsIn := kubernetes.IsRegistry(asked.Host) && c.at.Repository == usual &&
+			standsIn := kubernetes.IsRegistry(asked.Host) && c.at.Repository == usual.Repository &&
 				path.Base(t.Source.Repository) == path.Base(asked.Repository)
 			if named && c.at.Tag == asked.Tag || !c.isFor(asked) {
 				c.target.Source.Tag = c.at.Tag

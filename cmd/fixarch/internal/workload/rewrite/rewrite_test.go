@@ -111,6 +111,26 @@ func TestLookup(t *testing.T) {
 	}
 }
 
+func TestALookupLooksAtFewOfManyImages(t *testing.T) {
+	text := "mirror: m.io\nimages:\n"
+	for i := range 200 {
+		text += fmt.Sprintf("- r.io/app:%d\n- r.io/app%[1]d:1\n- {source: r.io/db%[1]d, tags: {semver: '>=1'}}\n", i)
+	}
+	cfg, err := config.Read(strings.NewReader(text), "images.yaml", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, _ := NewMirror(cfg, nil, false)
+	for _, name := range []string{"app:150", "app150:1", "db150:2.0.0"} {
+		asked, want := config.Mirror{Host: "r.io"}.At(name), cfg.Mirror.At(name)
+		for _, ref := range []config.Reference{asked, want} {
+			if got, err := m.Lookup(ref, false); got != want || err != nil || len(m.targetsFor(ref, want)) > 2 {
+				t.Errorf("%s: got %s and %v, among %d", ref, got, err, len(m.targetsFor(ref, want)))
+			}
+		}
+	}
+}
+
 // In the sample, [[old|new]] marks each change.
 const sample = `# r.io/app:1 in a comment
 x-base: &base [[nginx|m.io/k8s/library/nginx]]   # why
