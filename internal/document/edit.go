@@ -33,7 +33,7 @@ func (f *File) Apply(edits []Edit) ([]byte, error) {
 			continue
 		case i > 0 && (c.from < previous.to || c.span == previous.span):
 			return nil, Errorf(c.edit.Line(),
-				"%q would have to become both %q and %q: write the value out in place of each alias",
+				"%q would have to become both %q and %q: write the value out for each alias or image that shares it",
 				c.edit.Text(), previous.edit.New, c.edit.New)
 		case c.edit.New == c.edit.Text():
 			out.WriteString(f.content[previous.to:c.to])

@@ -71,7 +71,7 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 	var problems []error
 	missing := 0
 	for _, name := range names {
-		file, err := a.rewriteFile(mirror, name, f.pin)
+		file, err := a.rewriteFile(mirror, name, f)
 		files = append(files, file)
 		contents = append(contents, file.Content)
 		problems = append(problems, err)
@@ -118,13 +118,14 @@ func lockFile(configFile, lockFlag string) string {
 	return strings.TrimSuffix(configFile, filepath.Ext(configFile)) + ".lock"
 }
 
-func (a *app) rewriteFile(mirror *rewrite.Mirror, name string, pin bool) (rewritten, error) {
+func (a *app) rewriteFile(mirror *rewrite.Mirror, name string, f rewriteFlags) (rewritten, error) {
 	data, err := a.readFile(name, "the manifests")
 	if err != nil {
 		return rewritten{}, err
 	}
-	result, err := mirror.File(data, pin)
-	if err != nil {
+	result, err := mirror.File(data, f.pin)
+	// Missing images come first, since one of them may be why the file cannot be changed.
+	if err != nil && (f.allowMissing || len(result.Missing) == 0) {
 		return rewritten{}, usage("%s: %w", displayName(name), err)
 	}
 	a.reportSkipped(name, result.Skipped)

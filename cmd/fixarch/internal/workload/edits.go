@@ -10,10 +10,10 @@ import (
 
 // Edits gives the changes that make each place name the image that `to` has for its own.
 func (l List) Edits(to map[config.Reference]config.Reference) (edits []document.Edit, err error) {
-	hubs := newHubs(l.Uses, to)
+	prefixes := newPrefixes(l.Uses, to)
 	for _, use := range l.Uses {
-		if hub := hubs[use.hub]; hub != "" && to[use.Reference] != use.Reference {
-			edits = append(edits, document.Edit{Excerpt: trimmed(use.hub), New: hub})
+		if prefix := prefixes[use.prefix]; prefix != "" && to[use.Reference] != use.Reference {
+			edits = append(edits, document.Edit{Excerpt: trimmed(use.prefix), New: prefix})
 			continue
 		}
 		changes, err := use.Edits(to[use.Reference])
@@ -23,6 +23,33 @@ func (l List) Edits(to map[config.Reference]config.Reference) (edits []document.
 		edits = append(edits, changes...)
 	}
 	return edits, nil
+}
+
+// newPrefixes gives the new value of each shared prefix that can lead all of its images to their new names. It is "" for
+// any other, whose images are changed one by one.
+func newPrefixes(uses []Use, to map[config.Reference]config.Reference) map[*document.Node]string {
+	prefixes := map[*document.Node]string{}
+	for _, use := range uses {
+		if use.prefix == nil {
+			continue
+		}
+		prefix, fits := strings.CutSuffix(to[use.Reference].String(), "/"+use.afterPrefix())
+		if earlier, shared := prefixes[use.prefix]; !fits || shared && earlier != prefix {
+			prefix = ""
+		}
+		prefixes[use.prefix] = prefix
+	}
+	return prefixes
+}
+
+// afterPrefix is the rest of an image that has a shared prefix, with its tag and digest.
+func (u Use) afterPrefix() string {
+	if u.whole.Node != nil {
+		return u.whole.Text() + strings.TrimPrefix(u.Reference.String(), u.Reference.Host+"/"+u.Reference.Repository)
+	}
+	own := u.parts
+	own.registry = nil
+	return own.String()
 }
 
 // Edits gives the changes that make the place name another image.

@@ -38,6 +38,7 @@ func variablesOf(n *document.Node) (settings []setting) {
 
 var (
 	nameSeparators = strings.NewReplacer("-", "", "_", "", ".", "")
+	letters        = regexp.MustCompile(`[a-z0-9]+`)
 	partName       = regexp.MustCompile(`^(?:default)?(.*?)(image|img)?(registry|repository|repo|name|tag|version|digest)?$`)
 )
 
@@ -70,6 +71,29 @@ func (f *finder) readNamesakes(settings []setting, p place) {
 	for _, group := range filter.GroupBy(settings, setting.subject) {
 		if len(group) > 1 && slices.ContainsFunc(group, setting.mentionsImage) {
 			f.readNamesake(group, p)
+		}
+	}
+	f.listVersionedApart(settings)
+}
+
+// listVersionedApart lists the untagged images that a version beside them may complete, as DATABASE_VERSION may a name
+// with the word database in it. Their tag is hardly `latest`.
+func (f *finder) listVersionedApart(settings []setting) {
+	versioned := map[string]bool{}
+	for _, s := range settings {
+		if subject, part := s.split(); part == "version" || part == "tag" {
+			versioned[subject] = true
+		}
+	}
+	for _, s := range settings {
+		if f.isPart[s.value] || !namesImage(s.name) {
+			continue
+		}
+		words := letters.FindAllString(strings.ToLower(s.name+" "+s.value.Value), -1)
+		_, shape := shapeOf(s.value.Value)
+		if shape == untagged && slices.ContainsFunc(words, func(word string) bool { return versioned[word] }) {
+			f.isPart[s.value] = true
+			f.doubt(trimmed(s.value), "it has no tag, and a version beside it may be one")
 		}
 	}
 }

@@ -16,8 +16,8 @@ type Use struct {
 	// whole is the reference where it is one text. Otherwise parts has it.
 	whole document.Excerpt
 	parts parts
-	// hub is the prefix that a bare name in whole shares with other images, or nil.
-	hub *document.Node
+	// prefix is the hub or registry that the image takes from a mapping around it, or nil.
+	prefix *document.Node
 }
 
 // parts is an image that is written as several keys, as Helm's values do. A part that is absent is nil.
@@ -118,9 +118,13 @@ func (f *finder) readParts(n *document.Node, at place) []*document.Node {
 	if p.name == nil && p.repository == nil {
 		return nil
 	}
-	use := Use{parts: p}
-	text := p.String()
 	isImage := underImageKey || isImageList(at.key) || field(n, "image", "imageRepository") != nil
+	use := Use{parts: p}
+	if filled := at.defaults.fill(p); isImage && filled != p {
+		p = filled
+		use = Use{parts: p, prefix: p.registry}
+	}
+	text := p.String()
 	ref, shape := shapeOf(text)
 	reason := noTag
 	switch {

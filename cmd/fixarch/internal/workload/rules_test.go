@@ -61,6 +61,16 @@ func TestAHubAndATagCompleteABareName(t *testing.T) {
 	})
 }
 
+func TestARegistryAroundAnImageIsItsHost(t *testing.T) {
+	checkFinds(t, []finding{
+		{"base: r.io/t\nparts: {a: {image: a, tag: 1, match: [{image: b}]}, c: {image: c}}", "r.io/t/a:1 r.io/t/b:1", "2:r.io/t/c"},
+		{"global: {imageRegistry: r.io}\nimage: {repository: t/a, tag: 1}\nb: {image: {repository: s.io/b, tag: 2}}",
+			"r.io/t/a:1 s.io/b:2", ""},
+		{"registry: r.io\ncontainers: [{image: a}]\nb: {image: 'b:1'}", "a b:1", "1:r.io"},
+		{"base: a.example\nrepoURL: r.io/charts\na: {image: {repository: a, tag: 1}}", "a:1", "2:r.io/charts"},
+	})
+}
+
 func TestNamesThatStartAlikeMakeOneImage(t *testing.T) {
 	checkFinds(t, []finding{
 		{"data: {agentImage: r.io/a, agentImageTag: v1, otherImage: r.io/b}", "r.io/a:v1 r.io/b", ""},
@@ -69,6 +79,7 @@ func TestNamesThatStartAlikeMakeOneImage(t *testing.T) {
 			"r.io/t/a:v1", ""},
 		{"image: team/a\ndefaultImageVersion: v1", "team/a:v1", ""},
 		{"data: {agentImage: r.io/a, agentVersion: v1}", "", "1:r.io/a:v1"},
+		{"data: {MAIN_DB_IMAGE: r.io/a, DB_VERSION: v1, webImage: r.io/web}", "r.io/web", "1:r.io/a"},
 		{"data: {agentImage: r.io/a:1, agentImageTag: v2, gitRepo: a/b, gitTag: v1}", "r.io/a:1", ""},
 	})
 }

@@ -69,7 +69,12 @@ func (f *finder) readValue(e document.Excerpt, p place) {
 
 // isStartOfName reports whether a setting gives the registry or path under which a program looks for its images.
 func isStartOfName(text, name string) bool {
-	if !strings.ContainsAny(text, "./") || !prefixName.MatchString(name) {
+	return strings.ContainsAny(text, ".:") && prefixName.MatchString(name) && startsNames(text)
+}
+
+// startsNames reports whether a text is a host, perhaps with a path, that an image's name could follow.
+func startsNames(text string) bool {
+	if text == "" {
 		return false
 	}
 	_, shape := shapeOf(strings.TrimSuffix(text, "/") + "/app")

@@ -43,7 +43,7 @@ type place struct {
 	needsTag bool
 	// objection says why an image here is listed and not taken. It is "" in most places.
 	objection string
-	defaults  hubDefaults
+	defaults  defaults
 	embedding int
 }
 
@@ -131,8 +131,8 @@ func (f *finder) skipped() (all []Skipped) {
 	settled := map[document.Excerpt]bool{}
 	for _, use := range f.uses {
 		settled[use.place()] = true
-		if use.hub != nil {
-			settled[trimmed(use.hub)] = true
+		if use.prefix != nil {
+			settled[trimmed(use.prefix)] = true
 		}
 	}
 	for _, d := range f.doubts {

@@ -24,7 +24,8 @@ type Result struct {
 	Skipped        []workload.Skipped
 }
 
-// File rewrites YAML or JSON. With pin, every reference gets a digest.
+// File rewrites YAML or JSON. With pin, every reference gets a digest. If the file cannot be changed, the result that
+// comes with the error still says which images are missing.
 func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 	list, err := workload.Find(data)
 	if err != nil {
@@ -53,10 +54,10 @@ func (m *Mirror) File(data []byte, pin bool) (Result, error) {
 	}
 	edits, err := list.Edits(replacements)
 	if err != nil {
-		return Result{}, err
+		return result, err
 	}
 	if result.Content, err = list.File.Apply(edits); err != nil {
-		return Result{}, err
+		return result, err
 	}
 	return result, check(result.Content, wanted)
 }
@@ -77,7 +78,7 @@ func (m *Mirror) remembering(pin bool) func(config.Reference) (config.Reference,
 	}
 }
 
-// check reads the result again, since an anchor can carry a change to an image that should not have it.
+// check reads the result again, since an anchor or a shared registry can carry a change to an image that should not have it.
 func check(content []byte, wanted map[config.Reference]bool) error {
 	list, err := workload.Find(content)
 	if err != nil {
@@ -85,8 +86,8 @@ func check(content []byte, wanted map[config.Reference]bool) error {
 	}
 	for _, use := range list.Uses {
 		if !wanted[use.Reference] {
-			return document.Errorf(use.Line(),
-				"this image would become %s, which is wrong: write it as one text, with no alias", use.Reference)
+			return document.Errorf(use.Line(), "this image would become %s, which is wrong: "+
+				"mirror it too, or write it as one text that shares no part and has no alias", use.Reference)
 		}
 	}
 	return nil

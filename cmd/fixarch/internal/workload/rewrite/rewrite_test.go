@@ -203,6 +203,15 @@ func TestAHubChangesOnlyIfItCanLeadAllOfItsImagesToTheMirror(t *testing.T) {
 	}
 }
 
+func TestARegistryThatImagesShare(t *testing.T) {
+	checkRewrite(t, "registry: [[r.io|m.io/k8s]]\na: {image: app, tag: 1}\nb: {image: {repository: db, tag: 16}}", false)
+	checkRewrite(t, "registry: [[r.io|m.io]]\na: {image: [[app|k8s/app]], tag: '[[1|1@<b>]]'}", true)
+	const partly = "registry: r.io\na: {image: app, tag: 1}\nb: {image: absent, tag: 1}"
+	if result, err := newMirror(t, true).File([]byte(partly), false); err == nil || len(result.Missing) != 1 {
+		t.Errorf("got %v, %v", result.Missing, err)
+	}
+}
+
 func TestReferencesChangeInTemplatesAndUnderAnyName(t *testing.T) {
 	checkRewrite(t, `data:
   worker: [[r.io/app:1|m.io/k8s/app:1]]
