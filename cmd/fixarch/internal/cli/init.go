@@ -17,6 +17,7 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/kubeadm"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -37,6 +38,22 @@ func (f initFlags) configFlag() string {
 	return " --config " + f.config
 }
 
+// mirrorFlag is what a suggested command needs in order to name the same mirror, with the shell kept off its variables.
+func (f initFlags) mirrorFlag() string {
+	if strings.Contains(f.mirror, "$") {
+		return "--mirror '" + f.mirror + "'"
+	}
+	return "--mirror " + cmp.Or(f.mirror, "MIRROR")
+}
+
+// releasePlatformFlag is what a suggested command needs in order to require of a list what --kubernetes would.
+func (f initFlags) releasePlatformFlag() string {
+	if f.add && len(f.platforms) == 0 {
+		return ""
+	}
+	return " --platform " + cmp.Or(strings.Join(f.platforms, ","), "amd64,arm64,others")
+}
+
 func (a *app) initCommand() *cobra.Command {
 	var f initFlags
 	cmd := &cobra.Command{
@@ -44,7 +61,8 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Write an images.yaml for a Kubernetes release, a list of images or a sync file",
 		Long: `Init writes a commented images.yaml that publishes as it is, and its JSON Schema
 for editors. It contacts nobody, and never writes over a file: --add appends
-what an existing one lacks.`,
+what an existing one lacks, and gives a new tag the patch and other settings of
+the tag before it, or says that it has not.`,
 		Example: `  fixarch init --kubernetes v1.34.3 --mirror registry.example.com/k8s --key cosign.key
   fixarch init --add --kubernetes v1.35.0
   kubeadm config images list | fixarch init --from-list - --mirror oci:./mirror
@@ -72,12 +90,14 @@ what an existing one lacks.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.config, "config", "c", defaultConfig, "the `file` to write, or - for standard output")
-	flags.StringVar(&f.mirror, "mirror", "", "the `registry` that images go to, as host[/prefix] or oci:DIR")
+	flags.StringVar(&f.mirror, "mirror", "",
+		"the `registry` that images go to, as host[/prefix] or oci:DIR; a '${VARIABLE}' in it stays one")
 	flags.StringSliceVar(&f.versions, "kubernetes", nil, "add kubeadm's images for this `version`; repeatable")
 	flags.StringArrayVar(&f.lists, "from-list", nil, "add the images in "+listHelp)
 	flags.StringVar(&f.sync, "from-sync", "", "translate this regsync or skopeo sync `file` (- for standard input)")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "require this `platform`, "+
-		"or with the word others keep the rest too; repeatable (default: amd64, arm64, others)")
+		"or with the word others keep the rest too; repeatable "+
+		"(default: others for a list; amd64, arm64 and others for a release)")
 	flags.StringVar(&f.upstream, "upstream", "", "the `host[/prefix]` that stands in for registry.k8s.io")
 	flags.StringVar(&f.key, "key", "", "sign with this `key`: a file, env://NAME or a KMS URI")
 	flags.BoolVar(&f.flatten, "flatten", false,
@@ -112,8 +132,12 @@ func (a *app) initRequest(ctx context.Context, f initFlags) (r scaffold.Request,
 		}
 		r.Releases = append(r.Releases, release)
 	}
-	if r.Mirror, err = config.ParseMirror(f.mirror); err != nil && f.mirror != "" {
+	unset, err := r.SetMirror(f.mirror, os.LookupEnv)
+	if err != nil && f.mirror != "" {
 		return r, usage("--mirror: %w", err)
+	}
+	if len(unset) > 0 && !f.add {
+		a.report("set %s before you run a command on the file", strings.Join(unset, " and "))
 	}
 	if r.Upstream, err = config.ParseMirror(f.upstream); err != nil && f.upstream != "" {
 		return r, usage("--upstream: %w", err)
@@ -123,12 +147,34 @@ func (a *app) initRequest(ctx context.Context, f initFlags) (r scaffold.Request,
 	if r.Platforms.Required, err = parsePlatforms(named); err != nil {
 		return r, err
 	}
-	r.Images, err = a.readLists(f.lists)
+	r.Images, err = a.readInitLists(f)
 	return r, err
 }
 
+// readInitLists only warns of a file with no image, such as one of roles, so long as there is some image to mirror.
+func (a *app) readInitLists(f initFlags) (all []config.Reference, err error) {
+	var empty []string
+	for _, name := range f.lists {
+		refs, _, err := a.readList("--from-list", name)
+		switch {
+		case errors.Is(err, workload.ErrNoImage):
+			empty = append(empty, displayName(name))
+		case err != nil:
+			return nil, err
+		}
+		all = append(all, refs...)
+	}
+	if len(empty) > 0 && len(all)+len(f.versions) == 0 {
+		return nil, usage("--from-list %s: %w", strings.Join(empty, ", "), workload.ErrNoImage)
+	}
+	for _, name := range empty {
+		a.report("warning: %s names no image", name)
+	}
+	return all, nil
+}
+
 func (a *app) findRelease(ctx context.Context, f initFlags, version string) (kubernetes.Release, error) {
-	into := "--mirror " + cmp.Or(f.mirror, "MIRROR") + f.configFlag()
+	into := f.mirrorFlag() + f.configFlag()
 	if f.add {
 		into = "--add" + f.configFlag()
 	}
@@ -151,7 +197,7 @@ func (a *app) findRelease(ctx context.Context, f initFlags, version string) (kub
 		return release, usage("this fixarch does not know the images of Kubernetes %s. "+
 			"Take them from that release's own kubeadm:\n"+
 			"  kubeadm config images list --kubernetes-version %[1]s | fixarch init --from-list - %s",
-			release.Version, into)
+			release.Version, into+f.releasePlatformFlag())
 	}
 	return release, nil
 }

@@ -19,8 +19,10 @@ type entries struct {
 	owners map[string]config.Reference
 	// listed reports whether an existing file has a source already. It may be nil.
 	listed func(config.Reference) bool
-	// ownPlatforms gives each entry the request's platforms, which are not the file's.
-	ownPlatforms bool
+	// older has an existing file's entries, by repository.
+	older map[config.Reference]olderEntries
+	// filePlatforms are those at the top of the file, and wanted those of the entries that are being added.
+	filePlatforms, wanted config.Platforms
 
 	heading string
 	lines   []string
@@ -29,6 +31,7 @@ type entries struct {
 }
 
 func (e *entries) addAll() error {
+	e.wanted = e.platformsOr(forRelease)
 	for _, release := range e.Releases {
 		e.heading = "# Kubernetes " + release.Version
 		for _, name := range release.Images(false) {
@@ -36,6 +39,7 @@ func (e *entries) addAll() error {
 		}
 	}
 	e.heading = "# From a list of images"
+	e.wanted = e.platformsOr(forList)
 	for _, ref := range e.Images {
 		if ref.Host == "" {
 			return fmt.Errorf("%s is on disk, so it has no name for the mirror: "+
@@ -122,8 +126,6 @@ func (e *entries) needsNames(source config.Reference, repository string) bool {
 }
 
 var (
-	// oneArchitecture matches a repository or tag that says that it is for one platform.
-	oneArchitecture = regexp.MustCompile(`-(amd64|arm64|arm|ppc64le|s390x)(:|$)`)
 	etcdWithoutList = regexp.MustCompile(`^quay\.io/coreos/etcd:v3\.4\.\d+$`)
 	etcdRelease     = regexp.MustCompile(`^v3\.\d+\.\d+$`)
 )
@@ -157,25 +159,27 @@ func (e *entries) otherNames(source, asked config.Reference, renamed bool) (name
 	return names
 }
 
-func (e *entries) settings(source, asked config.Reference, repository string) (lines []string) {
+func (e *entries) settings(source, asked config.Reference, repository string) []string {
 	e.owners[e.fullName(repository, asked.Tag)] = source
+	own := settings{}
 	renamed := e.needsNames(source, repository)
 	if others := e.otherNames(source, asked, renamed); renamed || len(others) > 0 {
-		lines = append(lines, "names: "+list(append([]string{repository}, others...), scalar))
+		own["names"] = []string{"names: " + list(append([]string{repository}, others...), scalar)}
 	}
-	if match := oneArchitecture.FindStringSubmatch(asked.Repository + ":" + asked.Tag); match != nil {
-		lines = append(lines, "platforms: [linux/"+match[1]+"] # its name says that it has no other")
-	} else if e.ownPlatforms {
-		lines = append(lines, "platforms: "+platformList(e.Platforms))
+	if line := e.platformsLine(asked, e.older[repositoryOf(source)].model(source.Tag) != nil); line != "" {
+		own["platforms"] = []string{line}
 	}
 	if etcdWithoutList.MatchString(asked.String()) {
-		lines = append(lines, "# The bare tag is amd64 only, and each other platform has a tag of its own.",
-			`platform-tags: {linux/amd64: "{tag}", linux/arm64: "{tag}-arm64", linux/ppc64le: "{tag}-ppc64le"}`)
+		own["platform-tags"] = []string{
+			"# The bare tag is amd64 only, and each other platform has a tag of its own.",
+			`platform-tags: {linux/amd64: "{tag}", linux/arm64: "{tag}-arm64", linux/ppc64le: "{tag}-ppc64le"}`,
+		}
 	}
 	if recipe := recipes.ForRepository(asked.Repository); recipe != "" {
-		lines = append(lines, "recipe: "+recipe)
+		own["recipe"] = []string{"recipe: " + recipe}
 	}
-	return lines
+	e.follow(source, own)
+	return own.lines()
 }
 
 func (e *entries) write(source config.Reference, settings []string) {

@@ -27,11 +27,14 @@ func Extend(existing []byte, r Request, lookupEnv func(string) (string, bool)) (
 	if err := checkAgrees(r, cfg); err != nil {
 		return Result{}, err
 	}
-	e := &entries{Request: r, owners: map[string]config.Reference{}, ownPlatforms: r.hasPlatforms()}
+	e := &entries{Request: r, owners: map[string]config.Reference{}, filePlatforms: cfg.Platforms}
 	e.Mirror = cfg.Mirror
 	e.Flatten = cfg.Flatten
 	e.KeepHost = cfg.KeepHost
 	if err := e.learn(cfg); err != nil {
+		return Result{}, err
+	}
+	if e.older, err = olderIn(existing, cfg); err != nil {
 		return Result{}, err
 	}
 	if err := e.addAll(); err != nil || e.added == 0 {
@@ -87,29 +90,35 @@ func (e *entries) learn(cfg *config.Config) error {
 		}
 	}
 	e.Upstream = cmp.Or(e.Upstream, standIn)
-	e.listed = func(source config.Reference) bool { return isListed(cfg, targets, source) }
+	e.listed = listedIn(cfg, targets)
 	return err
 }
 
-func isListed(cfg *config.Config, targets []config.Target, source config.Reference) bool {
-	tagged, repository := source, source
-	tagged.Digest = ""
-	repository.Tag = ""
+// listedIn gives a test for the sources that a file has already.
+func listedIn(cfg *config.Config, targets []config.Target) func(config.Reference) bool {
+	sources, published := map[config.Reference]bool{}, map[config.Reference]bool{}
 	for _, t := range targets {
+		sources[t.Source] = true
 		// A cluster that uses the mirror already lists the mirror's own names, and perhaps its digests.
-		isPublished := func(name string) bool {
-			at := cfg.Mirror.At(name)
-			return at == tagged || source.Tag == "" && at.Host == source.Host && at.Repository == source.Repository
-		}
-		if t.Source == source || slices.ContainsFunc(t.Names, isPublished) {
-			return true
+		for _, name := range t.Names {
+			published[cfg.Mirror.At(name)] = true
+			published[repositoryOf(cfg.Mirror.At(name))] = true
 		}
 	}
-	return slices.ContainsFunc(cfg.Images, func(image config.Image) bool {
-		// What `latest` keeps changes with upstream, so it is no promise of this tag.
-		selects := image.Source == repository && image.Tags.IsSelector() && image.Tags.Latest == 0
-		return selects && len(image.Tags.Select([]string{source.Tag})) > 0
-	})
+	selectors := map[config.Reference][]config.Tags{}
+	for _, image := range cfg.Images {
+		// What `latest` keeps changes with upstream, so it is no promise of a tag.
+		if image.Tags.IsSelector() && image.Tags.Latest == 0 {
+			selectors[image.Source] = append(selectors[image.Source], image.Tags)
+		}
+	}
+	return func(source config.Reference) bool {
+		tagged, repository := source, source
+		tagged.Digest = ""
+		repository.Tag = ""
+		selects := func(tags config.Tags) bool { return len(tags.Select([]string{source.Tag})) > 0 }
+		return sources[source] || published[tagged] || slices.ContainsFunc(selectors[repository], selects)
+	}
 }
 
 var (

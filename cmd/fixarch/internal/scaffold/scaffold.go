@@ -4,17 +4,13 @@ package scaffold
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold/syncfile"
-	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/platforms"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
 
@@ -30,25 +26,23 @@ type Request struct {
 	Platforms         config.Platforms
 	Releases          []kubernetes.Release
 	Images            []config.Reference
+
+	// mirrorAsTyped is a mirror with variables, and lookupEnv gives their values. Nothing else in a new file has any.
+	mirrorAsTyped string
+	lookupEnv     func(string) (string, bool)
 }
 
 // Result is a whole file.
 type Result struct {
 	Content []byte
 	Added   int
-	// Notes report images that are left out or renamed.
+	// Notes report images that are left out or renamed, and the settings that they get or lack.
 	Notes []string
 }
 
 // New makes a file that publishes as it is.
 func New(r Request) (Result, error) {
-	if !r.hasPlatforms() {
-		r.Platforms.Others = true
-		r.Platforms.Required = []platforms.Platform{
-			{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"},
-		}
-	}
-	e := &entries{Request: r, owners: map[string]config.Reference{}}
+	e := &entries{Request: r, owners: map[string]config.Reference{}, filePlatforms: r.newFilePlatforms()}
 	if err := e.addAll(); err != nil {
 		return Result{}, err
 	}
@@ -56,28 +50,24 @@ func New(r Request) (Result, error) {
 # the other names under which clients ask for the image.
 images:
 ` + e.indented("  ")
-	return e.result([]string{r.header(), r.naming(), r.platformSection(), r.signingSection(), images})
+	return e.result([]string{r.header(), r.naming(), platformSection(e.filePlatforms), r.signingSection(), images})
 }
 
 // result joins the sections of a new file, and checks that it loads.
 func (e *entries) result(sections []string) (Result, error) {
 	sections = slices.DeleteFunc(sections, func(section string) bool { return section == "" })
 	content := []byte(strings.Join(sections, "\n"))
-	_, err := config.Read(bytes.NewReader(content), e.File, func(string) (string, bool) { return "", false })
+	_, err := config.Read(bytes.NewReader(content), e.File, e.lookupEnv)
 	return Result{content, e.added, e.notes}, err
 }
 
-func (r Request) hasPlatforms() bool { return len(r.Platforms.Required) > 0 || r.Platforms.Others }
-
 func (r Request) header() string {
-	mirror := r.Mirror
-	mirror.Layout = r.fromFile(mirror.Layout)
 	return `# yaml-language-server: $schema=` + SchemaFile + `
 # "fixarch plan" shows what this file would do, and "fixarch publish" does it.
 version: 1
 
 # Where the images go: host[/prefix], or oci:DIR for a folder.
-mirror: ` + scalar(mirror.String()) + "\n"
+mirror: ` + r.mirrorValue() + "\n"
 }
 
 func (r Request) naming() string {
@@ -88,12 +78,6 @@ func (r Request) naming() string {
 		return "# Start each name with its source's host.\nkeep-host: true\n"
 	}
 	return ""
-}
-
-func (r Request) platformSection() string {
-	return `# Each platform named here is required, and is rebuilt if it is missing and the
-# image has a recipe. "others" keeps the source's other platforms too.
-platforms: ` + platformList(r.Platforms) + "\n"
 }
 
 func (r Request) signingSection() string {
@@ -123,48 +107,13 @@ func (r Request) fromFile(path string) string {
 	return absolute
 }
 
-func platformList(p config.Platforms) string {
-	names := filter.Map(p.Required, platforms.Platform.String)
-	if p.Others {
-		names = append(names, "others")
-	}
-	return "[" + strings.Join(names, ", ") + "]"
-}
-
-func list[T string | config.Mirror](items []T, spell func(T) string) string {
-	return "[" + strings.Join(filter.Map(items, spell), ", ") + "]"
-}
-
-var (
-	plainScalar = regexp.MustCompile(`^[\w./][\w./:@-]*\w$`)
-	printable   = regexp.MustCompile(`^[ -~]*$`)
-)
-
-// scalar quotes text where YAML or a variable would otherwise change it.
-func scalar(text string) string {
-	if plainScalar.MatchString(text) && !strings.EqualFold(text, "null") {
-		return text
-	}
-	return quoted(text)
-}
-
-// quoted puts text in quotes. It prefers single ones, in which a regular expression stays readable.
-func quoted(text string) string {
-	text = strings.ReplaceAll(text, "${", "$${")
-	if printable.MatchString(text) {
-		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	}
-	escaped, _ := json.Marshal(text) //nolint:errchkjson // a string always encodes
-	return string(escaped)
-}
-
 // FromSync makes the file that publishes what a regsync or skopeo file did, under the same names.
 func FromSync(r Request, t *syncfile.Translation) (Result, error) {
 	r.Mirror = t.Mirror
 	r.KeepHost = t.KeepHost
 	sections := []string{r.header(), r.naming()}
 	if r.hasPlatforms() {
-		sections = append(sections, r.platformSection())
+		sections = append(sections, platformSection(r.Platforms))
 	}
 	if !t.Attachments {
 		sections = append(sections,
