@@ -111,6 +111,26 @@ func TestLookup(t *testing.T) {
 	}
 }
 
+func TestALookupLooksAtFewOfManyImages(t *testing.T) {
+	text := "mirror: m.io\nimages:\n"
+	for i := range 200 {
+		text += fmt.Sprintf("- r.io/app:%d\n- r.io/app%[1]d:1\n- {source: r.io/db%[1]d, tags: {semver: '>=1'}}\n", i)
+	}
+	cfg, err := config.Read(strings.NewReader(text), "images.yaml", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, _ := NewMirror(cfg, nil, false)
+	for _, name := range []string{"app:150", "app150:1", "db150:2.0.0"} {
+		asked, want := config.Mirror{Host: "r.io"}.At(name), cfg.Mirror.At(name)
+		for _, ref := range []config.Reference{asked, want} {
+			if got, err := m.Lookup(ref, false); got != want || err != nil || len(m.targetsFor(ref, want)) > 2 {
+				t.Errorf("%s: got %s and %v, among %d", ref, got, err, len(m.targetsFor(ref, want)))
+			}
+		}
+	}
+}
+
 // In the sample, [[old|new]] marks each change.
 const sample = `# r.io/app:1 in a comment
 x-base: &base [[nginx|m.io/k8s/library/nginx]]   # why
@@ -168,12 +188,48 @@ func TestPinningAnImageInParts(t *testing.T) {
 		`image: {repository: [[r.io/db|m.io/k8s/db]], tag: 16, digest: "[[|<d>]]"}`,
 		`image: {repository: [[r.io/app|m.io/k8s/app]], tag: 1, digest: [[<a>|<b>]]}`,
 	} {
-		before, after := sides(marked)
-		for _, text := range []string{before, after} {
-			result, err := newMirror(t, true).File([]byte(text), true)
-			if err != nil || string(result.Content) != after {
-				t.Errorf("%s became %s, %v", text, result.Content, err)
-			}
+		checkRewrite(t, marked, true)
+	}
+}
+
+func TestAHubChangesOnlyIfItCanLeadAllOfItsImagesToTheMirror(t *testing.T) {
+	for marked, pin := range map[string]bool{
+		"global: {hub: [[r.io|m.io/k8s]], tag: 1, a: {image: app}}\nb: {image: db, tag: 16}": false,
+		"hub: r.io\ntag: 1\na: {image: [[app|m.io/k8s/app:1@<b>]]}":                          true,
+		"hub: r.io\ntag: 1\na: {image: [[app|m.io/k8s/app:1]]}\nb: {image: absent}":          false,
+		"hub: r.io\ntag: v1.10\na: {image: [[old|m.io/k8s/new:1.10]]}":                       false,
+	} {
+		checkRewrite(t, marked, pin)
+	}
+}
+
+func TestARegistryThatImagesShare(t *testing.T) {
+	checkRewrite(t, "registry: [[r.io|m.io/k8s]]\na: {image: app, tag: 1}\nb: {image: {repository: db, tag: 16}}", false)
+	checkRewrite(t, "registry: [[r.io|m.io]]\na: {image: [[app|k8s/app]], tag: '[[1|1@<b>]]'}", true)
+	const partly = "registry: r.io\na: {image: app, tag: 1}\nb: {image: absent, tag: 1}"
+	if result, err := newMirror(t, true).File([]byte(partly), false); err == nil || len(result.Missing) != 1 {
+		t.Errorf("got %v, %v", result.Missing, err)
+	}
+}
+
+func TestReferencesChangeInTemplatesAndUnderAnyName(t *testing.T) {
+	checkRewrite(t, `data:
+  worker: [[r.io/app:1|m.io/k8s/app:1]]
+  dbImage: [[r.io/db|m.io/k8s/db]]
+  dbImageTag: "16"
+  pod: "{{ if .On }}\n- image: \"[[nginx:latest|m.io/k8s/library/nginx:latest]]\"\n{{ end }}"
+params: [{name: image, value: r.io/app}]
+`, false)
+}
+
+// checkRewrite rewrites a marked text, and then the result.
+func checkRewrite(t *testing.T, marked string, pin bool) {
+	t.Helper()
+	before, after := sides(marked)
+	for _, text := range []string{before, after} {
+		result, err := newMirror(t, true).File([]byte(text), pin)
+		if err != nil || string(result.Content) != after {
+			t.Errorf("%s became %s, %v", text, result.Content, err)
 		}
 	}
 }
