@@ -18,6 +18,8 @@ type File struct {
 
 	data    []byte
 	content string
+	// linesBefore is what a piece adds to its own lines.
+	linesBefore int
 }
 
 // Remark is something to say about a file. Line is 0 where it has no single place.
@@ -73,7 +75,7 @@ func (f *File) Single(maxValues int) (*Node, error) {
 // parse takes the content as it is. Only if that fails does it tidy it, and then as little as will do.
 func (f *File) parse(maxValues int) ([]*Node, error) {
 	s := newSource(f.content, nil)
-	s.values.left = maxValues
+	s.values.left, s.linesBefore = maxValues, f.linesBefore
 	roots, err := s.parse()
 	for kind := pasted; kind <= indented; kind++ {
 		if err == nil && !s.misread || errors.Is(err, ErrTooManyValues) || kind > pasted && f.KeepValues {
@@ -85,7 +87,7 @@ func (f *File) parse(maxValues int) ([]*Node, error) {
 		}
 		next := newSource(tidied, nil)
 		next.shifts = moved
-		next.values.left = maxValues
+		next.values.left, next.linesBefore = maxValues, f.linesBefore
 		// What only looked like debris was content, if the file does not parse without it.
 		if nextRoots, nextErr := next.parse(); nextErr == nil || err != nil {
 			s = next
@@ -109,6 +111,7 @@ type source struct {
 	// lines and parserLines have the offset of each line, once one was asked for. Only the parser ends a line at
 	// U+0085, U+2028 and U+2029.
 	lines, parserLines []int
+	linesBefore        int
 	// misread means that a scalar holds debris.
 	misread bool
 	// values is shared with the texts that are embedded in this one.

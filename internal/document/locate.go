@@ -39,7 +39,7 @@ func (s *source) fileLine(offset int) int {
 	if s.lines == nil {
 		s.lines = lineStarts(s.text, editorBreaks)
 	}
-	return max(1, sort.SearchInts(s.lines, offset+1))
+	return s.linesBefore + max(1, sort.SearchInts(s.lines, offset+1))
 }
 
 // start is the node's offset in its source.

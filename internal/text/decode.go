@@ -17,8 +17,9 @@ func NewReader(file io.Reader) io.Reader {
 
 // Decode is NewReader for a file that is in memory.
 func Decode(file []byte) []byte {
-	decoded, _ := io.ReadAll(NewReader(bytes.NewReader(file))) // a broken character is replaced, and is no error
-	return decoded
+	decoded := bytes.NewBuffer(make([]byte, 0, len(file)+bytes.MinRead))
+	_, _ = decoded.ReadFrom(NewReader(bytes.NewReader(file))) // a broken character is replaced, and is no error
+	return decoded.Bytes()
 }
 
 // EncodeLike undoes Decode: it gives content the byte order mark and the encoding of a file.

@@ -2,6 +2,7 @@ package diagnose_test
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -105,5 +106,15 @@ func TestBusyBoxWithoutLinksMayHaveAProgramBuiltIn(t *testing.T) {
 	findings := inPod(starts("sh", "-c", "wget"), pod.Start{}, native("bin/busybox", Dynamic{}), Symlink("bin/sh", "busybox"))
 	if len(findings) != 1 || findings[0].Severity != finding.Warning {
 		t.Errorf("got %+v", findings)
+	}
+}
+
+func TestStartsThatDifferInAVariableAreEachJudged(t *testing.T) {
+	fs := scan.Merge([]*scan.Layer{base, readLayer(bytes.NewReader(Tar(script("entry", `exec "${RUN:-ok}"`))))})
+	with := func(env ...string) pod.Start { return pod.Start{Env: env} }
+	all := []pod.Start{with("A=1"), with("A=2"), with("RUN=/app"), with("RUN=/app", "LD_LIBRARY_PATH=/opt/lib"), with("PATH=/x"), with()}
+	problems := filter.Map(diagnose.GatherPods(fs, starts("/entry"), all, false), func(e diagnose.Evidence) int { return len(e.Problems) })
+	if !slices.Equal(problems, []int{0, 0, 1, 0, 1, 0}) {
+		t.Errorf("got %v", problems)
 	}
 }

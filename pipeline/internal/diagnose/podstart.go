@@ -18,14 +18,52 @@ import (
 // GatherPods follows what each of some workloads starts in a Linux image. It looks at no other file.
 func GatherPods(fs *scan.FileSystem, process image.Process, starts []pod.Start, partial bool) []Evidence {
 	names := &index{fs: fs}
+	earlier := map[string][]followedStart{}
 	return filter.Map(starts, func(start pod.Start) Evidence {
+		key, env := keyWithoutEnv(start), image.Process{Env: start.Env}
+		if at := slices.IndexFunc(earlier[key], func(f followedStart) bool { return f.standsFor(env) }); at >= 0 {
+			return earlier[key][at].evidence
+		}
 		v := newView(fs, asStarted(process, start), "linux")
 		names.listed = 0
 		v.index, v.pod = names, &start
+		v.read = map[string]bool{"PATH": true, "LD_LIBRARY_PATH": true, "LD_PRELOAD": true, "BASH_ENV": true}
 		for _, mount := range start.Mounts {
 			v.mounts = append(v.mounts, path.Join("/", mount), fs.RealPath(path.Join("/", mount)))
 		}
-		return startupEvidence(followStartup(v, partial))
+		evidence := startupEvidence(followStartup(v, partial))
+		if len(earlier[key]) < maxRemembered {
+			earlier[key] = append(earlier[key], followedStart{env, v.read, evidence})
+		}
+		return evidence
+	})
+}
+
+// maxRemembered bounds the earlier starts that each one is compared with.
+const maxRemembered = 64
+
+// followedStart stands for all starts that differ from it only in variables which nothing reads, as most do.
+type followedStart struct {
+	env      image.Process
+	read     map[string]bool
+	evidence Evidence
+}
+
+func keyWithoutEnv(start pod.Start) string {
+	hasUnknowns := start.HasUnknowns()
+	start.Env = nil
+	return fmt.Sprint(hasUnknowns, start.Key())
+}
+
+func (f followedStart) standsFor(other image.Process) bool {
+	return !slices.ContainsFunc(slices.Concat(f.env.Env, other.Env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		if !f.read[name] {
+			return false
+		}
+		ours, isOurs := f.env.Getenv(name)
+		theirs, isTheirs := other.Getenv(name)
+		return ours != theirs || isOurs != isTheirs
 	})
 }
 

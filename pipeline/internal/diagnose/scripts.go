@@ -139,7 +139,7 @@ func (s scripts) follow(l launch, name string, script shell.Script) {
 	if l.Certainty == shell.Certain && len(l.chain) > 0 && s.main == l.chain[len(l.chain)-1] {
 		s.main = "" // the shell is not what the command comes down to
 	}
-	script.File = name
+	script.File, script.Read = name, s.view.read
 	if err := shell.Follow(script, scriptHost{s.follower, l}, s.budget(l)); err != nil {
 		s.giveUpOn(l, name, err.Error())
 	}

@@ -42,25 +42,54 @@ var ErrNoImage = errors.New("it names no image: " +
 	"give one reference on each line, kubeadm's list, Kubernetes objects or a Compose file")
 
 // Parse gives each image once, in order. One in a registry with no tag or digest is `latest`.
-func Parse(data []byte) ([]config.Reference, []Skipped, error) { return Read(data, func(List) {}) }
+func Parse(data []byte) ([]config.Reference, []Skipped, error) {
+	found, err := Read(data, func(List) struct{} { return struct{}{} })
+	return found.References, found.Skipped, err
+}
 
-// Read is Parse, and also shows a visitor the documents, unless the file is a plain list.
-func Read(data []byte, visit func(List)) (refs []config.Reference, _ []Skipped, err error) {
-	file := document.New(data)
-	var list List
-	if plain := file.Plain(); structured.MatchString(plain) {
-		list, err = find(file)
-		visit(list)
-	} else {
-		refs, err = readLines(plain)
+// Found is what Read has made of a file.
+type Found[T any] struct {
+	References []config.Reference
+	Skipped    []Skipped
+	// Extracts has one for each piece in which the file was read, and none for a plain list.
+	Extracts []T
+}
+
+// pieceBytes is about how much of a long file is parsed at a time.
+const pieceBytes = 256 << 10
+
+// Read is Parse, and also keeps an extract of the documents, which must not hold on to them.
+func Read[T any](data []byte, extract func(List) T) (found Found[T], err error) {
+	for piece := range document.Pieces(data, pieceBytes) {
+		// The whole file may still parse, and otherwise gives the better error.
+		if found.add(piece, extract) != nil {
+			found = Found[T]{}
+			break
+		}
 	}
-	for _, use := range list.Uses {
-		refs = append(refs, use.Reference)
+	if found.Extracts == nil {
+		file := document.New(data)
+		if plain := file.Plain(); structured.MatchString(plain) {
+			err = found.add(file, extract)
+		} else {
+			found.References, err = readLines(plain)
+		}
 	}
-	if err == nil && len(refs) == 0 {
+	if err == nil && len(found.References) == 0 {
 		err = ErrNoImage
 	}
-	return filter.Distinct(filter.Map(refs, WithDefaultTag)), list.Skipped, err
+	found.References = filter.Distinct(filter.Map(found.References, WithDefaultTag))
+	return found, err
+}
+
+func (f *Found[T]) add(file *document.File, extract func(List) T) error {
+	list, err := find(file)
+	for _, use := range list.Uses {
+		f.References = append(f.References, use.Reference)
+	}
+	f.Skipped = append(f.Skipped, list.Skipped...)
+	f.Extracts = append(f.Extracts, extract(list))
+	return err
 }
 
 // Find reads YAML or JSON, and says where each image stands. A file with no image is no error.

@@ -32,6 +32,7 @@ type shared struct {
 	sourcing map[string]bool
 	// everAssigned has all the values that each variable has had.
 	everAssigned map[string]variable
+	read         map[string]bool
 }
 
 func newShared(host Host, budget *Budget, bash bool) *shared {

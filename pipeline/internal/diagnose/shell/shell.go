@@ -99,6 +99,8 @@ type Script struct {
 	Bash bool
 	// Options are the shell's own arguments, such as -e.
 	Options []Word
+	// Read, unless it is nil, gets the name of each variable whose value the script asks for.
+	Read map[string]bool
 }
 
 // Budget is the steps that have been taken. An image's scripts share one.
@@ -119,6 +121,7 @@ func (b *Budget) Spend(steps int) bool {
 // Follow reports the script's commands to the host. The error is a limit that was passed.
 func Follow(script Script, host Host, budget *Budget) error {
 	r := &runner{shared: newShared(host, budget, script.Bash), state: newState(script.Command)}
+	r.read = script.Read
 	r.set(script.Options)
 	r.name, r.args = script.Args[0], script.Args[1:]
 	r.place = Place{File: script.File, Line: 1}

@@ -6,6 +6,14 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// lookup notes that a variable's value may matter.
+func (r *runner) lookup(name string) variable {
+	if r.read != nil {
+		r.read[name] = true
+	}
+	return r.state.lookup(name)
+}
+
 // store sets a variable, and adds the value to those that it has had.
 func (r *runner) store(name string, v variable) {
 	r.variables[name] = v

@@ -21,18 +21,25 @@ func (c *Collector) Read(name string, data []byte) ([]config.Reference, []worklo
 	if name == "-" {
 		name = ""
 	}
-	isPlain := true
-	refs, skipped, err := workload.Read(data, func(list workload.List) {
-		isPlain = false
-		c.add(name, list)
-	})
-	if isPlain {
-		c.Name(refs...)
+	found, err := workload.Read(data, func(list workload.List) extract { return extractOf(name, list) })
+	if found.Extracts == nil {
+		c.Name(found.References...)
 	}
-	return refs, skipped, err
+	for _, e := range found.Extracts {
+		c.objects = append(c.objects, e.objects...)
+		c.Name(e.named...)
+	}
+	return found.References, found.Skipped, err
 }
 
-func (c *Collector) add(name string, list workload.List) {
+// extract is what is kept of some documents.
+type extract struct {
+	objects []object
+	// named are the references that are no container's image.
+	named []config.Reference
+}
+
+func extractOf(name string, list workload.List) (e extract) {
 	f := file{
 		name: name, images: map[*document.Node]string{}, started: map[*document.Node]bool{},
 		seen: map[*document.Node]bool{},
@@ -41,14 +48,15 @@ func (c *Collector) add(name string, list workload.List) {
 		f.images[use.Value()] = workload.WithDefaultTag(use.Reference).String()
 	}
 	for _, root := range list.Roots {
-		c.objects = append(c.objects, f.objectsIn(root, "")...)
-		c.objects = append(c.objects, f.servicesIn(root)...)
+		e.objects = append(e.objects, f.objectsIn(root, "")...)
+		e.objects = append(e.objects, f.servicesIn(root)...)
 	}
 	for _, use := range list.Uses {
 		if !f.started[use.Value()] {
-			c.Name(use.Reference)
+			e.named = append(e.named, use.Reference)
 		}
 	}
+	return e
 }
 
 // Name notes references that are asked for as images, whatever containers make of them.

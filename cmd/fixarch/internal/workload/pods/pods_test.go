@@ -1,6 +1,7 @@
 package pods_test
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"strings"
@@ -175,6 +176,21 @@ spec:
 	for setting, want := range map[pod.Setting]int{pod.OfNonRoot: 4, pod.OfCommand: 6, "postStart hook": 8} {
 		if got := c.PlaceOf(setting); got != (pod.Place{File: "0.yaml", Line: want}) {
 			t.Errorf("%s is at %v", setting, got)
+		}
+	}
+}
+
+func TestALongListIsReadAsAShortOneIs(t *testing.T) {
+	const count = 3000
+	item := "- kind: Pod\n  metadata: {name: p%d, annotations: {a: " + strings.Repeat("x", 200) + "}}\n  spec: %s\n"
+	for _, specs := range [][2]string{{"{containers: [{image: APP}]}"}, {"&s {containers: [{image: APP}]}", "*s"}} {
+		text := "items:\n" + fmt.Sprintf(item, 0, specs[0])
+		for i := 1; i < count; i++ {
+			text += fmt.Sprintf(item, i, cmp.Or(specs[1], specs[0]))
+		}
+		workloads := read(t, text).Workloads
+		if len(workloads) != count || workloads[count-1].Line != 3*count {
+			t.Errorf("with %s: %d workloads, the last at line %d", specs, len(workloads), workloads[len(workloads)-1].Line)
 		}
 	}
 }
