@@ -158,7 +158,7 @@ func (j adviser) linesForFindings() (entries []string) {
 	for _, p := range j.problems {
 		switch {
 		case p.Code == finding.EntrypointMissing && j.counts(p.Code, p.Path):
-			entries = append(entries, yamlText(whereToAdd(p.Path))+": {image: IMAGE, path: PATH, add: true}")
+			entries = append(entries, yamlText(cmp.Or(p.pathOnSibling, whereToAdd(p.Path)))+addedFromImage)
 		case p.Needs == "" || !j.counts(p.Code, p.Path):
 		case p.Code == finding.UserUnknown:
 			entries = append(entries, yamlText(p.Path)+": {file: FILE, add: true}")
@@ -166,7 +166,7 @@ func (j adviser) linesForFindings() (entries []string) {
 		case path.IsAbs(p.Needs):
 			entries = append(entries, yamlText(p.Needs)+": "+fromImage)
 		case p.Code == finding.LoaderMissing:
-			entries = append(entries, yamlText(whereToAdd(p.Needs))+": {image: IMAGE, path: PATH, add: true}")
+			entries = append(entries, yamlText(whereToAdd(p.Needs))+addedFromImage)
 		default: // the loaders of glibc and musl both look here
 			entries = append(entries, yamlText("/usr/lib/"+p.Needs)+": "+fromImage)
 		}
@@ -182,7 +182,7 @@ func whereToAdd(command string) string {
 	return "/usr/bin/" + path.Base(command)
 }
 
-const fromImage = "{image: IMAGE, path: PATH}"
+const fromImage, addedFromImage = "{image: IMAGE, path: PATH}", ": {image: IMAGE, path: PATH, add: true}"
 
 var plainText = regexp.MustCompile(`^[\w/][\w./+:@-]*[\w/]$`)
 

@@ -120,7 +120,7 @@ func operands(command shell.Command) (paths []shell.Word) {
 		switch {
 		case !arg.Known || path.IsAbs(arg.Text):
 			paths = append(paths, arg)
-		case strings.HasPrefix(arg.Text, "-"):
+		case arg.Text == "", strings.HasPrefix(arg.Text, "-"):
 		case command.Dir.Known:
 			paths = append(paths, shell.Literal(command.Dir.Text+"/"+arg.Text))
 		default:

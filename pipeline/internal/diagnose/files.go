@@ -103,7 +103,14 @@ func (r fileRules) withMore(problems, more []Problem) []Problem {
 
 // strayFiles has a warning for each foreign file that nothing explains.
 func (r fileRules) strayFiles() []Problem {
-	return filter.Map(foreignTo(r.Platform, r.evidence.Elsewhere), func(f File) Problem {
+	chosenAmong := map[string]bool{}
+	for _, f := range r.own.Files {
+		if f.MayStart && r.own.hasChoice(f) {
+			chosenAmong[f.RealPath] = true
+		}
+	}
+	stray := filter.Without(r.evidence.Elsewhere, func(f File) bool { return chosenAmong[f.RealPath] })
+	return filter.Map(foreignTo(r.Platform, stray), func(f File) Problem {
 		return foreignProblem(finding.ForeignFile, f, r.Platform)
 	})
 }

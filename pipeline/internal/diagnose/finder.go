@@ -113,7 +113,7 @@ func (f finder) reportMissing(l launch, view *view, command string) {
 		return
 	}
 	p := missingCommand(l, view, command)
-	f.noteCommand(command, Command{Lack: &p, Needed: l.Certainty > shell.Possible})
+	f.noteLack(l, command, p)
 	if view.pod != nil {
 		podRules(f).reportMissing(l, view, command, p)
 		return

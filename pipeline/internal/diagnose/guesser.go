@@ -27,6 +27,11 @@ func (g guesser) fromArguments(command launch) {
 			}
 			for _, word := range wordsIn(argument) {
 				l := command
+				l.isOptionValue = isOption(command.Args[i-1].Text)
+				// The value of --exec=PROGRAM is less often a program than an argument of its own is.
+				if _, value, found := strings.Cut(word, "=/"); found && isOption(word) {
+					l, word = l.naming(), "/"+value
+				}
 				l.Args = shell.Literals(word)
 				if word == argument {
 					l.Args = append(l.Args, command.Args[i+1:]...)
@@ -36,6 +41,8 @@ func (g guesser) fromArguments(command launch) {
 		}
 	}
 }
+
+func isOption(word string) bool { return strings.HasPrefix(word, "-") && word != "--" }
 
 func wordsIn(argument string) []string {
 	words := text.SplitAny(argument, " \t\n;&|()<>`'\"")
@@ -61,11 +68,14 @@ func (g guesser) guess(l launch, word string) {
 	}
 	if len(names) == 0 && !g.changes.bring(view.candidates(word)...) {
 		p := missingCommand(l.atMost(shell.Possible), view, word)
-		g.noteCommand(word, Command{Lack: &p})
+		g.noteLack(l.atMost(shell.Possible), word, p)
 	}
 	for _, name := range names {
 		entry, _ := view.stat(name)
-		again := g.guesses[entry.Path] && !isShell(path.Base(name))
+		if entry.Kind == scan.Regular && !g.isProgram(entry) && !within(g.changes.permitted, entry.Path) {
+			g.noteLack(l.atMost(shell.Possible), word, cannotExecute(l, name, entry, "may be started, but cannot be executed"))
+		}
+		again := g.guesses[entry.Path] && !shell.IsShell(path.Base(name))
 		if !g.isProgram(entry) || again || g.changes.wrote(name, entry.Path) {
 			continue
 		}

@@ -27,13 +27,15 @@ func (k kernel) start(l launch, command, name string, entry scan.Entry) {
 	refuse := func(why string) {
 		p := cannotExecute(l, name, entry, why)
 		k.problem(l, p)
-		k.noteCommand(command, Command{Lack: &p})
+		k.noteLack(l, command, p)
 	}
 	switch {
 	case code != nil && code.Format == platforms.Portable:
 	case k.view.windows && (code == nil || code.Format == platforms.Script):
 	case isFile && code == nil && entry.Runnable && hasShell && l.by != byRuntime && l.hashbangs == 0:
-		k.noteCommand(command, Command{File: entry.Path})
+		// A shell runs it as a script, which is wrong only where a sibling has a program.
+		p := cannotExecute(l, name, entry, "is started, but it is neither a program nor a script with a #! line")
+		k.noteCommand(command, Command{Lack: &p, Need: mayRun})
 		scripts(k).followFile(l.through(name), name, entry, shell.Script{})
 	case !isFile:
 		refuse("is started, but it is not a file")
@@ -44,8 +46,11 @@ func (k kernel) start(l launch, command, name string, entry scan.Entry) {
 		k.fault(l, entry.Path, cannotExecute(l, name, entry, "cannot be loaded: "+code.Damage))
 	case code.Object:
 		refuse("is started, but it is an object file, not a program")
+	case !entry.Runnable && !k.view.windows && !within(k.changes.permitted, entry.Path):
+		k.noteLack(l, command, cannotExecute(l, name, entry, "is started, but it has no execute permission"))
+		k.startCode(l, name, entry)
 	default:
-		k.noteCommand(command, Command{File: entry.Path})
+		k.noteCommand(command, Command{Name: name, File: entry.Path})
 		k.startCode(l, name, entry)
 	}
 }
@@ -78,6 +83,9 @@ func (k kernel) startNative(l launch, name string, entry scan.Entry) {
 	}
 	k.runtimes.note(k.trace, l, name, entry)
 	k.loader.check(l, name, entry)
+	if path.Base(entry.Path) == "java" {
+		k.loadJVM(l.through(name), entry)
+	}
 	checkCapabilities(k.trace, l, name, entry)
 	if entry.Mode&setID != 0 {
 		l.user = nil
@@ -86,6 +94,20 @@ func (k kernel) startNative(l launch, name string, entry scan.Entry) {
 		l = l.through(name)
 	}
 	wrappers(k).followInto(l, path.Base(entry.Path))
+}
+
+// loadJVM follows the library that the java program is only a launcher for.
+func (k kernel) loadJVM(l launch, java scan.Entry) {
+	name := path.Join(java.Path, "../../lib/server/libjvm.so")
+	entry, found := k.view.stat(name)
+	l = l.naming(shell.Literal(name))
+	l.Exec = false
+	if found && isNative(entry.Code) {
+		k.noteCommand(name, Command{Name: name, File: entry.Path})
+		k.mayStart(l, name, entry).isLibrary = true
+	} else if !found && len(k.view.match(path.Join(java.Path, "../../lib", shell.Star, "libjvm.so"))) == 0 {
+		k.noteLack(l, name, missingCommand(l, k.view, name))
+	}
 }
 
 func (k kernel) followHashbang(l launch, name string, entry scan.Entry) {

@@ -30,6 +30,10 @@ type launch struct {
 	script string
 	// guessed launches are arguments that name a program. Whoever is given them may set things up first.
 	guessed bool
+	// inHelper means that what starts it has not taken over the container.
+	inHelper bool
+	// isOptionValue means that the argument follows an option.
+	isOptionValue bool
 	// inCheck means that it is part of a probe, a hook or a health check, and inPipelineOnly that this is one pipeline.
 	inCheck, inPipelineOnly bool
 	// hashbangs counts the #! lines that the kernel has followed, and depth all that came before.
@@ -43,9 +47,12 @@ var always = launch{Command: shell.Command{Certainty: shell.Certain}}
 func (l launch) then(by starter, command shell.Command) launch {
 	return launch{
 		Command: command, by: by, user: l.user, chain: l.chain, guessed: l.guessed, depth: l.depth + 1,
-		inCheck: l.inCheck, inPipelineOnly: l.inPipelineOnly && l.depth == 0,
+		inHelper: !l.takesOver(), inCheck: l.inCheck, inPipelineOnly: l.inPipelineOnly && l.depth == 0,
 	}
 }
+
+// takesOver reports whether the program would become the container's own process.
+func (l launch) takesOver() bool { return l.Exec && !l.inHelper && !l.inCheck }
 
 // isLater reports whether other commands may have changed the files before l.
 func (l launch) isLater() bool { return l.by != byRuntime || l.inCheck }

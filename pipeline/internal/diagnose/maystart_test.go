@@ -39,6 +39,11 @@ func TestWhatMayStartAndCannotLoadIsAWarning(t *testing.T) {
 		`for f in /srv/*.sh; do . "$f"; done; ok`:                          warning,
 		`ln -s /srv/bin/worker /bin/link; exec link`:                       warning,
 		`cp -r "$(ok)" /srv; exec /srv/bin/worker`:                         warning,
+		"sh <<END\n/srv/bin/worker\nEND":                                   warning[1:],
+		"su app <<END\n/srv/bin/worker\nEND":                               warning,
+		`exec ok --exec=/srv/bin/worker`:                                   warning,
+		`ok && cp -r "$FROM" "$TO"; exec /srv/bin/worker`:                  warning[1:],
+		`ok && exec /absent; exec /absent too`:                             "~entrypoint-missing",
 		// A search path cannot bring what the image does not have anywhere.
 		`export LD_LIBRARY_PATH="$(ok)"; exec /srv/bin/worker`: warning,
 		`ldconfig; exec /srv/bin/worker`:                       warning,

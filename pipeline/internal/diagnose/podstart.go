@@ -27,13 +27,13 @@ func GatherPods(fs *scan.FileSystem, process image.Process, starts []pod.Start, 
 		v := newView(fs, asStarted(process, start), "linux")
 		names.listed = 0
 		v.index, v.pod = names, &start
-		v.read = map[string]bool{"PATH": true, "LD_LIBRARY_PATH": true, "LD_PRELOAD": true, "BASH_ENV": true}
 		for _, mount := range start.Mounts {
 			v.mounts = append(v.mounts, path.Join("/", mount), fs.RealPath(path.Join("/", mount)))
 		}
-		evidence := startupEvidence(followStartup(v, partial))
+		followed := followStartup(v, partial)
+		evidence := startupEvidence(followed)
 		if len(earlier[key]) < maxRemembered {
-			earlier[key] = append(earlier[key], followedStart{env, v.read, evidence})
+			earlier[key] = append(earlier[key], followedStart{env, followed.questions.Variables, evidence})
 		}
 		return evidence
 	})
@@ -58,7 +58,7 @@ func keyWithoutEnv(start pod.Start) string {
 func (f followedStart) standsFor(other image.Process) bool {
 	return !slices.ContainsFunc(slices.Concat(f.env.Env, other.Env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		if !f.read[name] {
+		if !f.read[name] && !slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "BASH_ENV"}, name) {
 			return false
 		}
 		ours, isOurs := f.env.Getenv(name)
@@ -168,7 +168,7 @@ func (r podRules) hasBuiltInPrograms(view *view) bool {
 
 // isOnePipeline reports whether a command is a shell's script with no branch, in which every program is meant to run.
 func isOnePipeline(command []string) bool {
-	if len(command) != 3 || !isShell(path.Base(command[0])) {
+	if len(command) != 3 || !shell.IsShell(path.Base(command[0])) {
 		return false
 	}
 	script := strings.ReplaceAll(strings.TrimSpace(command[2]), ">&", "")

@@ -28,6 +28,8 @@ type Problem struct {
 
 	// foreignFile is the real path of a file whose platform is the problem.
 	foreignFile string
+	// pathOnSibling is where a sibling has a program that is absent.
+	pathOnSibling string
 	// setting is the part of a container that leads to it.
 	setting pod.Setting
 }
@@ -45,6 +47,8 @@ func (p Problem) cause() cause {
 	return cause{p.Code, p.Path, p.Needs}
 }
 
+func (p Problem) hasCauseOf(other Problem) bool { return p.cause() == other.cause() }
+
 // outweighs reports whether p says more than another problem with its cause.
 func (p Problem) outweighs(other Problem) bool {
 	return p.Fatal || other.Uncertain && !p.Uncertain
@@ -52,7 +56,7 @@ func (p Problem) outweighs(other Problem) bool {
 
 // withProblem adds a problem, once for each cause.
 func withProblem(problems []Problem, p Problem) []Problem {
-	at := slices.IndexFunc(problems, func(other Problem) bool { return other.cause() == p.cause() })
+	at := slices.IndexFunc(problems, p.hasCauseOf)
 	if at < 0 {
 		return append(problems, p)
 	}

@@ -15,8 +15,6 @@ import (
 // scripts follows what a shell is given.
 type scripts struct{ *follower }
 
-func isShell(name string) bool { return slices.Contains([]string{"sh", "ash", "dash", "bash"}, name) }
-
 // shellOption matches a shell's options, except those that read standard input or run nothing.
 var shellOption = regexp.MustCompile(`^([-+][acefhilmuvxBCEPT]*o?|--(login|noprofile|norc|posix))$`)
 
@@ -51,7 +49,10 @@ func (s scripts) followShell(l launch, bash bool) {
 		s.changes.noteUnread(l.At)
 	}
 	switch {
+	case len(args) == 0 && l.Input == nil:
 	case len(args) == 0:
+		script.Text, script.Args = *l.Input, l.Args[:1]
+		s.follow(l, "the input of "+l.Args[0].Text, script)
 	case strings.HasPrefix(args[0].Text, "-"):
 		s.changes.noteUnread(l.At)
 		guesser(s).fromArguments(l.naming(l.Args...))
@@ -139,7 +140,7 @@ func (s scripts) follow(l launch, name string, script shell.Script) {
 	if l.Certainty == shell.Certain && len(l.chain) > 0 && s.main == l.chain[len(l.chain)-1] {
 		s.main = "" // the shell is not what the command comes down to
 	}
-	script.File, script.Read = name, s.view.read
+	script.File, script.Questions = name, s.questions
 	if err := shell.Follow(script, scriptHost{s.follower, l}, s.budget(l)); err != nil {
 		s.giveUpOn(l, name, err.Error())
 	}

@@ -86,7 +86,7 @@ func (s services) followOtherLanguage(l launch, words []string, script scan.Entr
 	case slices.ContainsFunc(words, names):
 		s.followExecline(l, script)
 		s.followSupervisor(l, "execlineb")
-	case len(words) > 1 && isShell(path.Base(words[1])) && interpreter != "env" && interpreter != "busybox":
+	case len(words) > 1 && shell.IsShell(path.Base(words[1])) && interpreter != "env" && interpreter != "busybox":
 		finder(s).follow(l.naming(l.Args[1:]...))
 	}
 }

@@ -56,10 +56,16 @@ func (p *paired) loadingAs(name string) (Loadable, bool) {
 	return Loadable{}, false
 }
 
-// hasChoice reports whether a file is one of several builds, of which another loads.
+// hasChoice reports whether a file is one of several builds, of which another loads. If it may be started, the other
+// must be among those that a script chooses from.
 func (p *paired) hasChoice(f Loadable) bool {
-	_, anotherLoads := p.loadingAs(p.names[f.RealPath])
-	return anotherLoads && (!f.MayStart || namesPlatform(f.Path, f.Platform))
+	other, anotherLoads := p.loadingAs(p.names[f.RealPath])
+	if !f.MayStart {
+		return anotherLoads
+	}
+	isChosenToo := func(g Loadable) bool { return g.MayStart && g.ByPlatform && g.Exec == f.Exec && p.loads(g) }
+	return anotherLoads && other.MayStart && namesPlatform(f.Path, f.Platform) ||
+		f.ByPlatform && p.isForeign(f) && slices.ContainsFunc(p.Files, isChosenToo)
 }
 
 // isSiblingOf reports whether two platforms have the same C library, and at least half of the smaller one's files
@@ -72,7 +78,7 @@ func (p *paired) isSiblingOf(other *paired) bool {
 		}
 	}
 	for name, command := range p.Commands {
-		if command.Needed && other.Commands[name].File != "" {
+		if command.Need == needed && other.Commands[name].File != "" {
 			shared++
 		}
 	}
@@ -91,8 +97,9 @@ func differences(own *paired, siblings []*paired) (problems []Problem) {
 			if !loads {
 				continue
 			}
-			mayBeEmulated := own.isForeign(f) && own.Emulates
-			for _, p := range own.faultsOf(f, f.MayStart && !mayBeEmulated) {
+			// An emulator may run it, or a script may keep it for the sibling's processor.
+			mayBeMeant := own.isForeign(f) && (own.Emulates || f.ByPlatform && !f.Exec)
+			for _, p := range own.faultsOf(f, f.MayStart && !mayBeMeant) {
 				p.OnSibling = sibling.whatIsRight(right, p)
 				problems = append(problems, p)
 			}
@@ -114,7 +121,8 @@ func (p *paired) whatIsRight(f Loadable, problem Problem) string {
 	return right
 }
 
-// absences finds the commands that lead to a program on a sibling, and to none here.
+// absences finds the commands that lead to a program on a sibling, and to none here. A script may be written to do
+// without one, unless nothing else can take over the container.
 func absences(own *paired, siblings []*paired) (problems []Problem) {
 	for _, name := range slices.Sorted(maps.Keys(own.Commands)) {
 		command := own.Commands[name]
@@ -124,12 +132,17 @@ func absences(own *paired, siblings []*paired) (problems []Problem) {
 		for _, sibling := range siblings {
 			file := sibling.Commands[name].File
 			right, loads := sibling.loadingAs(sibling.names[file])
-			// A script may name each platform's own program.
-			if file == "" || !loads || !command.Needed && namesPlatform(command.Lack.Path, sibling.Platform) {
+			if file == "" || !loads || command.Lack.Code == finding.NotExecutable && !isNative(right.Executable) {
+				continue
+			}
+			canDoWithout := command.Need != needed && (own.HandsOver || !command.Exec)
+			if canDoWithout && (command.Need == forOnePlatform || namesPlatform(command.Lack.Path, sibling.Platform)) {
 				continue
 			}
 			p := *command.Lack
-			p.Fatal, p.OnSibling = true, sibling.has(right.Path)
+			p.Uncertain = canDoWithout && command.Need == optional
+			p.pathOnSibling = sibling.Commands[name].Name
+			p.Fatal, p.OnSibling = !p.Uncertain, sibling.has(p.pathOnSibling)
 			problems = append(problems, p)
 			break
 		}

@@ -78,6 +78,8 @@ func TestASiblingIsTheSpecification(t *testing.T) {
 		{"an absent program", changes{"worker": {}}, nil, "", "entrypoint-missing: its sibling linux/amd64 has /srv/worker"},
 		{"a link that leads nowhere", changes{"worker": Symlink("srv/worker", "gone")}, nil, "", "entrypoint-missing"},
 		{"a saved error page", changes{"worker": Data("srv/worker", []byte("<html>"))}, nil, "", "not-executable"},
+		{"an error page that may be run", changes{"worker": Program("srv/worker", []byte("Not Found"))}, nil, "", "not-executable: neither a program"},
+		{"no execute bit", changes{"worker": owned(build(arm64)["worker"], 0o644, 0, 0)}, nil, "", "not-executable: no execute permission"},
 		{"the entrypoint", changes{"entry": {}}, nil, "~entrypoint-missing", "entrypoint-missing: its sibling"},
 		{
 			"a library that a script may install", changes{"libwork": {}, "entry": installing}, changes{"entry": installing},
@@ -184,4 +186,60 @@ func TestAnotherReleaseOfAGoProgram(t *testing.T) {
 		decision := diagnose.Decide(diagnose.Source{Children: []diagnose.Child{child}, Siblings: siblings}, diagnose.Policy{})
 		expect(t, c.own+" beside "+c.amd64, decision.Findings(), c.want)
 	}
+}
+
+func TestAScriptMayDoWithoutWhatItAsksFor(t *testing.T) {
+	for body, want := range map[string]string{
+		`[ -n "$A" ] && /srv/worker; exec node`:                                               "entrypoint-missing",
+		`if command -v worker; then /srv/worker; fi; exec node`:                               "~entrypoint-missing",
+		`[ -x /srv/worker ] && exec /srv/worker; exec node`:                                   "~entrypoint-missing",
+		`[[ -d /srv && -n $A ]] && /srv/worker; node`:                                         "~entrypoint-missing",
+		`if /srv/worker --try; then set -- /srv/worker; fi; exec node`:                        "~entrypoint-missing",
+		`PATH=/srv:/bin; [ -x /srv/worker ] && worker; exec node`:                             "~entrypoint-missing",
+		`if /srv/worker -v; then :; fi; [ -n "$A" ] && exec /srv/worker; :`:                   "entrypoint-missing",
+		`PATH=/srv:/bin; exec node --mode worker`:                                             "~entrypoint-missing",
+		`[ "$(uname -m)" = x86_64 ] && /srv/worker; exec node`:                                "",
+		`A=$(arch); B=no; case $A in x*) B=yes;; esac; [ $B = no ] || /srv/worker; exec node`: "",
+		`A=$(arch); [ -n "$B" ] && /srv/worker; exec node`:                                    "entrypoint-missing",
+		// Nothing else takes over, whatever a helper script does.
+		`/helper; [ -x /srv/worker ] && exec /srv/worker`:   "entrypoint-missing",
+		`[ "$(uname -m)" != s390x ] && exec /srv/worker; :`: "entrypoint-missing",
+	} {
+		scripts := changes{"entry": script("entry", body), "helper": script("helper", "exec node")}
+		sibling := childOf(amd64, scripts)
+		scripts["worker"] = File{}
+		expect(t, body, decide(diagnose.Policy{}, sibling, childOf(arm64, scripts)).Findings(), want)
+	}
+}
+
+func TestAScriptMayChooseAmongBuilds(t *testing.T) {
+	for body, want := range map[string]string{
+		`case $(uname -m) in x86_64) exec /opt/intel;; *) exec /opt/graviton;; esac`: "",
+		`[ $(arch) = x86_64 ] && P=intel || P=graviton; exec /opt/$P`:                "",
+		`[ $(arch) = x86_64 ] && /opt/intel; exec node`:                              "~foreign-file",
+		`[ -n "$A" ] && exec /opt/intel; exec /opt/graviton`:                         "wrong-binary",
+		`[ -n "$A" ] && exec /opt/app-amd64; exec node`:                              "wrong-binary",
+	} {
+		both := changes{
+			"entry": script("entry", body), "a": native("opt/intel", Dynamic{Platform: amd64}), "b": native("opt/graviton", Dynamic{}),
+		}
+		if strings.Contains(body, "app-") {
+			both["a"], both["b"] = native("opt/app-amd64", Dynamic{Platform: amd64}), native("opt/app-arm64", Dynamic{})
+		}
+		expect(t, body, decide(diagnose.Policy{}, childOf(amd64, both), childOf(arm64, both)).Verdicts[1].Findings, want)
+	}
+}
+
+func TestJavaLoadsItsVirtualMachine(t *testing.T) {
+	java := func(platform string, needed ...string) changes {
+		return changes{
+			"entry": script("entry", "exec /jdk/bin/java"), "java": native("jdk/bin/java", Dynamic{Platform: platform}),
+			"jvm": native("jdk/lib/server/libjvm.so", Dynamic{Platform: platform, Needed: needed}),
+		}
+	}
+	sibling, lame, without := childOf(amd64, java(amd64)), childOf(arm64, java(arm64, "libgone.so")), java(arm64)
+	without["jvm"] = File{}
+	expect(t, "alone", decide(diagnose.Policy{}, lame).Findings(), "~library-missing: libjvm.so -> libgone.so")
+	expect(t, "beside a sibling", decide(diagnose.Policy{}, sibling, lame).Findings(), "library-missing")
+	expect(t, "absent", decide(diagnose.Policy{}, sibling, childOf(arm64, without)).Findings(), "entrypoint-missing")
 }

@@ -37,7 +37,7 @@ type follower struct {
 func followStartup(v *view, partial bool) *follower {
 	t := &trace{
 		view: v, partial: partial, changes: changes{view: v},
-		starts: map[string]*start{}, commands: map[string]Command{},
+		starts: map[string]*start{}, commands: map[string]Command{}, questions: shell.NewQuestions(),
 	}
 	volumes := slices.Sorted(maps.Keys(v.process.Volumes))
 	for _, volume := range volumes[:min(len(volumes), maxWritten)] {
@@ -57,6 +57,7 @@ func followStartup(v *view, partial bool) *follower {
 	command := slices.Concat(v.process.Entrypoint, v.process.Cmd)
 	f.followConfig(launch{user: user}, command)
 	f.reportLost()
+	f.reportNoTakeover()
 	main := t.main
 	if v.pod != nil {
 		podRules{f}.checkNonRoot()
@@ -80,6 +81,15 @@ func (f *follower) reportLost() {
 	}
 	message := fmt.Sprintf("what is started at %s cannot be known without running it, and was not checked", f.lost.At)
 	f.notChecked(*f.lost, f.lost.chain[len(f.lost.chain)-1], message)
+}
+
+// reportNoTakeover warns if each program that a script was to hand the container to is lacking.
+func (f *follower) reportNoTakeover() {
+	if f.takeover != nil && !f.handedOver && !slices.ContainsFunc(f.problems, f.takeover.hasCauseOf) {
+		p := *f.takeover
+		p.Uncertain = true
+		f.problem(always, p)
+	}
 }
 
 func healthCommand(v *view) []string {

@@ -26,6 +26,8 @@ type Summary struct {
 	Libc libc
 	// Emulates means that it may start an emulator.
 	Emulates bool
+	// HandsOver means that a program other than a shell or a wrapper may take over the container.
+	HandsOver bool
 }
 
 // Loadable is a native file, or a script that may be started.
@@ -37,17 +39,33 @@ type Loadable struct {
 	// MayStart files have the place where the trace became Unsure. Exec means that they may take over the container.
 	MayStart, Exec bool
 	Unsure         string
+	// ByPlatform means that a script starts it only after it has asked for the processor.
+	ByPlatform bool
 	// Excused means that a script may repair the faults before it starts the file.
 	Excused bool
 }
 
-// Command is what a command's name leads to: the real path of a File, or else a Lack.
+// Command is what a command's name leads to: a Name whose real path is File, or else a Lack.
 type Command struct {
-	File string
-	Lack *Problem
-	// Needed means that the start depends on it.
-	Needed bool
+	Name, File string
+	Lack       *Problem
+	Need       need
+	// Exec means that it was to replace a script.
+	Exec bool
 }
+
+// need says how much a command matters.
+type need int
+
+const (
+	// forOnePlatform commands are chosen by the processor.
+	forOnePlatform need = iota
+	// optional commands are tested for, or may be only the value of an option.
+	optional
+	mayRun
+	// needed commands are those that the start depends on.
+	needed
+)
 
 // maxSummaryLookups bounds the paths that are tried for all of an image's native files.
 const maxSummaryLookups = 2_000_000
@@ -68,7 +86,7 @@ func newSummariser(followed *follower) *summariser {
 	untouched := &trace{view: v, changes: changes{view: v, volumes: followed.changes.volumes}}
 	return &summariser{
 		follower: followed, alone: loader{untouched, ldso.New(v.fs, maxSummaryLookups)},
-		summary: Summary{Commands: followed.commands, Languages: followed.runtimes.languages},
+		summary: Summary{Commands: followed.commands, Languages: followed.runtimes.languages, HandsOver: followed.handedOver},
 	}
 }
 
@@ -117,7 +135,7 @@ func (s *start) rank() int {
 
 func (s *summariser) describeStart(started *start) Loadable {
 	file := Loadable{
-		File: started.File, MayStart: true, Exec: started.exec, Unsure: started.unsure,
+		File: started.File, MayStart: true, Exec: started.exec, Unsure: started.unsure, ByPlatform: !started.onAnyPlatform,
 		Faults: started.faults, Loads: len(started.faults) == 0,
 	}
 	if started.checked || !isNative(started.Executable) {
@@ -125,7 +143,7 @@ func (s *summariser) describeStart(started *start) Loadable {
 	}
 	// A script may have installed what it needs. That is no excuse beside a sibling that has it.
 	asItIs := s.describe(started.RealPath)
-	file.Loads, file.Faults, file.Excused = asItIs.Loads, asItIs.Faults, true
+	file.Loads, file.Faults, file.Excused = asItIs.Loads, asItIs.Faults, !started.isLibrary || s.changes.packages
 	return file
 }
 

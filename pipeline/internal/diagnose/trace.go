@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/pod"
@@ -27,6 +28,9 @@ type trace struct {
 	// followed and named are the steps taken for what a run reaches, and for what is only named.
 	followed, named shell.Budget
 
+	// gaveUp is what was said when the steps ran out.
+	gaveUp    string
+	questions shell.Questions
 	// setting is the part of a container that is being followed.
 	setting pod.Setting
 
@@ -38,6 +42,8 @@ type trace struct {
 	starts map[string]*start
 	// commands says what each name of a command leads to, under its spelling for all platforms.
 	commands map[string]Command
+	// takeover is the lack of the first program that was to take over the container, or nil.
+	takeover *Problem
 }
 
 // start is a file that may be started.
@@ -46,6 +52,10 @@ type start struct {
 	unsure string
 	// mustStart means that it is among the startup files, and exec that it takes over from a script.
 	mustStart, exec bool
+	// isLibrary marks what a program opens, which is checked as the image has it.
+	isLibrary bool
+	// onAnyPlatform means that a script may start it without having asked for the processor.
+	onAnyPlatform bool
 	// checked means that faults has what keeps it from loading, and direct that a run was seen to reach that check.
 	checked, direct bool
 	faults          []Problem
@@ -131,6 +141,7 @@ func (t *trace) mayStart(l launch, name string, entry scan.Entry) *start {
 		s = &start{}
 		t.starts[entry.Path] = s
 	}
+	s.onAnyPlatform = s.onAnyPlatform || !l.ByPlatform && (!l.Named || s.Executable == nil)
 	exec := l.Exec && l.hashbangs == 0
 	if s.Executable == nil || exec && !s.exec {
 		s.File = t.file(l, name, entry)
@@ -147,19 +158,49 @@ func (t *trace) mustStart(l launch, name string, entry scan.Entry) {
 	}
 }
 
-// noteCommand records what a command's name leads to. A file outweighs the lack of one.
+// noteCommand records what a command's name leads to. A file outweighs the lack of one, and a lack that matters more
+// outweighs one that matters less.
 func (t *trace) noteCommand(name string, command Command) {
 	key := withoutPlatform(name)
 	earlier, known := t.commands[key]
-	if known && earlier.Lack == nil || known && command.Lack != nil || len(t.commands) >= maxCommands {
-		return
+	mattersMore := command.Need > earlier.Need || command.Need == earlier.Need && command.Exec && !earlier.Exec
+	saysMore := earlier.Lack != nil && (command.Lack == nil || mattersMore)
+	if saysMore || !known && len(t.commands) < maxCommands {
+		t.commands[key] = command
 	}
-	t.commands[key] = command
+}
+
+// noteLack records that a command leads to no program.
+func (t *trace) noteLack(l launch, name string, p Problem) {
+	command := Command{Lack: &p, Need: mayRun, Exec: l.Exec}
+	switch {
+	case t.certainty(l) == shell.Certain:
+		command.Need = needed
+	case l.ByPlatform:
+		command.Need = forOnePlatform
+	case t.questions.TestedFor(name), l.isOptionValue && !strings.Contains(name, "/"):
+		command.Need = optional
+	case l.Certainty > shell.Possible:
+		command.Need = needed
+	}
+	t.noteCommand(name, command)
+	// A workload's PATH may come from elsewhere.
+	mayBeFound := t.view.pod != nil && (t.view.pod.MoreEnv || !l.Env["PATH"].Known)
+	mayBePermitted := p.Code == finding.NotExecutable && t.changes.mayPermit(p.Path)
+	if l.takesOver() && !l.isIndirect() && !mayBeFound && !mayBePermitted && t.takeover == nil {
+		t.takeover = &p
+	}
 }
 
 // giveUpOn says that a script could not be followed, so anything may have happened.
 func (t *trace) giveUpOn(l launch, name, why string) {
-	t.notChecked(l, name, fmt.Sprintf("what %s starts was not checked: %s", name, why))
+	// One limit ends each script on the way to the one that passed it.
+	if why != t.gaveUp || l.Named {
+		t.notChecked(l, name, fmt.Sprintf("what %s starts was not checked: %s", name, why))
+	}
+	if !l.Named && !t.followed.Spend(0) {
+		t.gaveUp = why
+	}
 	t.changes.noteUnread(l.At)
 }
 

@@ -42,8 +42,6 @@ type view struct {
 	// pod is nil unless a workload says how the image is started. Its mounts hide the image's files.
 	pod    *pod.Start
 	mounts []string
-	// read gets the variables that its scripts ask for.
-	read map[string]bool
 }
 
 func newView(fs *scan.FileSystem, process image.Process, os string) *view {

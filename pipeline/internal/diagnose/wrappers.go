@@ -30,7 +30,7 @@ func (w wrappers) followInto(l launch, realName string) {
 		l.Args = l.Args[1:]
 	}
 	name := path.Base(l.Args[0].Text)
-	if isShell(name) {
+	if shell.IsShell(name) {
 		scripts(w).followShell(l, realName == "bash")
 		return
 	}
@@ -75,7 +75,7 @@ func (w wrappers) followInto(l launch, realName string) {
 func (w wrappers) followOther(l launch, name string) {
 	if !l.Named || l.guessed && l.Exec {
 		w.lost = nil
-		w.handedOver = w.handedOver || l.Exec && !launcher.MatchString(name)
+		w.handedOver = w.handedOver || l.takesOver() && !launcher.MatchString(name)
 	}
 	switch {
 	case emulatorName.MatchString(name):
@@ -83,6 +83,8 @@ func (w wrappers) followOther(l launch, name string) {
 		// An unknown interpreter may start a program that the #! line names.
 		l.Args = l.Args[:max(slices.IndexFunc(l.Args, func(w shell.Word) bool { return w.Text == l.script }), 1)]
 		guesser(w).fromArguments(l)
+	case name == "su" && l.Input != nil:
+		guesser(w).fromArguments(l.naming(l.Args[0], *l.Input))
 	case l.by != byRuntime && !l.guessed && (l.Exec || launcher.MatchString(name)):
 		guesser(w).fromArguments(l.naming(l.Args...))
 	}

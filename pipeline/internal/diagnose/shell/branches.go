@@ -24,6 +24,8 @@ func (r *runner) branch(condition truth, at position, then, otherwise func(posit
 		reach = Possible
 		r.print(Word{})
 	}
+	defer func(outer bool) { r.inPlatformBranch = outer }(r.inPlatformBranch)
+	r.inPlatformBranch = r.isByPlatform()
 	before, inside := r.snapshot(), at.atMost(reach, r.place)
 	then(inside)
 	// A branch that only fails is a usage check, which the image's users get past.
@@ -45,7 +47,9 @@ func (r *runner) ifClause(c *syntax.IfClause, at position) {
 		r.statements(c.Then, at)
 		return
 	}
-	r.branch(r.statements(c.Cond, at.asTest()), at, func(at position) { r.statements(c.Then, at) }, func(at position) {
+	condition := at.asTest()
+	condition.isCondition = true
+	r.branch(r.statements(c.Cond, condition), at, func(at position) { r.statements(c.Then, at) }, func(at position) {
 		if c.Else != nil {
 			r.nest(func() { r.ifClause(c.Else, at) })
 		}

@@ -12,6 +12,7 @@ import (
 )
 
 func (r *runner) builtinOrProgram(command []Word, at position) truth {
+	r.noteQuestions(command, at)
 	name, args := command[0].Text, command[1:]
 	switch name {
 	case ":", "true":

@@ -92,6 +92,7 @@ func (r *runner) within(file string, at position, body func(position)) {
 	if reach := r.reached(at); reach < at.reach {
 		at = at.atMost(reach, cmp.Or(r.doubted, r.place))
 	}
+	at.isCondition = false
 	outerCall, outerFile, outerEval := r.call, r.place.File, r.evaluating
 	call := &frame{shadowed: map[string]variable{}}
 	r.call, r.place.File, r.evaluating = call, file, false
@@ -105,7 +106,7 @@ func (r *runner) run(args []Word, at position, certainty Certainty, exec bool) {
 	r.print(r.outputOf(args))
 	command := Command{
 		Args: args, Env: r.environment(), OpenEnv: r.openEnv, Dir: r.dir,
-		Certainty: certainty, At: r.place, Exec: exec, Named: r.named,
+		Certainty: certainty, At: r.place, Exec: exec, Named: r.named, ByPlatform: r.isByPlatform(), Input: r.input,
 	}
 	if certainty < Certain {
 		command.Unsure = cmp.Or(at.unsure, r.doubted, r.place)

@@ -3,6 +3,7 @@ package shell
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -32,13 +33,22 @@ type shared struct {
 	sourcing map[string]bool
 	// everAssigned has all the values that each variable has had.
 	everAssigned map[string]variable
-	read         map[string]bool
+
+	questions Questions
+	// platformReads counts how often the processor, or one of the variables ofPlatform that depend on it, was asked
+	// for. readsBefore is that count at the start of the statement.
+	platformReads, readsBefore int
+	ofPlatform                 map[string]bool
+	inPlatformBranch           bool
+	// input is the statement's here-document for a shell, or nil.
+	input *Word
 }
 
 func newShared(host Host, budget *Budget, bash bool) *shared {
 	return &shared{
 		host: host, budget: budget, bash: bash, parsed: map[string]*source{}, reachedOnce: map[*syntax.Stmt]bool{},
 		calling: map[*syntax.Stmt]bool{}, sourcing: map[string]bool{}, everAssigned: map[string]variable{},
+		ofPlatform: map[string]bool{},
 	}
 }
 
@@ -75,6 +85,8 @@ type position struct {
 	fatal bool
 	// tested means that set -e does not apply.
 	tested bool
+	// isCondition marks the condition of an if.
+	isCondition bool
 }
 
 // atMost is a position in a branch that begins at a place.
@@ -150,16 +162,18 @@ func (r *runner) statement(s *syntax.Stmt, at position) (status truth) {
 		return unknown
 	}
 	r.reachedOnce[s] = true
-	outer := r.place.Line
+	outer, outerReads, outerInput := r.place.Line, r.readsBefore, r.input
+	r.readsBefore = r.platformReads
 	if !r.evaluating {
 		r.place.Line = s.Pos().Line()
 	}
-	defer func() { r.place.Line = outer }()
+	defer func() { r.place.Line, r.readsBefore, r.input = outer, outerReads, outerInput }()
 	r.nest(func() {
 		// To a POSIX shell, &> puts the command in the background.
 		background := s.Background || !r.bash && slices.ContainsFunc(s.Redirs, func(redirect *syntax.Redirect) bool {
 			return redirect.Op == syntax.RdrAll || redirect.Op == syntax.AppAll
 		})
+		r.input = r.scriptInput(s)
 		output := r.output
 		if r.redirect(s.Redirs) {
 			r.output = nil
@@ -175,6 +189,17 @@ func (r *runner) statement(s *syntax.Stmt, at position) (status truth) {
 		r.output = output
 	})
 	return status
+}
+
+// scriptInput gives the here-document of a command that may run it as a script, or nil.
+func (r *runner) scriptInput(s *syntax.Stmt) *Word {
+	runsIt := func(word string) bool { return IsShell(path.Base(word)) || word == "su" }
+	for _, redirect := range s.Redirs {
+		if redirect.Hdoc != nil && slices.ContainsFunc(commandWords(s), runsIt) {
+			return new(r.value(redirect.Hdoc, Possible))
+		}
+	}
+	return nil
 }
 
 // redirect reports written files to the host, and says whether standard output goes elsewhere.
@@ -243,6 +268,7 @@ func (r *runner) command(command syntax.Command, at position) truth {
 	case *syntax.DeclClause:
 		r.declare(c)
 	case *syntax.TestClause:
+		r.noteTestsIn(c.X)
 		return r.extendedTest(c.X)
 	case *syntax.ArithmCmd, *syntax.LetClause:
 		r.forgetNamesIn(c)

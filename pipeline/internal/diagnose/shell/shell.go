@@ -6,7 +6,10 @@
 // at the end. It is pure: the caller supplies the files.
 package shell
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // The limits on following one image's scripts.
 const (
@@ -16,6 +19,9 @@ const (
 	maxDepth = 1000
 	maxWords = 1024
 )
+
+// IsShell reports whether a program's name is that of a shell which this package can follow.
+func IsShell(name string) bool { return slices.Contains([]string{"sh", "ash", "dash", "bash"}, name) }
 
 // Certainty says how far a script's success depends on a command.
 type Certainty int
@@ -52,6 +58,10 @@ type Command struct {
 	Exec bool
 	// Named means that the script names it, and no run was seen to reach it.
 	Named bool
+	// ByPlatform means that the script has chosen it by the machine's processor.
+	ByPlatform bool
+	// Input is the here-document that a shell or su is given, or nil.
+	Input *Word
 }
 
 // FileState says what a host knows of a file.
@@ -99,8 +109,8 @@ type Script struct {
 	Bash bool
 	// Options are the shell's own arguments, such as -e.
 	Options []Word
-	// Read, unless it is nil, gets the name of each variable whose value the script asks for.
-	Read map[string]bool
+	// Questions, unless it is zero, gets what the script asks.
+	Questions Questions
 }
 
 // Budget is the steps that have been taken. An image's scripts share one.
@@ -121,7 +131,9 @@ func (b *Budget) Spend(steps int) bool {
 // Follow reports the script's commands to the host. The error is a limit that was passed.
 func Follow(script Script, host Host, budget *Budget) error {
 	r := &runner{shared: newShared(host, budget, script.Bash), state: newState(script.Command)}
-	r.read = script.Read
+	if r.questions = script.Questions; r.questions.Files == nil {
+		r.questions = NewQuestions()
+	}
 	r.set(script.Options)
 	r.name, r.args = script.Args[0], script.Args[1:]
 	r.place = Place{File: script.File, Line: 1}

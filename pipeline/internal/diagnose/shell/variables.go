@@ -6,17 +6,12 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// lookup notes that a variable's value may matter.
-func (r *runner) lookup(name string) variable {
-	if r.read != nil {
-		r.read[name] = true
-	}
-	return r.state.lookup(name)
-}
-
 // store sets a variable, and adds the value to those that it has had.
 func (r *runner) store(name string, v variable) {
 	r.variables[name] = v
+	if r.isByPlatform() {
+		r.ofPlatform[name] = true
+	}
 	if earlier, had := r.everAssigned[name]; had && earlier.Word != v.Word {
 		v.Word = Either(earlier.Word, v.Word)
 		v.exported = v.exported || earlier.exported
