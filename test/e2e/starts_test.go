@@ -160,7 +160,7 @@ func (w *world) preparedStarts(base Blob) map[string]start {
 	}
 	for body, codes := range map[string]string{
 		`ln -s /dash /bin/othersh; exec /tool`: "",
-		`exec /tool`:                             "loader-missing",
+		`exec /tool`:                           "loader-missing",
 		`echo '#!/bin/sh' >/go; chmod +x /go; exec /tini -s -- /go`: "",
 		"exec true\r\n":                    "not-executable",
 		"if true; then\r\ntrue\r\nfi\r\n":  "not-executable",

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
@@ -87,6 +88,36 @@ func (w *world) imagesOnMirror(manifests string) []string {
 	manifests = imageInParts.ReplaceAllString(manifests, "$1/$2:$3")
 	images := regexp.MustCompile(regexp.QuoteMeta(w.mirror.Host)+`/[\w./:@-]+`).FindAllString(manifests, -1)
 	return slices.Sorted(slices.Values(images))
+}
+
+func TestAListOfImagesForOnePlatformPublishesAtTheFirstTry(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("intel:1", right(amd64))
+	w.up.Push("agent:windows-amd64", List(windows("windows/amd64", "windows/amd64").Build()))
+	w.write("roles.yaml", "kind: Role\n")
+	w.write("app.yaml", "kind: ConfigMap\ndata: {a: "+w.up.Host+"/intel:1, b: "+w.up.Host+"/agent:windows-amd64}\n")
+	w.has(w.run(0, "init", "--from-list", "roles.yaml", "--from-list", "app.yaml", "--mirror", "${SITE}"),
+		"roles.yaml names no image", "set SITE")
+	w.setenv("SITE=" + w.mirror.Host)
+	w.run(0, "publish")
+	equal(w, "images", len(w.imagesOnMirror(w.run(0, "rewrite", "--pin", "app.yaml").stdout)), 2)
+	equal(w, "the image for Windows", labels(w.mirror.Pull("agent:windows-amd64")), "windows/amd64")
+
+	// An image with nothing that runs is still refused.
+	w.up.Push("broken:1", List(right(arm64, Program("usr/bin/helper", StandIn(amd64)))))
+	w.write("more", w.up.Host+"/broken:1")
+	w.run(0, "init", "--add", "--from-list", "more")
+	w.has(w.run(1, "publish"), "usr/bin/helper")
+}
+
+func TestAnAddedTagIsPatchedLikeTheOneBefore(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("app:2.0", List(right(amd64), right(arm64, Program("usr/bin/helper", StandIn(amd64)))))
+	w.config("images:", "- source: ${UP}/app:1.0", "  patch: {files: {/usr/bin/helper: remove}}")
+	w.write("list", w.up.Host+"/app:2.0")
+	w.has(w.run(0, "init", "--add", "--from-list", "list"), "gets the `patch` of")
+	w.run(0, "publish", "--only", "app:2.0")
+	equal(w, "platforms", labels(w.mirror.Pull("app:2.0")), "amd64 arm64")
 }
 
 func TestHelmsManifestsPullFromTheMirror(t *testing.T) {

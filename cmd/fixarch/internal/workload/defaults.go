@@ -23,16 +23,24 @@ func (d defaults) within(n *document.Node) defaults {
 		if registry := registryIn(from); registry != nil {
 			d = defaults{registry: registry}
 		}
-		d.hub = cmp.Or(field(from, "hub"), d.hub)
-		d.tag = cmp.Or(field(from, "tag"), d.tag)
-		d.variant = cmp.Or(field(from, "variant"), d.variant)
+		d.hub = cmp.Or(defaultIn(from, "hub"), d.hub)
+		d.tag = cmp.Or(defaultIn(from, "tag"), d.tag)
+		d.variant = cmp.Or(defaultIn(from, "variant"), d.variant)
 	}
 	return d
 }
 
+// defaultIn leaves out a text that is too long for a part, since each image around it would copy it.
+func defaultIn(n *document.Node, key string) *document.Node {
+	if value := field(n, key); len(value.Text()) <= maxReference {
+		return value
+	}
+	return nil
+}
+
 func registryIn(n *document.Node) *document.Node {
 	for _, key := range registryKeys {
-		value := n.Get(key)
+		value := defaultIn(n, key)
 		// A base with no path is more often a domain.
 		if startsNames(value.Text()) && (key != "base" || strings.Contains(value.Text(), "/")) {
 			return value

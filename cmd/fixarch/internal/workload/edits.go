@@ -25,8 +25,8 @@ func (l List) Edits(to map[config.Reference]config.Reference) (edits []document.
 	return edits, nil
 }
 
-// newPrefixes gives the new value of each shared prefix that can lead all of its images to their new names. It is "" for
-// any other, whose images are changed one by one.
+// newPrefixes gives the new value of each shared prefix that can lead all of its images to their new names. It is ""
+// for any other, whose images are changed one by one.
 func newPrefixes(uses []Use, to map[config.Reference]config.Reference) map[*document.Node]string {
 	prefixes := map[*document.Node]string{}
 	for _, use := range uses {

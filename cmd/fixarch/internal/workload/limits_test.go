@@ -17,6 +17,8 @@ func numbered(format string, count int) string {
 func TestASmallFileThatStandsForMillionsOfValuesIsRefused(t *testing.T) {
 	for name, text := range map[string]string{
 		"aliases":    "a: &a [" + strings.Repeat("a", 64_000) + "]\n" + numbered("key%d: *a\n", 4000),
+		"globals":    "a: &a {" + numbered("key%d,", 2000) + "}\nb: {" + numbered("key%d: {global: *a},", 2000) + "}",
+		"variables":  "a: &a {" + numbered("key%d,", 2000) + "}\nb: [" + strings.Repeat("*a,", 2000) + "]",
 		"merge keys": "a: &a {" + numbered("key%d,", 2000) + "}\nb: {<<: [" + strings.Repeat("*a,", 2000) + "]}",
 	} {
 		if _, _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), "limit of 2000000 values") {

@@ -27,8 +27,11 @@ func settingsOf(n *document.Node, used []*document.Node) (settings []setting) {
 }
 
 // variablesOf gives the items of a list that have a name and a value.
-func variablesOf(n *document.Node) (settings []setting) {
+func (f *finder) variablesOf(n *document.Node) (settings []setting) {
 	for _, item := range n.Items {
+		if !f.count(len(item.Pairs)) {
+			return nil
+		}
 		if value := field(item, "value"); value != nil {
 			settings = append(settings, setting{item.Get("name").Text(), value})
 		}
@@ -39,7 +42,8 @@ func variablesOf(n *document.Node) (settings []setting) {
 var (
 	nameSeparators = strings.NewReplacer("-", "", "_", "", ".", "")
 	letters        = regexp.MustCompile(`[a-z0-9]+`)
-	partName       = regexp.MustCompile(`^(?:default)?(.*?)(image|img)?(registry|repository|repo|name|tag|version|digest)?$`)
+	partName       = regexp.MustCompile(
+		`^(?:default)?(.*?)(image|img)?(registry|prefix|repository|repo|name|tag|version|digest)?$`)
 )
 
 // split gives what a setting is about, and which part of that image it would be: "agent" and "tag" for AGENT_IMAGE_TAG.
@@ -86,12 +90,11 @@ func (f *finder) listVersionedApart(settings []setting) {
 		}
 	}
 	for _, s := range settings {
-		if f.isPart[s.value] || !namesImage(s.name) {
+		if _, shape := shapeOf(s.value.Value); shape != untagged || f.isPart[s.value] || !namesImage(s.name) {
 			continue
 		}
 		words := letters.FindAllString(strings.ToLower(s.name+" "+s.value.Value), -1)
-		_, shape := shapeOf(s.value.Value)
-		if shape == untagged && slices.ContainsFunc(words, func(word string) bool { return versioned[word] }) {
+		if slices.ContainsFunc(words, func(word string) bool { return versioned[word] }) {
 			f.isPart[s.value] = true
 			f.doubt(trimmed(s.value), "it has no tag, and a version beside it may be one")
 		}
@@ -99,17 +102,17 @@ func (f *finder) listVersionedApart(settings []setting) {
 }
 
 func (f *finder) readNamesake(group []setting, at place) {
+	at.isParameter = slices.Contains(parameterKeys, at.key)
 	values := map[string]*document.Node{}
 	for _, s := range group {
 		_, part := s.split()
 		values[part] = s.value
 		if part == "image" {
-			at.isParameter = at.isParameter || slices.Contains(parameterKeys, at.key)
 			at.key = s.name
 		}
 	}
 	p := parts{
-		registry:   values["registry"],
+		registry:   cmp.Or(values["registry"], values["prefix"]),
 		repository: cmp.Or(values["repository"], values["repo"]),
 		name:       values["image"],
 		tag:        cmp.Or(values["tag"], values["version"]),
@@ -121,14 +124,16 @@ func (f *finder) readNamesake(group []setting, at place) {
 		p.registry, p.repository = nil, nil
 	case shape == untagged:
 		p.registry = nil
-	case shape != bare:
+	case shape != bare || isSetting(last.Value):
 		return
 	}
 	ref, shape := shapeOf(p.String())
-	if shape < word {
+	switch {
+	case shape < word:
 		return
-	}
-	if p.repository == nil && p.tag != values["tag"] {
+	case shape == word: // such as a machine's ubuntu and 22.04
+		at.objection = "its parts name no registry, and may not be a container's"
+	case p.repository == nil && p.tag != values["tag"]:
 		at.objection = "the version beside it may not be its tag"
 	}
 	for _, part := range p.present() {

@@ -58,7 +58,7 @@ func field(n *document.Node, keys ...string) *document.Node {
 
 func partsOf(n *document.Node, underImageKey bool) parts {
 	p := parts{
-		registry:   field(n, "registry", "imageRegistry", "hub"),
+		registry:   field(n, "registry", "imageRegistry", "imagePrefix", "hub"),
 		repository: field(n, "repository", "repo", "imageRepository"),
 		name:       field(n, "image"),
 		tag:        field(n, "tag", "imageTag"),

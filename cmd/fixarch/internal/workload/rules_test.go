@@ -19,7 +19,7 @@ func TestAWholeReferenceIsTakenUnderAnyName(t *testing.T) {
 		{"args: [--sidecar, r.io/a:1, warm, r.io/b:1]", "r.io/a:1 r.io/b:1", ""},
 		{inConfigMap("a.yaml", "pool:\n  worker: r.io/a:1"), "r.io/a:1", ""},
 		// With no host, nothing tells an image from a service and its port.
-		{"a: team/a:1\nb: 'busybox:1.37'\nc: 'db:5432'", "", "1:team/a:1 2:busybox:1.37"},
+		{"a: team/a:1\nb: 'busybox:1.37'\nc: 'db:5432'\nd: 'db:10.0.0.1'", "", "1:team/a:1 2:busybox:1.37"},
 		{"kind: Secret\nstringData: {worker: r.io/a:1, password: 'you:1.2'}", "", "2:r.io/a:1"},
 	})
 }
@@ -77,6 +77,8 @@ func TestNamesThatStartAlikeMakeOneImage(t *testing.T) {
 		{"env: [{name: A_IMAGE_REPOSITORY, value: r.io/a}, {name: A_VERSION, value: '1'}]", "r.io/a:1", ""},
 		{"env: [{name: IMAGE_REGISTRY, value: r.io}, {name: IMAGE, value: t/a}, {name: IMAGE_TAG, value: v1}]",
 			"r.io/t/a:v1", ""},
+		{"a: {imagePrefix: team, imageName: a, imageTag: v1}", "team/a:v1", ""},
+		{"a: {machineImage: ubuntu, machineImageVersion: 22.04, showImage: true, showTag: true}", "", "1:ubuntu:22.04"},
 		{"image: team/a\ndefaultImageVersion: v1", "team/a:v1", ""},
 		{"data: {agentImage: r.io/a, agentVersion: v1}", "", "1:r.io/a:v1"},
 		{"data: {MAIN_DB_IMAGE: r.io/a, DB_VERSION: v1, webImage: r.io/web}", "r.io/web", "1:r.io/a"},

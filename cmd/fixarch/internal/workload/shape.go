@@ -36,9 +36,11 @@ var (
 		`:(NoSchedule|PreferNoSchedule|NoExecute)$|^([^/]*\.)?kubernetes\.io/|^[^/]*/v\d+((alpha|beta)\d+)?:[A-Z]`)
 )
 
+// maxReference is the length past which a text is not tried as a reference.
+const maxReference = 512
+
 func shapeOf(text string) (config.Reference, shape) {
-	const maxLength = 512
-	if text == "" || len(text) > maxLength || strings.Contains(text, "://") || address.MatchString(text) {
+	if text == "" || len(text) > maxReference || strings.Contains(text, "://") || address.MatchString(text) {
 		return config.Reference{}, other
 	}
 	ref, err := config.ParseReference(text)

@@ -19,61 +19,11 @@ var (
 		"containers", "initContainers", "ephemeralContainers", "container", "sidecars", "steps", "script",
 	}
 	commandKeys = []string{"args", "command", "entrypoint", "extraArgs", "env", "environment"}
-	// valueKeys say nothing of what they hold, so their values go by the name beside or above them.
-	valueKeys = []string{"value", "values", "default", "defaultValue", "options", "enum"}
-	// objections has the keys under which no image is pulled, at any depth.
-	objections = map[string]string{
-		"output": isWritten, "example": isExample, "examples": isExample, "_example": isExample,
-	}
 	// recordKeys hold prose, or the cluster's record of an object.
 	recordKeys = []string{"description", "managedFields", "kubectl.kubernetes.io/last-applied-configuration"}
 
 	looksEmbedded = regexp.MustCompile(`(?m)\A\s*[{\[]|^[ \t-]*[\w"'./-]+:(\s|$)`)
 )
-
-// place is what surrounds a value.
-type place struct {
-	// key is the nearest key above the value, or the name of its variable.
-	key string
-	// isService marks a Compose service, and inSecret all that is in a Secret.
-	isService, inSecret bool
-	// isParameter marks the value of a pipeline's parameter.
-	isParameter bool
-	// needsTag marks a value whose tag could stand where the finder does not see it.
-	needsTag bool
-	// objection says why an image here is listed and not taken. It is "" in most places.
-	objection string
-	defaults  defaults
-	embedding int
-}
-
-func (p place) under(key string) place {
-	return place{
-		key:       key,
-		inSecret:  p.inSecret,
-		objection: cmp.Or(p.objection, objections[key]),
-		defaults:  p.defaults,
-		embedding: p.embedding,
-	}
-}
-
-// of gives the place of one of a mapping's values.
-func (p place) of(n *document.Node, pair document.Pair) place {
-	name, needsTag := pair.Key.Value, false
-	switch isValue := slices.Contains(valueKeys, name); {
-	case isValue && n.Get("name").Text() != "":
-		name = n.Get("name").Value
-	case isValue && mentionsImage(p.key):
-		name, needsTag = p.key, true
-	case isImageList(p.key) && name != "name" &&
-		(pair.Value.Kind == document.Scalar || pair.Value.Get("repository") != nil):
-		name = p.key
-	}
-	inner := p.under(name)
-	inner.needsTag = needsTag
-	inner.isParameter = slices.Contains(parameterKeys, p.key)
-	return inner
-}
 
 type visit struct {
 	node *document.Node
@@ -89,7 +39,7 @@ type finder struct {
 	visited  map[visit]bool
 	embedded map[*document.Node][]*document.Node
 	listed   map[Use]bool
-	// isPart has the values that belong to an image with its parts in other places.
+	// isPart has the values that were read already, beside others of a like name.
 	isPart     map[*document.Node]bool
 	parameters parameters
 	// valuesLeft may still be read. One under several keys is read once for each. Below 0, the walk ends.
@@ -176,7 +126,7 @@ func (f *finder) walk(n *document.Node, p place) {
 		f.visited[visit{n, p}] = true
 	}
 	if n.Kind == document.Sequence {
-		f.readNamesakes(variablesOf(n), p)
+		f.readNamesakes(f.variablesOf(n), p)
 	}
 	switch {
 	case f.isPart[n]:
@@ -195,6 +145,9 @@ func (f *finder) walk(n *document.Node, p place) {
 
 func (f *finder) walkMapping(n *document.Node, p place) {
 	p.inSecret = p.inSecret || n.Get("kind").Text() == "Secret"
+	if global := n.Get("global"); global != nil && !f.count(len(global.Pairs)) {
+		return
+	}
 	p.defaults = p.defaults.within(n)
 	var done []*document.Node
 	if !p.inSecret {

@@ -10,7 +10,7 @@ import (
 
 var (
 	wordPattern = regexp.MustCompile(`[^\s"',;()\[\]<>\x60]+`)
-	versionTag  = regexp.MustCompile(`^(v?\d+\.\d+|v\d+$|latest$)`)
+	versionTag  = regexp.MustCompile(`^(v?\d+\.\d+(\.\d+)?|v\d+|latest)(-|$)`)
 )
 
 // isVersion reports whether a tag could not be a port, or the second half of some other name.
