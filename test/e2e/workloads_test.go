@@ -115,7 +115,7 @@ func TestAnAddedTagIsPatchedLikeTheOneBefore(t *testing.T) {
 	w.up.Push("app:2.0", List(right(amd64), right(arm64, Program("usr/bin/helper", StandIn(amd64)))))
 	w.config("images:", "- source: ${UP}/app:1.0", "  patch: {files: {/usr/bin/helper: remove}}")
 	w.write("list", w.up.Host+"/app:2.0")
-	w.has(w.run(0, "init", "--add", "--from-list", "list"), "gets the `patch` of")
+	w.has(w.run(0, "init", "--add", "--from-list", "list"), "gets the settings of", "`patch`")
 	w.run(0, "publish", "--only", "app:2.0")
 	equal(w, "platforms", labels(w.mirror.Pull("app:2.0")), "amd64 arm64")
 }

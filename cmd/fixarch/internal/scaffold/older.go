@@ -112,8 +112,8 @@ func (e *entries) follow(source config.Reference, own settings) {
 		}
 	}
 	if len(carried) > 0 {
-		e.notes = append(e.notes, fmt.Sprintf("%s gets the %s of %s: check the result with `fixarch plan`",
-			source, strings.Join(carried, " and "), older.model(source.Tag)))
+		e.notes = append(e.notes, fmt.Sprintf("%s gets the settings of %s (%s): check them with `fixarch plan`",
+			source, older.model(source.Tag), strings.Join(carried, ", ")))
 	}
 }
 

@@ -38,7 +38,7 @@ func (f *finder) readCommand(n *document.Node, p place) {
 			name, value := c.next(argument)
 			inner := p.under(name)
 			inner.objection = cmp.Or(inner.objection, c.objection(name, value != argument, len(arguments) == 1))
-			if outputName.MatchString(name) {
+			if strings.Contains(value.Text(), "param") && outputName.MatchString(name) {
 				noteParameters(f.parameters.pushed, value.Text())
 			}
 			f.readValue(value, inner)

@@ -60,7 +60,7 @@ func (f *finder) readLineValue(e document.Excerpt, p place, hasParts bool) {
 	_, shape := shapeOf(e.Text())
 	p.needsTag = true
 	if shape < full && hasParts {
-		p.objection = cmp.Or(p.objection, "it is in a text that does not parse, where another line may hold a part of it")
+		p.objection = cmp.Or(p.objection, "it is in a text that does not parse, and another line may hold its host")
 	}
 	if shape == bare && p.key == "repository" {
 		f.doubt(e, noTag)

@@ -36,6 +36,11 @@ var (
 		`:(NoSchedule|PreferNoSchedule|NoExecute)$|^([^/]*\.)?kubernetes\.io/|^[^/]*/v\d+((alpha|beta)\d+)?:[A-Z]`)
 )
 
+// mayHold is a quick test for a reference with a tag or digest, which spares the patterns most values of a large file.
+func mayHold(text string, least shape) bool {
+	return strings.Contains(text, ":") && (least == word || strings.ContainsAny(text, "/@"))
+}
+
 // maxReference is the length past which a text is not tried as a reference.
 const maxReference = 512
 
@@ -47,7 +52,9 @@ func shapeOf(text string) (config.Reference, shape) {
 	first, _, hasSlash := strings.Cut(text, "/")
 	hasHost := hasSlash && (strings.ContainsAny(first, ".:") || first == "localhost")
 	switch {
-	case err != nil || ref.Host == "" || ref.Tag == "" && pictureExt.MatchString(text) || kubernetesName.MatchString(text):
+	case err != nil || ref.Host == "" || ref.Tag == "" && pictureExt.MatchString(text):
+		return ref, other
+	case kubernetesName.MatchString(text):
 		return ref, other
 	case ref.Digest != "" || ref.Tag != "" && hasHost:
 		return ref, full

@@ -113,7 +113,7 @@ func isSetting(text string) bool {
 
 // readSeveral takes a value that is nothing but references of some shape or a surer one, each perhaps after a NAME=.
 func (f *finder) readSeveral(e document.Excerpt, p place, least shape) bool {
-	if !strings.Contains(e.Text(), ":") {
+	if !mayHold(e.Text(), least) || strings.Contains(e.Text(), "://") {
 		return false
 	}
 	var uses []Use

@@ -66,7 +66,7 @@ func (f *finder) mentionsIn(e document.Excerpt) (mentions []mention) {
 
 // listFull lists only the full references in a text. In a Secret, a shorter word could be a password.
 func (f *finder) listFull(e document.Excerpt, reason string) {
-	if text := e.Text(); !strings.Contains(text, ":") || !strings.ContainsAny(text, "/@") {
+	if !mayHold(e.Text(), full) {
 		return
 	}
 	for _, m := range f.mentionsIn(e) {
@@ -78,7 +78,7 @@ func (f *finder) listFull(e document.Excerpt, reason string) {
 
 // listWords lists the words that look like images. One with no host needs something more to tell it from an address.
 func (f *finder) listWords(e document.Excerpt, reason string) {
-	if !strings.Contains(e.Text(), ":") {
+	if !mayHold(e.Text(), word) {
 		return
 	}
 	for _, m := range f.mentionsIn(e) {

@@ -78,7 +78,7 @@ func (m *Mirror) remembering(pin bool) func(config.Reference) (config.Reference,
 	}
 }
 
-// check reads the result again, since an anchor or a shared registry can carry a change to an image that should not have it.
+// check reads the result again, since an anchor or a shared registry can carry a change to the wrong image.
 func check(content []byte, wanted map[config.Reference]bool) error {
 	list, err := workload.Find(content)
 	if err != nil {
