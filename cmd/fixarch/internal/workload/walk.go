@@ -73,7 +73,7 @@ func find(file *document.File) (List, error) {
 	if f.valuesLeft < 0 {
 		return List{}, document.ErrTooManyValues
 	}
-	return List{File: file, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
+	return List{File: file, Roots: roots, Uses: f.uses, Skipped: f.skipped()}, errors.Join(f.problems...)
 }
 
 // skipped lists the doubts, except one about a value that an alias, or an image that shares it, has settled.
