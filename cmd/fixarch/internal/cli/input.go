@@ -66,17 +66,6 @@ func (a *app) loadConfig(name string) (*config.Config, error) {
 	return config.Read(a.stdin, name, os.LookupEnv)
 }
 
-func (a *app) readLists(names []string) (all []config.Reference, err error) {
-	for _, name := range names {
-		refs, _, err := a.readList("--from-list", name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, refs...)
-	}
-	return all, nil
-}
-
 func (a *app) readList(flag, name string) (refs []config.Reference, data []byte, err error) {
 	if data, err = a.readFile(name, flag); err != nil {
 		return nil, nil, err
