@@ -84,9 +84,10 @@ func (s *subject) use(start pod.Start, nodes pod.Nodes) {
 
 // fitsOn has the fits of the starts that may be scheduled on a platform.
 func (s *subject) fitsOn(platform platforms.Platform) (fits []diagnose.Fit) {
+	isThere := func(fit diagnose.Fit) bool { return fit.Platform == platform }
 	for at, ofStart := range s.fits {
 		if slices.ContainsFunc(s.nodes[at], func(nodes pod.Nodes) bool { return nodes.Admits(platform) }) {
-			fits = append(fits, filter.Where(ofStart, func(fit diagnose.Fit) bool { return fit.Platform == platform })...)
+			fits = append(fits, filter.Where(ofStart, isThere)...)
 		}
 	}
 	return fits
@@ -162,7 +163,8 @@ func (a allowances) of(ref config.Reference) (all []config.Allowance) {
 		}
 	}
 	for _, image := range a.config.Images {
-		if len(image.Allow) > 0 && image.Tags.IsSelector() && isFrom(&image) && len(image.Tags.Select([]string{ref.Tag})) > 0 {
+		mayChoose := len(image.Allow) > 0 && image.Tags.IsSelector() && isFrom(&image)
+		if mayChoose && len(image.Tags.Select([]string{ref.Tag})) > 0 {
 			all = append(all, image.Allow...)
 		}
 	}

@@ -11,7 +11,7 @@ const Unknown = "\x00"
 
 // Start is what a workload puts in place of an image's config.
 type Start struct {
-	// Command replaces the Entrypoint and the Cmd, and Args only the Cmd. Nil leaves them, and an empty list clears them.
+	// Command replaces the Entrypoint and the Cmd, and Args only the Cmd. Nil leaves them, and empty clears them.
 	Command, Args []string
 	// Env has NAME=VALUE for each variable. MoreEnv means that others may be set too.
 	Env     []string

@@ -75,6 +75,9 @@ func failureLines(v view) string {
 		}
 		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.Flat(f.Error))
 	}
+	writeCause := func(subject string, f finding.Finding) {
+		fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(subject), text.OneLine(string(f.Code)), text.Flat(f.Message))
+	}
 	for _, image := range v.Images {
 		causes := filter.Where(image.Findings, finding.Finding.Counts)
 		if len(causes) == 0 || image.Error != "" || !hasFailed(image.Image) {
@@ -82,13 +85,11 @@ func failureLines(v view) string {
 		}
 		// A finding with no next step was to be repaired, and what stopped that is the cause.
 		f := causes[max(0, slices.IndexFunc(causes, func(f finding.Finding) bool { return f.Next != "" }))]
-		fmt.Fprintf(&out, "%s: %s: %s\n",
-			text.OneLine(image.Source), text.OneLine(string(f.Code)), text.Flat(f.Message))
+		writeCause(image.Source, f)
 	}
 	for _, w := range v.Workloads {
 		if at := slices.IndexFunc(w.Issues, issue.Counts); at >= 0 {
-			f := w.Issues[at]
-			fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(w.Title()), text.OneLine(string(f.Code)), text.Flat(f.Message))
+			writeCause(w.Title(), w.Issues[at].Finding)
 		}
 	}
 	return out.String()

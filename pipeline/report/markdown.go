@@ -134,3 +134,35 @@ func codeSpan(s string) string {
 	}
 	return "`" + strings.NewReplacer("`", `\x60`, "|", `\x7c`).Replace(text.OneLine(s)) + "`"
 }
+
+func markdownWorkloads(out *strings.Builder, v view) {
+	if len(v.Workloads) == 0 {
+		return
+	}
+	header := []string{"Kind", "Namespace", "Name"}
+	for _, name := range v.WorkloadColumns {
+		header = append(header, inertMarkdown(short(name)))
+	}
+	header = append(header, "Repair", "Why")
+	fmt.Fprintf(out, "\n| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
+	for _, w := range v.Workloads {
+		cells := []string{inertMarkdown(w.Kind), codeSpan(w.Namespace), codeSpan(w.Name)}
+		for _, name := range v.WorkloadColumns {
+			cells = append(cells, w.Cell(name).markdown())
+		}
+		cells = append(cells, inertMarkdown(w.Repair()), inertMarkdown(w.Why()))
+		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+	}
+}
+
+func markdownWorkloadItems(w workloadView) (items []string) {
+	for _, i := range w.Issues {
+		f := i.Finding
+		f.Next = i.Remedy()
+		items = append(items, markdownFinding(i.Standing, f, i.Where()))
+	}
+	for _, reason := range w.Reasons() {
+		items = append(items, inertMarkdown(reason))
+	}
+	return items
+}

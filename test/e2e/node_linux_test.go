@@ -63,7 +63,7 @@ func (w *world) node(server apiServer) {
 		for _, address := range []string{server.address, w.up.Host, w.mirror.Host} {
 			_, port, _ := net.SplitHostPort(address)
 			listener := Must(net.Listen("tcp4", ":"+port))
-			defer listener.Close()
+			defer func() { _ = listener.Close() }()
 			go forward(listener, address)
 		}
 		started <- command.Start()
@@ -93,7 +93,7 @@ func (w *world) node(server apiServer) {
 func forward(listener net.Listener, address string) {
 	pass := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from)
-		to.Close()
+		_ = to.Close()
 	}
 	for {
 		inner, err := listener.Accept()
@@ -102,7 +102,7 @@ func forward(listener net.Listener, address string) {
 		}
 		outer, err := net.Dial("tcp", address)
 		if err != nil {
-			inner.Close()
+			_ = inner.Close()
 			continue
 		}
 		go pass(inner, outer)

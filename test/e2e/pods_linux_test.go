@@ -171,7 +171,8 @@ func onKubelet(server apiServer) (states map[string]pipeline.PlacementState, sai
 		}
 	}
 	for _, pod := range pods.Items {
-		name, statuses := pod.Metadata.Name, append(pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses...)
+		name := pod.Metadata.Name
+		statuses := slices.Concat(pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
 		isUp := func(s status) bool { return s.Ready || s.State.Terminated != nil && s.State.Terminated.ExitCode == 0 }
 		switch {
 		case pod.Status.Reason == "NodeAffinity":

@@ -90,7 +90,7 @@ func (j adviser) foreignBase(platform platforms.Platform) int {
 		}
 	}
 	isRight := func(f File) bool { return f.Layer <= baseEnd && platform.Runs(f.Platform) }
-	if baseEnd+1 >= len(j.Child.Config.RootFS.DiffIDs) || slices.ContainsFunc(files, isRight) {
+	if baseEnd+1 >= len(j.Config.RootFS.DiffIDs) || slices.ContainsFunc(files, isRight) {
 		return -1
 	}
 	return baseEnd
@@ -131,10 +131,10 @@ func (j adviser) patchLines(platform platforms.Platform, files []File, baseEnd i
 	}
 	entries = filter.SortedSet(entries)
 	lines := []string{"patch:"}
-	base := yamlText(cmp.Or(j.BaseName, j.Child.Config.Process.Labels[ocispec.AnnotationBaseImageName], "BASE-IMAGE"))
+	base := yamlText(cmp.Or(j.BaseName, j.Config.Process.Labels[ocispec.AnnotationBaseImageName], "BASE-IMAGE"))
 	if baseEnd >= 0 {
 		lines = append(lines, "  base: "+base)
-	} else if j.counts(finding.LibraryTooOld, "") && len(j.Child.Config.RootFS.DiffIDs) > 1 {
+	} else if j.counts(finding.LibraryTooOld, "") && len(j.Config.RootFS.DiffIDs) > 1 {
 		lines = append(lines, "  base: {from: "+base+", to: NEWER-BASE-IMAGE}")
 	}
 	switch {
@@ -191,7 +191,7 @@ func (j adviser) sourceFor(f File) string {
 	if program == nil {
 		return fromImage
 	}
-	commit := cmp.Or(program.Commit, j.Child.Config.Process.Labels[ocispec.AnnotationRevision])
+	commit := cmp.Or(program.Commit, j.Config.Process.Labels[ocispec.AnnotationRevision])
 	module := "a Go program"
 	if plainText.MatchString(program.Module) {
 		module = program.Module

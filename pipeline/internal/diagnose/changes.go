@@ -30,8 +30,8 @@ type changes struct {
 	// packages means that the system's packages may have changed, so nothing can be said of libraries.
 	// modules says the same of a language's packages.
 	packages, modules bool
-	// ldconfig means that it has run, so the loader may look in any folder, and loaderVariables that some script names one of
-	// the loader's variables.
+	// ldconfig means that it has run, so the loader may look in any folder, and loaderVariables that some script
+	// names one of the loader's variables.
 	ldconfig, loaderVariables bool
 }
 
@@ -44,7 +44,8 @@ var (
 	// unpackers put files where their arguments do not say.
 	unpackers = strings.Fields("tar unzip gunzip curl wget git rsync make gcc cc go xargs su sudo update-alternatives")
 	// installers bring libraries, and moduleInstallers modules, if they are given one of the installVerbs.
-	installers       = strings.Fields("apt apt-get aptitude dpkg apk yum dnf microdnf tdnf rpm zypper pacman conda mamba")
+	installers = strings.Fields(`apt apt-get aptitude dpkg apk yum dnf microdnf tdnf rpm zypper pacman
+		conda mamba`)
 	moduleInstallers = regexp.MustCompile(`^(pip[\d.x]*|uv|poetry|pipenv|npm|pnpm|yarn|bun|gem|bundler?|dotnet)$`)
 	installVerbs     = regexp.MustCompile(
 		`^((--)?(re|local)?install|in?|add|(dist-|full-)?upgrade|update|rebuild|ci|sync|pristine|restore|-[iUS]\w*)$`)

@@ -54,7 +54,7 @@ func (j *judgement) examine(needsEntry bool, family family) {
 		labelRules{j}.checkPlatforms(needsEntry)
 		own := family.memberFor(j)
 		j.problems = fileRules{&j.reporter, j.weighing, j.Evidence, own, family.siblingsOf(own)}.check()
-		j.checkRecipe(j.Evidence.Program, j.Child.Config.Process)
+		j.checkRecipe(j.Evidence.Program, j.Config.Process)
 		for _, p := range slices.Concat(diffIDMismatches(j.Child), badLayers(j.Child, j.Platform.OS)) {
 			j.reportProblem(p)
 		}

@@ -31,7 +31,8 @@ func foreignModules(own Sibling, siblings []Sibling) (problems []Problem) {
 			built, wanted = m.Libc.String(), "the image's "+own.Libc.String()
 		}
 		p := Problem{Code: finding.ForeignModule, Path: m.Path, OnSibling: moduleOnSibling(m, siblings)}
-		p.Message = fmt.Sprintf("%s is a %s module for %s, and has no counterpart for %s", m.Path, m.Language, built, wanted)
+		p.Message = fmt.Sprintf("%s is a %s module for %s, and has no counterpart for %s",
+			m.Path, m.Language, built, wanted)
 		switch certainty, mayStart := own.Languages[m.Language]; {
 		case certainty > shell.Possible:
 			p.Message = fmt.Sprintf("the image starts %s; %s", m.Language, p.Message)
@@ -64,7 +65,7 @@ func missingModules(own Sibling, siblings []Sibling) (problems []Problem) {
 		settled[m.owner()] = settled[m.owner()] || own.loadsModule(m) || !m.isOptional()
 	}
 	for _, sibling := range siblings {
-		needed := filter.Where(sibling.Modules, func(m Module) bool { return sibling.loadsModule(m) && !m.isOptional() })
+		needed := filter.Without(filter.Where(sibling.Modules, sibling.loadsModule), Module.isOptional)
 		for _, modules := range filter.GroupBy(needed, Module.owner) {
 			m := modules[0]
 			names := filter.Map(modules, func(m Module) string { return withoutPlatform(path.Base(m.Path)) })

@@ -73,7 +73,8 @@ func (g guesser) guess(l launch, word string) {
 	for _, name := range names {
 		entry, _ := view.stat(name)
 		if entry.Kind == scan.Regular && !g.isProgram(entry) && !within(g.changes.permitted, entry.Path) {
-			g.noteLack(l.atMost(shell.Possible), word, cannotExecute(l, name, entry, "may be started, but cannot be executed"))
+			p := cannotExecute(l, name, entry, "may be started, but cannot be executed")
+			g.noteLack(l.atMost(shell.Possible), word, p)
 		}
 		again := g.guesses[entry.Path] && !shell.IsShell(path.Base(name))
 		if !g.isProgram(entry) || again || g.changes.wrote(name, entry.Path) {

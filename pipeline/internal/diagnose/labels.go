@@ -12,7 +12,7 @@ type labelRules struct{ *judgement }
 
 // checkPlatforms reports each stated platform that the files contradict, and sets the one to write.
 func (j labelRules) checkPlatforms(needsEntry bool) {
-	written := j.Child.Config.Platform
+	written := j.Config.Platform
 	if j.judged() && j.Platform.Runs(j.actual) {
 		j.checkConfig(written)
 		j.checkEntry(needsEntry)

@@ -57,7 +57,8 @@ func diffIDMismatches(child Child) []Problem {
 		return nil
 	}
 	if len(stated) != len(child.Layers) {
-		message := fmt.Sprintf("the config has %d diff IDs, and the manifest has %d layers", len(stated), len(child.Layers))
+		message := fmt.Sprintf("the config has %d diff IDs, and the manifest has %d layers",
+			len(stated), len(child.Layers))
 		return []Problem{{Code: finding.DiffIDMismatch, Message: message}}
 	}
 	for i, layer := range child.Layers {

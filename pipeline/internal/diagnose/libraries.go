@@ -74,7 +74,8 @@ func (o loader) load(l launch, name string, program scan.Entry) (outcome loading
 				l.subject(name), wanted, view.whyMissing(loaderName)),
 		}}
 	case !isNative(file.Code):
-		outcome.faults = []Problem{cannotExecute(inner, wanted, program, "is no program, so it cannot be a dynamic loader")}
+		p := cannotExecute(inner, wanted, program, "is no program, so it cannot be a dynamic loader")
+		outcome.faults = []Problem{p}
 	default:
 		accounts{o.trace}.checkExecutePermission(inner, path.Clean(wanted), file)
 		if o.certainty(l) == shell.Certain {
@@ -143,7 +144,8 @@ func (o loader) loadLibraries(l launch, name string, process ldso.Process) (outc
 	start := l.subject(name)
 	if outcome.unknown = result.Unknown != ""; outcome.unknown {
 		message := fmt.Sprintf("the libraries of %s were not checked: %s", name, result.Unknown)
-		outcome.warnings = []Problem{{Code: finding.Unverified, Path: name, Of: program.Code.Platform, Message: message}}
+		p := Problem{Code: finding.Unverified, Path: name, Of: program.Code.Platform, Message: message}
+		outcome.warnings = []Problem{p}
 	}
 	for _, fault := range result.Faults {
 		p := describeFault(start, fault)

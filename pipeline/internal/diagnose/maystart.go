@@ -58,7 +58,7 @@ func foreignProblem(code finding.Code, f File, platform platforms.Platform) Prob
 	}
 }
 
-// isMeant reports whether a stated platform is to be believed over a program's. amd64 is what builders write by default.
+// isMeant reports whether a stated platform is to be believed over a program's. Builders write amd64 by default.
 func isMeant(stated, program platforms.Platform) bool {
 	return stated.Architecture != "amd64" || program.OS != stated.OS
 }

@@ -2,6 +2,7 @@ package diagnose_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,7 +123,7 @@ func TestServicesOfASupervisorMayStart(t *testing.T) {
 		{"supervisord -c /my.ini", []File{Data("my.ini", []byte("[program:web]\r\ncommand = sh -c '%(ENV_ROOT)s/worker'\r\n"))}},
 		{"run-parts /hooks", []File{script("hooks/10-work", "/srv/worker")}},
 	} {
-		files := append(c.files, lame("srv/worker"), text("bin/supervisord", "#!/bin/python3\n"),
+		files := append(slices.Clip(c.files), lame("srv/worker"), text("bin/supervisord", "#!/bin/python3\n"),
 			text("bin/with-contenv", "#!/bin/execlineb\n"))
 		for program := range strings.FieldsSeq("s6-svscan s6-overlay-suexec execlineb runsvdir run-parts") {
 			files = append(files, native("bin/"+program, Dynamic{}))
@@ -207,7 +208,7 @@ func TestModulesForAnotherCLibraryOrRuntime(t *testing.T) {
 		}},
 		{"dotnet --info", "", []File{module("web/runtimes/linux-x64"+sqlite, amd64, glibc)}},
 	} {
-		files := append(c.files, native("bin/dotnet", Dynamic{}), native("web/Web", Dynamic{}), Data("web/Web.dll", nil),
+		files := append(slices.Clip(c.files), native("bin/dotnet", Dynamic{}), native("web/Web", Dynamic{}), Data("web/Web.dll", nil),
 			Data("web/Web.runtimeconfig.json", nil))
 		expect(t, c.command+" "+c.files[0].Name, judged(starts(strings.Fields(c.command)...), files...), c.want)
 	}

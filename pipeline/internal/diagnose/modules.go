@@ -93,7 +93,7 @@ func (r *runtimes) note(t *trace, l launch, name string, program scan.Entry) {
 		return
 	}
 	for _, language := range languages {
-		if language.interpreter.MatchString(path.Base(name)) || language.interpreter.MatchString(path.Base(program.Path)) {
+		if slices.ContainsFunc([]string{path.Base(name), path.Base(program.Path)}, language.interpreter.MatchString) {
 			r.languages[language.name] = max(r.languages[language.name], l.Certainty)
 		}
 	}

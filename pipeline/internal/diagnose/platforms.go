@@ -9,13 +9,13 @@ import (
 
 // truth is the stated platform that the files support: the config's if it fits, else their own.
 func (j *judgement) truth() platforms.Platform {
-	if written := j.Child.Config.Respelled(); written.Valid() && written.Runs(j.actual) &&
+	if written := j.Config.Respelled(); written.Valid() && written.Runs(j.actual) &&
 		written.Architecture == j.actual.Architecture {
 		return withoutLevel(written)
 	}
 	derived := j.actual.Normal()
 	if derived.OS == "windows" {
-		derived.OSVersion = j.Child.Config.OSVersion
+		derived.OSVersion = j.Config.OSVersion
 	}
 	return derived
 }
@@ -42,7 +42,7 @@ type slot struct {
 
 func (j *judgement) slot(p platforms.Platform) slot {
 	if p.OS == "windows" && p.OSVersion == "" {
-		p.OSVersion = j.Child.Config.OSVersion
+		p.OSVersion = j.Config.OSVersion
 	}
 	return slot{p.Normal(), j.Flavour}
 }
@@ -99,7 +99,7 @@ func (j *judgement) mayMove(judgements []*judgement, policy Policy) bool {
 		}
 		servedBySibling = servedBySibling || other.slot(other.Platform) == j.slot(j.stated)
 	}
-	configAgrees := j.Entry != nil && j.Child.Config.Runs(j.actual)
+	configAgrees := j.Entry != nil && j.Config.Runs(j.actual)
 	askedFor := policy.requires(j.Platform) && (j.Entry == nil || !policy.requires(j.stated))
 	return j.soft || servedBySibling || configAgrees || askedFor
 }

@@ -66,7 +66,8 @@ func fitsOf(judgements []*judgement, family family, pods Pods, policy Policy) []
 	siblings := map[*judgement][]*judgement{}
 	for _, j := range wanted {
 		own := family.siblingsOf(family.byChild[j])
-		siblings[j] = filter.Where(wanted, func(other *judgement) bool { return slices.Contains(own, family.byChild[other]) })
+		isSibling := func(other *judgement) bool { return slices.Contains(own, family.byChild[other]) }
+		siblings[j] = filter.Where(wanted, isSibling)
 	}
 	fits := make([][]Fit, len(pods.Starts))
 	for i, start := range pods.Starts {
@@ -106,11 +107,11 @@ func namedAndAbsent(judgements []*judgement, named []platforms.Platform, policy 
 }
 
 // hasPods reports whether the starts were followed in the child's files.
-func (j *judgement) hasPods() bool { return j.Child.Pods != nil && j.Platform.OS == "linux" }
+func (j *judgement) hasPods() bool { return j.Pods != nil && j.Platform.OS == "linux" }
 
 // summaryFor adds to what a start may run the modules that its interpreters would load.
 func (j *judgement) summaryFor(at int, start pod.Start) Summary {
-	summary := j.Child.Pods[at].Summary
+	summary := j.Pods[at].Summary
 	summary.Libc = j.Evidence.Summary.Libc
 	summary.Modules = filter.Where(j.Evidence.Summary.Modules, func(m Module) bool {
 		_, mayLoad := summary.Languages[m.Language]
@@ -134,7 +135,7 @@ func (j podJudge) findings(at int, own *paired, siblings []*paired) (findings []
 	if own == nil {
 		return findings
 	}
-	evidence := j.Child.Pods[at]
+	evidence := j.Pods[at]
 	evidence.Excused = j.Evidence.Excused
 	r := &reporter{policy: j.policy, Verdict: Verdict{
 		Platform: j.Platform, List: j.List, Config: j.Verdict.Config, Executables: j.Executables,

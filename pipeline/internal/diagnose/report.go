@@ -56,8 +56,8 @@ func (r *reporter) warn(code finding.Code, path, message, next string) {
 
 const (
 	adviceIfUnsure = "Start the image to see whether it fails: that depends on what happens at run time."
-	adviceIfFatal  = "Give the image a `patch`, or a `recipe` to rebuild it, or leave the platform out of `platforms`. " +
-		"If this platform does without the program, accept it with `allow`."
+	adviceIfFatal  = "Give the image a `patch`, or a `recipe` to rebuild it, or leave the platform out of " +
+		"`platforms`. If this platform does without the program, accept it with `allow`."
 )
 
 func (r *reporter) reportProblem(p Problem) {

@@ -113,7 +113,8 @@ func differences(own *paired, siblings []*paired) (problems []Problem) {
 func (p *paired) whatIsRight(f Loadable, problem Problem) string {
 	right := fmt.Sprintf("on its sibling %s, %s loads", p.Platform, f.Path)
 	at := slices.IndexFunc(p.Files, func(library Loadable) bool {
-		return problem.Needs != "" && strings.HasPrefix(path.Base(library.RealPath), problem.Needs) && !p.isForeign(library)
+		isNeeded := problem.Needs != "" && strings.HasPrefix(path.Base(library.RealPath), problem.Needs)
+		return isNeeded && !p.isForeign(library)
 	})
 	if at >= 0 {
 		return right + " with " + p.Files[at].RealPath

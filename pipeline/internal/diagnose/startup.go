@@ -67,6 +67,9 @@ func followStartup(v *view, partial bool) *follower {
 	t.setting = pod.OfHealthcheck
 	f.followCheck(healthCommand(v), user)
 	t.main = main
+	if !t.named.Spend(0) && t.gaveUp == "" {
+		t.notChecked(always, "", "not all that its scripts may start was checked: they are past the limit on steps")
+	}
 	return f
 }
 

@@ -86,7 +86,9 @@ func newSummariser(followed *follower) *summariser {
 	untouched := &trace{view: v, changes: changes{view: v, volumes: followed.changes.volumes}}
 	return &summariser{
 		follower: followed, alone: loader{untouched, ldso.New(v.fs, maxSummaryLookups)},
-		summary: Summary{Commands: followed.commands, Languages: followed.runtimes.languages, HandsOver: followed.handedOver},
+		summary: Summary{
+			Commands: followed.commands, Languages: followed.runtimes.languages, HandsOver: followed.handedOver,
+		},
 	}
 }
 
@@ -135,8 +137,8 @@ func (s *start) rank() int {
 
 func (s *summariser) describeStart(started *start) Loadable {
 	file := Loadable{
-		File: started.File, MayStart: true, Exec: started.exec, Unsure: started.unsure, ByPlatform: !started.onAnyPlatform,
-		Faults: started.faults, Loads: len(started.faults) == 0,
+		File: started.File, MayStart: true, Exec: started.exec, Unsure: started.unsure,
+		ByPlatform: !started.onAnyPlatform, Faults: started.faults, Loads: len(started.faults) == 0,
 	}
 	if started.checked || !isNative(started.Executable) {
 		return file

@@ -126,7 +126,8 @@ func (s *state) join(other state) {
 func (s *state) joinVariables(other state) {
 	join := func(name string, ours, theirs variable) {
 		if ours != theirs {
-			s.variables[name] = variable{Word: Either(ours.Word, theirs.Word), exported: ours.exported || theirs.exported}
+			exported := ours.exported || theirs.exported
+			s.variables[name] = variable{Word: Either(ours.Word, theirs.Word), exported: exported}
 		}
 	}
 	for name, ours := range s.variables {

@@ -108,9 +108,10 @@ func concatenate(a, b Word) Word {
 	// If there are too many, all beginnings are kept, since that is where a program's name stands.
 	var readings []string
 	starts := a.Readings()
+	cut := func(reading string) string { return reading[:min(len(reading), maxReadingBytes+1)] }
 	for _, end := range b.Readings() {
 		for _, start := range starts {
-			readings = append(readings, start[:min(len(start), maxReadingBytes+1)]+end[:min(len(end), maxReadingBytes+1)])
+			readings = append(readings, cut(start)+cut(end))
 		}
 		if len(readings) > maxReadings {
 			break

@@ -93,7 +93,8 @@ func (f file) readSpec(n *document.Node) pod.Spec {
 
 // isOSLabel has the labels that say a node's platform.
 var isOSLabel = map[string]bool{
-	"kubernetes.io/os": true, "beta.kubernetes.io/os": true, "kubernetes.io/arch": false, "beta.kubernetes.io/arch": false,
+	"kubernetes.io/os": true, "beta.kubernetes.io/os": true,
+	"kubernetes.io/arch": false, "beta.kubernetes.io/arch": false,
 }
 
 // nodesOf reads what a spec demands of a node's platform. Any other demand is taken to be met.

@@ -101,7 +101,8 @@ func (f file) newContainer(name string, n *document.Node) (pod.Container, bool) 
 		return pod.Container{}, false
 	}
 	f.started[image] = true
-	return pod.Container{Name: name, Image: f.images[image], Place: f.placeOf(image), Lines: map[pod.Setting]int{}}, true
+	c := pod.Container{Name: name, Image: f.images[image], Place: f.placeOf(image), Lines: map[pod.Setting]int{}}
+	return c, true
 }
 
 // note records the line of a setting, from the first of some keys that a mapping has.
