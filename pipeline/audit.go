@@ -84,6 +84,9 @@ func Audit(ctx context.Context, cfg *config.Config, options Options, what AuditO
 	}
 	r.Each(ctx, tasks, a.audit)
 	report, err := r.report(ctx, "audit")
+	for _, s := range filter.Where(listed.inOrder, func(s *subject) bool { return s.reporter != nil }) {
+		s.reporter.image.ManifestFile, s.reporter.image.ManifestLine = s.place.File, s.place.Line
+	}
 	report.Workloads = listed.workloads(what)
 	if a.mirrored {
 		report.Mirror = r.Paths.Mirror(cfg.Mirror).String()
@@ -167,7 +170,11 @@ func (a auditor) audit(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	if err != nil {
 		return run.Outcome{Summary: sum}, err
 	}
-	listed.fits = found.Fits
+	// A subject without containers may stand for several images, which are judged side by side.
+	if len(listed.pods.Starts) > 0 {
+		listed.fits = found.Fits
+	}
+	sum.RunNotes = append(sum.RunNotes, listed.notes...)
 	if listed.onlyStarted {
 		sum.RunNotes = append(sum.RunNotes, listed.leaveOutUnmet(&found)...)
 	}

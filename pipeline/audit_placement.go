@@ -48,6 +48,7 @@ func (o outcome) describe(f diagnose.PodFinding) WorkloadFinding {
 type specOutcome struct {
 	nodes      pod.Nodes
 	containers []outcome
+	unjudged   []string
 }
 
 // placer works out one workload's result.
@@ -74,6 +75,10 @@ func (p placer) place(w pod.Workload) *Workload {
 		for _, spec := range admitted {
 			findings = append(findings, p.findingsOn(spec, node, nodes)...)
 		}
+	}
+	isAdmitted := func(p Placement) bool { return p.State != Excluded }
+	if len(p.required) == 0 && len(nodes) > 0 && !slices.ContainsFunc(result.Platforms, isAdmitted) {
+		findings = append(findings, p.unschedulable(nodes[0]))
 	}
 	result.Findings = append([]WorkloadFinding{}, filter.Distinct(findings)...)
 	if slices.ContainsFunc(result.Findings, WorkloadFinding.Counts) {
@@ -112,6 +117,15 @@ func (p placer) platforms() (nodes []platforms.Platform) {
 	return nodes
 }
 
+// unschedulable is the finding for a workload that each platform excludes.
+func (p placer) unschedulable(node platforms.Platform) WorkloadFinding {
+	spec := p.specs[0]
+	message := fmt.Sprintf("its %s admits none of the platforms that its images have", spec.nodes.Excluding(node))
+	f := finding.New(finding.MissingPlatform, "", "", message)
+	f.Next = "Correct it. Nodes spell their architectures as Go does, such as amd64 and arm64."
+	return spec.containers[0].describe(diagnose.PodFinding{Finding: f, Repair: diagnose.ByManifest})
+}
+
 // ofWholeImages has the errors of the images that have no platform to judge.
 func (p placer) ofWholeImages() (findings []WorkloadFinding) {
 	for _, o := range filter.Where(containersOf(p.specs), func(o outcome) bool { return len(o.fits) == 0 }) {
@@ -137,6 +151,11 @@ func placement(specs []specOutcome, node platforms.Platform) Placement {
 			lacking = filter.AppendNew(lacking, o.image.Source)
 		case len(o.fits) == 0 && o.image.Status == Faulty, slices.ContainsFunc(o.on(node), hasError):
 			failing = filter.AppendNew(failing, o.Name)
+		}
+	}
+	for _, spec := range specs {
+		for _, container := range spec.unjudged {
+			unread = filter.AppendNew(unread, "the image of the container "+container)
 		}
 	}
 	name := node.String()

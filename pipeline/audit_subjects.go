@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ type subject struct {
 	// notMirrored says why the mirror has no copy to judge.
 	notMirrored error
 	allow       []config.Allowance
+	notes       []string
+	// place is that of the first container that uses it.
+	place pod.Place
 	// onlyStarted means that nothing but containers name it, so that only what they meet counts.
 	onlyStarted bool
 	pods        diagnose.Pods
@@ -32,6 +36,9 @@ type subject struct {
 	reporter *reporter
 	fits     [][]diagnose.Fit
 }
+
+const newPinNote = "This stands for %s, which the mirror has under a new digest. " +
+	"Nodes pull it only once `fixarch rewrite` has changed that pin."
 
 // subjects finds each subject by the reference that was asked for.
 type subjects struct {
@@ -53,6 +60,9 @@ func newSubjects(cfg *config.Config, what AuditOptions) (subjects, error) {
 			all.inOrder = append(all.inOrder, s)
 		}
 		s = byJudged[s.ref]
+		if asked.Digest != "" && asked.Digest != s.ref.Digest {
+			s.notes = filter.AppendNew(s.notes, fmt.Sprintf(newPinNote, asked))
+		}
 		s.onlyStarted = s.onlyStarted && what.Pods.OnlyStarted[asked.String()]
 		s.allow = filter.AppendNew(s.allow, slices.Concat(allowances.of(asked), allowances.of(s.ref))...)
 		all.byAsked[asked.String()] = s
@@ -63,14 +73,16 @@ func newSubjects(cfg *config.Config, what AuditOptions) (subjects, error) {
 				if all.byAsked[c.Image] == nil {
 					return all, fmt.Errorf("the image %s of %s is not among the references", c.Image, w.Name)
 				}
-				all.byAsked[c.Image].use(c.Start, spec.Nodes)
+				all.byAsked[c.Image].use(c, spec.Nodes)
 			}
 		}
 	}
 	return all, nil
 }
 
-func (s *subject) use(start pod.Start, nodes pod.Nodes) {
+func (s *subject) use(c pod.Container, nodes pod.Nodes) {
+	s.place = cmp.Or(s.place, c.Place)
+	start := c.Start
 	key := start.Key()
 	at, known := s.positions[key]
 	if !known {
@@ -124,7 +136,7 @@ func (s *subject) leaveOutUnmet(found *inspect.Diagnosis) (notes []string) {
 func (all subjects) workloads(what AuditOptions) []*Workload {
 	return filter.Map(what.Pods.Workloads, func(w pod.Workload) *Workload {
 		specs := filter.Map(w.Specs, func(spec pod.Spec) specOutcome {
-			return specOutcome{spec.Nodes, filter.Map(spec.Containers, all.outcomeOf)}
+			return specOutcome{spec.Nodes, filter.Map(spec.Containers, all.outcomeOf), spec.Unjudged}
 		})
 		return placer{specs, what.Platforms}.place(w)
 	})

@@ -57,7 +57,10 @@ type Image struct {
 	Source       string        `json:"source"`
 	SourceDigest digest.Digest `json:"source-digest,omitempty"`
 	Line         int           `json:"line,omitempty"`
-	Status       Status        `json:"status"`
+	// ManifestFile and ManifestLine say where a container first names it, in an audit of workloads.
+	ManifestFile string `json:"manifest-file,omitempty"`
+	ManifestLine int    `json:"manifest-line,omitempty"`
+	Status       Status `json:"status"`
 	// Error is why the image failed, or was refused without a finding.
 	Error string `json:"error,omitempty"`
 	// Cause is the same for images that one thing has failed, though their errors name different content.

@@ -29,7 +29,9 @@ type Place struct {
 // Spec is one kind of pod.
 type Spec struct {
 	Containers []Container
-	Nodes      Nodes
+	// Unjudged names the containers whose image is not known.
+	Unjudged []string
+	Nodes    Nodes
 }
 
 // Container is an ordinary, init or ephemeral container.

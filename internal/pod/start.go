@@ -25,7 +25,9 @@ type Start struct {
 	AddCapabilities, DropCapabilities []string
 	// Mounts are the paths under which the image's own files do not count.
 	Mounts []string
-	Checks []Check
+	// MayMountMore means that an operator may add mounts of its own.
+	MayMountMore bool
+	Checks       []Check
 	// ByDocker means that Docker starts it and not a kubelet, so the image's group and health check count.
 	ByDocker bool
 	// Healthcheck replaces the image's, in the same form, unless it is nil.

@@ -31,6 +31,8 @@ func alerts(r *pipeline.Report) (all []alert) {
 		a := alert{subject: image.Source, image: image}
 		if r.Config != "" && image.Line > 0 {
 			a.file, a.line = slashed(r.Config), image.Line
+		} else if image.ManifestFile != "" {
+			a.file, a.line = slashed(image.ManifestFile), image.ManifestLine
 		}
 		if image.Error != "" {
 			a.Finding = finding.Finding{Code: imageFailed, Severity: finding.Error, Message: image.Error}

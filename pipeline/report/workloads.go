@@ -77,7 +77,8 @@ func (w workloadView) Cell(name string) verdict {
 	switch state := w.Platforms[at].State; {
 	case state == pipeline.Fails:
 		return verdict{"FAULT", bad}
-	case state == pipeline.Unknown, state == pipeline.Missing && has(finding.Finding.Counts):
+	case state == pipeline.Unknown && w.Status == pipeline.Failed,
+		state == pipeline.Missing && has(finding.Finding.Counts):
 		return verdict{string(state), bad}
 	case state != pipeline.Starts:
 		return verdict{string(state), caution}
@@ -87,9 +88,15 @@ func (w workloadView) Cell(name string) verdict {
 	return verdict{"ok", good}
 }
 
-// Why lists the codes of its errors.
+// Why lists the codes of its errors, and what else keeps it from a platform that it is not excluded from.
 func (w workloadView) Why() string {
 	var codes []string
+	if w.Status == pipeline.Failed {
+		codes = append(codes, string(imageFailed))
+	}
+	if slices.ContainsFunc(w.Platforms, func(p pipeline.Placement) bool { return p.State == pipeline.Missing }) {
+		codes = append(codes, string(finding.MissingPlatform))
+	}
 	for _, f := range filter.Where(w.Findings, pipeline.WorkloadFinding.Counts) {
 		codes = filter.AppendNew(codes, string(f.Code))
 	}
@@ -107,6 +114,9 @@ func (w workloadView) Repair() string {
 
 // Reasons explain the cells that no finding does.
 func (w workloadView) Reasons() (reasons []string) {
+	if w.Status == pipeline.Failed && len(w.Platforms) == 0 {
+		return []string{"None of its images could be read."}
+	}
 	for _, p := range w.Platforms {
 		isExplained := slices.ContainsFunc(w.Findings, func(f pipeline.WorkloadFinding) bool {
 			return f.Code == finding.MissingPlatform && column(f.Platform) == column(p.Platform)
@@ -129,7 +139,7 @@ func (i issue) Remedy() string {
 	lead := map[string]string{
 		"relabel": "A relabel repairs it, so it needs no patch. ", "patch": "A patch repairs it. ",
 	}[i.Repair]
-	if lead == "" && i.Counts() {
+	if lead == "" && i.Counts() && i.Repair != "publish" {
 		lead = "A patch does not repair it. "
 	}
 	return strings.TrimSpace(lead + i.Next)

@@ -35,16 +35,21 @@ func (t *terminal) workloadMatrix(workloads []workloadView) {
 		lines = append(lines, append(line, plain(w.Repair()), plain(w.Why()))[:len(header)])
 	}
 	columns := columnWidths(lines)
-	// The findings below say why, so a screen can do without that column, and then without the names' starts.
-	if t.cuts && totalWidth(columns) > t.width && header[len(header)-1] == "WHY" {
+	// The findings below say why and what repairs it, so a screen can do without those, and then without names' starts.
+	for t.cuts && totalWidth(columns) > t.width && len(columns) > 3+len(names) {
 		columns = columns[:len(columns)-1]
 	}
-	if t.cuts {
-		columns[2] = min(columns[2], max(columns[2]+t.width-totalWidth(columns), t.width/4))
+	shortened := []int{1, 0, 2}
+	for _, i := range shortened {
+		if t.cuts {
+			columns[i] = min(columns[i], max(columns[i]+t.width-totalWidth(columns), len(header[i]), t.width/6))
+		}
 	}
 	t.gapBefore()
 	for _, line := range lines {
-		line[2].text = t.fit(line[2].text, columns[2])
+		for _, i := range shortened {
+			line[i].text = t.fit(line[i].text, columns[i])
+		}
 		t.row(columns, line[:len(columns)]...)
 	}
 }

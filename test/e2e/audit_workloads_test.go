@@ -61,6 +61,10 @@ func TestAuditSaysOnWhichNodesEachWorkloadStarts(t *testing.T) {
 		{0, "", onBoth, "", "amd64", "healthy: amd64 starts, arm64 missing; warning missing-platform"},
 		{1, "", onARM64, "", "amd64", "faulty: amd64 excluded, arm64 missing; error missing-platform patch"},
 		{1, "", "", "", "amd64 arm64", "faulty: amd64 missing, arm64 missing; error missing-platform; error missing-platform"},
+		{1, "", "nodeSelector: {kubernetes.io/arch: aarch64}", "", "amd64", "faulty: amd64 excluded; error missing-platform manifest"},
+		{0, "", "initContainers: [{name: i, image: '${INIT}'}]", "", "amd64", "healthy: amd64 unknown"},
+		{1, arm64, "volumes: [{name: v, image: {reference: '" + w.up.Host + "/amd64:1'}}]", "", "healthy", "faulty: arm64 missing; error missing-platform patch"},
+		{0, "", "volumes: [{name: v, image: {reference: '" + w.up.Host + "/foreign:1'}}]", "", "healthy", "healthy: amd64 starts, arm64 starts"},
 		{1, arm64, "", "", "healthy amd64", "faulty: arm64 missing; error missing-platform patch"},
 		{0, arm64, onAMD64, "", "amd64", "healthy: arm64 excluded"},
 		{3, "", "", "", "healthy absent", "failed: amd64 unknown, arm64 unknown"},
@@ -149,7 +153,7 @@ images:
 
 			w.up.Requests()
 			w.stdin = tagged + pinned
-			w.has(w.noWrites(0, "audit", "--mirrored", "--from-list", "-"), "2 workloads: 2 healthy", "Accepted: emulated")
+			w.has(w.noWrites(0, "audit", "--mirrored", "--from-list", "-"), "2 workloads: 2 healthy", "Accepted: emulated", "has changed that pin")
 			w.stdin = w.deploymentOf("other", "", "", "healthy")
 			equal(w, "an image that is not mirrored", inShort(w.report(1, "audit", "--mirrored", "--from-list", "-").Workloads[0]),
 				"faulty: ; error missing-tag publish")

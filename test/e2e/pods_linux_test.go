@@ -70,6 +70,10 @@ var testPods = map[string]testPod{
 	"capability-default":   {"", "shell", `command: [/srv/binds]`, ""},
 	"capability-dropped":   {"file-capability", "shell", `command: [/srv/binds], ` + dropAll, ""},
 	"capability-kept":      {"", "shell", `command: [/srv/binds], securityContext: {capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}}`, ""},
+	"capability-misspelt":  {"file-capability", "shell", `command: [/srv/binds], securityContext: {capabilities: {drop: [ALL], add: [CAP_NET_BIND_SERVICE]}}`, ""},
+	"script-absent":        {"entrypoint-missing", "shell", `command: [sh, /scripts/start]`, ""},
+	"source-in-dash":       {"entrypoint-missing", "dash", `command: [sh, -c, "source /dev/null && true"]`, ""},
+	"path-not-filled-in":   {"entrypoint-missing", "shell", `command: ["true"], env: [{name: PATH, value: "$(PATH):/srv"}]`, ""},
 	"capability-unusual":   {"file-capability", "numbered", `command: [/srv/locks]`, ""},
 	"capability-added":     {"", "numbered", `command: [/srv/locks], securityContext: {capabilities: {add: [IPC_LOCK]}}`, ""},
 	"private-as-root":      {"", "shell", `command: [/srv/private]`, ""},
@@ -113,7 +117,7 @@ func (w *world) pushPodImages() {
 	for name, image := range map[string]Image{
 		"shell": as(""), "named": as("app"), "numbered": as("10:10"), "stranger": as("nobody"), "no-group": as("app:staff"),
 		"lame": starting("/srv/lame", base), "no-command": starting("", base),
-		"dash":       starting("true", base, Program("bin/sh", debian.Read("bin/dash"))),
+		"dash":       starting("true", base, Program("bin/dash", debian.Read("bin/dash")), Symlink("bin/sh", "dash")),
 		"distroless": starting("/sleep 999", Layer(Program("sleep", debian.Read("bin/busybox")))),
 	} {
 		w.up.Push(name+":1", List(image.Build()))
@@ -235,5 +239,7 @@ func TestAKubeletDoesWithEachPodWhatAuditSaid(t *testing.T) {
 		foretold[workload.Name] = workload.Platforms[0].State
 	}
 	equal(w, "workloads", len(foretold), len(testPods))
-	w.awaitKubelet(server, foretold)
+	if !w.Failed() {
+		w.awaitKubelet(server, foretold)
+	}
 }

@@ -33,10 +33,13 @@ func describeCapabilities(set uint64) string {
 
 const allCapabilities = ^uint64(0)
 
-// capabilitySet reads a manifest's names. Runtimes pass over one that they do not know.
-func capabilitySet(names []string) (set uint64) {
+// capabilitySet reads a manifest's names. Runtimes pass over one that they do not know, and containerd puts CAP_ before
+// a pod's even if it has that already.
+func capabilitySet(names []string, byDocker bool) (set uint64) {
 	for _, name := range names {
-		name = strings.TrimPrefix(strings.ToUpper(name), "CAP_")
+		if name = strings.ToUpper(name); byDocker {
+			name = strings.TrimPrefix(name, "CAP_")
+		}
 		if bit := slices.Index(capabilityNames, name); bit >= 0 {
 			set |= 1 << bit
 		}
@@ -59,12 +62,14 @@ func grantedBy(start *pod.Start) uint64 {
 	case hasAll(start.AddCapabilities):
 		granted = allCapabilities
 	}
-	return (granted | capabilitySet(start.AddCapabilities)) &^ capabilitySet(start.DropCapabilities)
+	granted |= capabilitySet(start.AddCapabilities, start.ByDocker)
+	return granted &^ capabilitySet(start.DropCapabilities, start.ByDocker)
 }
 
 // overridesModes reports whether the container has the capability with which root may use any file.
 func (v *view) overridesModes() bool {
-	return v.pod == nil || grantedBy(v.pod)&capabilitySet([]string{"DAC_OVERRIDE"}) != 0
+	const dacOverride = 1 << 1
+	return v.pod == nil || grantedBy(v.pod)&dacOverride != 0
 }
 
 // checkCapabilities warns of a start-up program that the kernel executes only if the container has its capabilities.

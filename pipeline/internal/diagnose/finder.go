@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/limits"
@@ -13,6 +14,9 @@ import (
 
 // maxLaunchDepth bounds how many programs and scripts start one another in a row.
 const maxLaunchDepth = 32
+
+// gpuTool matches the programs that NVIDIA's runtime puts into a container.
+var gpuTool = regexp.MustCompile(`^nvidia-(smi|debugdump|persistenced|cuda-mps-\w+|imex\S*)$`)
 
 // finder finds the file that a command names, or each that it may name.
 type finder struct{ *follower }
@@ -93,8 +97,10 @@ func (f finder) reportMissing(l launch, view *view, command string) {
 	tried := view.candidates(command)
 	if view.isMounted(tried...) {
 		f.changes.noteUnread(l.At)
+		// A name on PATH is only perhaps under a mount, and so are the hooks that a script looks for.
+		f.ranMounted = f.ranMounted || !l.inCheck && l.Certainty > shell.Possible && len(tried) == 1
 	}
-	if f.mayAppear(l, tried...) {
+	if f.mayAppear(l, tried...) || gpuTool.MatchString(path.Base(command)) {
 		return
 	}
 	if name, found := strings.CutSuffix(command, "\r"); found && !l.guessed && l.script == "" {
@@ -134,7 +140,11 @@ func missingCommand(l launch, view *view, command string) Problem {
 	if l.Certainty < shell.Certain {
 		verb = "may start"
 	}
-	p.Message = fmt.Sprintf("the image %s %s and does not hold it", verb, chainText(l.through(command).chain...))
+	format := "the image %s %s and does not hold it"
+	if view.pod != nil {
+		format = "the container %s %s, which the image lacks"
+	}
+	p.Message = fmt.Sprintf(format, verb, chainText(l.through(command).chain...))
 	for _, name := range tried {
 		if cause := view.brokenLinks(name); cause != nil {
 			p.Message = fmt.Sprintf("the image %s %s, which leads to no file: %v", verb, name, cause)

@@ -34,8 +34,10 @@ type launch struct {
 	inHelper bool
 	// isOptionValue means that the argument follows an option.
 	isOptionValue bool
-	// inCheck means that it is part of a probe, a hook or a health check, and inPipelineOnly that this is one pipeline.
-	inCheck, inPipelineOnly bool
+	// inCheck means that it is part of a probe, a hook or a health check.
+	inCheck bool
+	// inPlainScript means that it stands in a workload's own script, which allows no command to fail.
+	inPlainScript bool
 	// hashbangs counts the #! lines that the kernel has followed, and depth all that came before.
 	hashbangs, depth int
 }
@@ -47,7 +49,7 @@ var always = launch{Command: shell.Command{Certainty: shell.Certain}}
 func (l launch) then(by starter, command shell.Command) launch {
 	return launch{
 		Command: command, by: by, user: l.user, chain: l.chain, guessed: l.guessed, depth: l.depth + 1,
-		inHelper: !l.takesOver(), inCheck: l.inCheck, inPipelineOnly: l.inPipelineOnly && l.depth == 0,
+		inHelper: !l.takesOver(), inCheck: l.inCheck, inPlainScript: l.inPlainScript && l.depth == 0,
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func GatherPods(fs *scan.FileSystem, process image.Process, starts []pod.Start, 
 		v := newView(fs, asStarted(process, start), "linux")
 		names.listed = 0
 		v.index, v.pod = names, &start
-		for _, mount := range start.Mounts {
+		for _, mount := range slices.Concat(start.Mounts, runtimeMounts) {
 			v.mounts = append(v.mounts, path.Join("/", mount), fs.RealPath(path.Join("/", mount)))
 		}
 		followed := followStartup(v, partial)
@@ -38,6 +39,9 @@ func GatherPods(fs *scan.FileSystem, process image.Process, starts []pod.Start, 
 		return evidence
 	})
 }
+
+// runtimeMounts are in every container.
+var runtimeMounts = []string{"/proc", "/sys", "/dev"}
 
 // maxRemembered bounds the earlier starts that each one is compared with.
 const maxRemembered = 64
@@ -135,18 +139,18 @@ func (r podRules) followChecks(user *account) {
 
 // reportMissing is sure of more than an image's config alone allows, since nothing else will be mounted.
 func (r podRules) reportMissing(l launch, view *view, command string, p Problem) {
-	// A variable that is not known may be PATH.
-	mayBeFound := r.view.pod.MoreEnv && !strings.Contains(command, "/") && len(view.index.named(command)) > 0
+	start, isPath := r.view.pod, strings.Contains(command, "/")
+	// A variable that is not known may be PATH, and a mounted script may write what a probe runs.
+	mayBeFound := start.MoreEnv && !isPath && len(view.index.named(command)) > 0 || r.ranMounted && l.inCheck && isPath
 	if l.isIndirect() || mayBeFound || !shell.IsExact(command) {
 		return
 	}
-	p.Message = strings.Replace(p.Message, " and does not hold it", ", which the image lacks", 1)
-	p.Message = strings.Replace(p.Message, "the image ", "the container ", 1)
-	switch isSure := l.Exec || !r.hasBuiltInPrograms(view); {
+	isSure := (l.Exec || !r.hasBuiltInPrograms(view)) && !start.MayMountMore && !r.ranMounted
+	switch {
 	case l.Certainty == shell.Certain:
 		p.Fatal = isSure && r.certainty(l) == shell.Certain
 		r.problem(l, p)
-	case l.inPipelineOnly:
+	case l.inPlainScript && !r.questions.TestedFor(command):
 		r.problem(always, p)
 	}
 }
@@ -166,11 +170,12 @@ func (r podRules) hasBuiltInPrograms(view *view) bool {
 	return names < fewLinks
 }
 
-// isOnePipeline reports whether a command is a shell's script with no branch, in which every program is meant to run.
-func isOnePipeline(command []string) bool {
-	if len(command) != 3 || !shell.IsShell(path.Base(command[0])) {
-		return false
-	}
-	script := strings.ReplaceAll(strings.TrimSpace(command[2]), ">&", "")
-	return !strings.ContainsAny(script, "&;\n") && !strings.Contains(script, "||")
+// afterFailure matches what a script does when a command fails.
+var afterFailure = regexp.MustCompile(`\|\|\s*(\S*)`)
+
+// isPlainScript reports whether a command is a shell's script in which every program is meant to work.
+func isPlainScript(command []string) bool {
+	goesOn := func(match []string) bool { return match[1] != "exit" }
+	return len(command) > 2 && shell.IsShell(path.Base(command[0])) &&
+		!slices.ContainsFunc(afterFailure.FindAllStringSubmatch(strings.Join(command, " "), -1), goesOn)
 }

@@ -202,11 +202,16 @@ func (j podJudge) repairOf(f finding.Finding) string {
 const (
 	adviceIfOnlyPod = "Change the manifest, or rebuild the image with a `recipe` and `strategy: rebuild`. " +
 		"No patch is applied for it, since the image's own command does not need this."
+	adviceIfMaybeLacking = "Check that the container does without it, or gets it at run time. " +
+		"Where an operator adds mounts, audit the running pods."
 	adviceIfLacking = "Change the command to one that the image has, mount the program, or use an image that holds it."
 )
 
 // withRepair says what removes an error: what repairs the same file in the image, or else a change of the manifest.
 func (j podJudge) withRepair(f PodFinding) PodFinding {
+	if f.Code == finding.EntrypointMissing && f.Severity == finding.Warning {
+		f.Next = adviceIfMaybeLacking
+	}
 	if !f.Counts() {
 		return f
 	}

@@ -22,8 +22,9 @@ var shellOption = regexp.MustCompile(`^([-+][acefhilmuvxBCEPT]*o?|--(login|nopro
 var readsProfile = regexp.MustCompile(`^(-\w*[il]\w*|--login)$`)
 
 // followShell follows the script that a shell is given, as a file or after -c.
-func (s scripts) followShell(l launch, bash bool) {
-	script := shell.Script{Command: l.Command, Bash: bash}
+func (s scripts) followShell(l launch, realName string) {
+	bash := realName == "bash"
+	script := shell.Script{Command: l.Command, Bash: bash, Dash: realName == "dash"}
 	args := l.Args[1:]
 	_, hasStartupFile := l.Env["BASH_ENV"]
 	inline, profile := false, bash && hasStartupFile
@@ -89,6 +90,10 @@ func (s scripts) followOperand(l launch, script shell.Script) {
 	}
 	name := view.absolute(l.Args[0].Text)
 	entry, found := view.stat(name)
+	// bash also looks for a script on PATH.
+	if _, _, isOnPath := view.find(l.Args[0].Text); !found && (!script.Bash || !isOnPath) {
+		finder(s).reportMissing(l.then(byShell, l.Command), view, name)
+	}
 	if !found || s.changes.wrote(name, entry.Path) {
 		s.changes.noteUnknown(l.At)
 		l = l.atMost(shell.Possible)

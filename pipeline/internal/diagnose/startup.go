@@ -29,6 +29,8 @@ type follower struct {
 	lost     *launch
 	// handedOver means that a program other than a shell or a wrapper may take over the container.
 	handedOver bool
+	// ranMounted means that a mounted program or script has been started.
+	ranMounted bool
 	// supervised means that the usual folders of services have been followed.
 	supervised bool
 }
@@ -122,7 +124,9 @@ func workingDirProblem(v *view) (p Problem, found bool) {
 
 // followCheck follows a command that the runtime starts beside the container's own.
 func (f *follower) followCheck(command []string, user *account) {
-	f.followConfig(launch{user: user, inCheck: true, inPipelineOnly: isOnePipeline(command)}, command)
+	// Nearly every start-up script does something that may change any file, and hardly any installs what a probe runs.
+	f.changes.unknown = f.changes.unknown && f.view.pod == nil
+	f.followConfig(launch{user: user, inCheck: true}, command)
 }
 
 // followConfig follows a command of the config, and then each argument that names a program.
@@ -130,6 +134,7 @@ func (f *follower) followConfig(l launch, command []string) {
 	if len(command) == 0 || command[0] == "" {
 		return
 	}
+	l.inPlainScript = isPlainScript(command)
 	l.Command = shell.Command{
 		Args: wordsOf(command), Env: f.view.environment(), Dir: wordOf(f.view.workingDir),
 		Certainty: shell.Certain, Exec: true,

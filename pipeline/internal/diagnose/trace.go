@@ -184,8 +184,8 @@ func (t *trace) noteLack(l launch, name string, p Problem) {
 		command.Need = needed
 	}
 	t.noteCommand(name, command)
-	// A workload's PATH may come from elsewhere.
-	mayBeFound := t.view.pod != nil && (t.view.pod.MoreEnv || !l.Env["PATH"].Known)
+	// A workload's PATH or working folder may come from elsewhere.
+	mayBeFound := t.view.pod != nil && (t.view.pod.MoreEnv || !l.Env["PATH"].Known || !l.Dir.Known)
 	mayBePermitted := p.Code == finding.NotExecutable && t.changes.mayPermit(p.Path)
 	if l.takesOver() && !l.isIndirect() && !mayBeFound && !mayBePermitted && t.takeover == nil {
 		t.takeover = &p

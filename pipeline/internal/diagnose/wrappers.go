@@ -15,7 +15,7 @@ type wrappers struct{ *follower }
 
 var (
 	// launcher matches the programs that start one of their arguments, in ways that are not followed exactly.
-	launcher = regexp.MustCompile(`^(su|sudo|doas|runuser|setpriv|chroot|chpst|unshare|nsenter|timeout|time|xargs|` +
+	launcher = regexp.MustCompile(`^(su|sudo|doas|runuser|setpriv|chroot|chpst|unshare|nsenter|time|xargs|` +
 		`find|flock|setsid|stdbuf|numactl|taskset|ionice|chrt|prlimit|start-stop-daemon|s6-.+|ld(64)?[-.].*)$`)
 	// emulatorName matches the programs that start those of another platform.
 	emulatorName = regexp.MustCompile(`^(qemu-.+|box(64|86)|FEX\w*|wine(64)?)$`)
@@ -31,7 +31,7 @@ func (w wrappers) followInto(l launch, realName string) {
 	}
 	name := path.Base(l.Args[0].Text)
 	if shell.IsShell(name) {
-		scripts(w).followShell(l, realName == "bash")
+		scripts(w).followShell(l, realName)
 		return
 	}
 	inner := l.then(byWrapper, l.Command)
@@ -55,6 +55,10 @@ func (w wrappers) followInto(l launch, realName string) {
 	case "env":
 		inner.script = l.script
 		inner.Command = withAssignments(inner.Command)
+	case "timeout":
+		if len(inner.Args) > 0 && !strings.HasPrefix(inner.Args[0].Text, "-") {
+			inner.Args = inner.Args[1:]
+		}
 	case "nohup", "nice":
 	default:
 		w.followOther(l, name)

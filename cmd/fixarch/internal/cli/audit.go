@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload/pods"
 	"github.com/fixarch/fixarch/internal/compression"
 	"github.com/fixarch/fixarch/internal/pod"
@@ -89,6 +91,7 @@ func (a *app) references(args, lists []string) ([]config.Reference, pod.List, er
 		return nil, pod.List{}, err
 	}
 	var collector pods.Collector
+	var empty []string
 	collector.Name(refs...)
 	for _, name := range lists {
 		data, err := a.readFile(name, "--from-list")
@@ -97,10 +100,15 @@ func (a *app) references(args, lists []string) ([]config.Reference, pod.List, er
 		}
 		listed, skipped, err := collector.Read(name, data)
 		a.reportSkipped(name, skipped)
-		if err != nil {
+		if errors.Is(err, workload.ErrNoImage) {
+			empty = append(empty, displayName(name))
+		} else if err != nil {
 			return nil, pod.List{}, usage("--from-list %s: %w", name, err)
 		}
 		refs = append(refs, listed...)
+	}
+	if err := a.checkEmptyLists(empty, len(refs)); err != nil {
+		return nil, pod.List{}, err
 	}
 	return refs, collector.List(), nil
 }

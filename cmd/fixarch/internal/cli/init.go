@@ -151,7 +151,6 @@ func (a *app) initRequest(ctx context.Context, f initFlags) (r scaffold.Request,
 	return r, err
 }
 
-// readInitLists only warns of a file with no image, such as one of roles, so long as there is some image to mirror.
 func (a *app) readInitLists(f initFlags) (all []config.Reference, err error) {
 	var empty []string
 	for _, name := range f.lists {
@@ -164,13 +163,7 @@ func (a *app) readInitLists(f initFlags) (all []config.Reference, err error) {
 		}
 		all = append(all, refs...)
 	}
-	if len(empty) > 0 && len(all)+len(f.versions) == 0 {
-		return nil, usage("--from-list %s: %w", strings.Join(empty, ", "), workload.ErrNoImage)
-	}
-	for _, name := range empty {
-		a.report("warning: %s names no image", name)
-	}
-	return all, nil
+	return all, a.checkEmptyLists(empty, len(all)+len(f.versions))
 }
 
 func (a *app) findRelease(ctx context.Context, f initFlags, version string) (kubernetes.Release, error) {

@@ -78,6 +78,17 @@ func (a *app) readList(flag, name string) (refs []config.Reference, data []byte,
 	return refs, data, nil
 }
 
+// checkEmptyLists only warns of the files with no image, such as one of roles, so long as there are other images.
+func (a *app) checkEmptyLists(empty []string, others int) error {
+	if len(empty) > 0 && others == 0 {
+		return usage("--from-list %s: %w", strings.Join(empty, ", "), workload.ErrNoImage)
+	}
+	for _, name := range empty {
+		a.report("warning: %s names no image", name)
+	}
+	return nil
+}
+
 func (a *app) reportSkipped(file string, skipped []workload.Skipped) {
 	for _, s := range skipped {
 		a.report("%s:%d: %.200q is not taken as an image, because %s", displayName(file), s.Line, s.Text, s.Reason)

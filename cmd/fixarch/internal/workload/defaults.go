@@ -17,9 +17,9 @@ type defaults struct {
 	registry, hub, tag, variant *document.Node
 }
 
-// within gives the defaults inside a mapping: its own, else those under its key `global`, else those around it.
+// within gives the defaults inside a mapping: its own, else those under `defaults` or `global`, else those around it.
 func (d defaults) within(n *document.Node) defaults {
-	for _, from := range []*document.Node{n.Get("global"), n} {
+	for _, from := range []*document.Node{n.Get("global"), n.Get("defaults"), n} {
 		if registry := registryIn(from); registry != nil {
 			d = defaults{registry: registry}
 		}

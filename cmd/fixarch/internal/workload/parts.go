@@ -105,7 +105,10 @@ func (p parts) String() string {
 // readParts takes an image that is written as several keys, and gives the values that it has used.
 func (f *finder) readParts(n *document.Node, at place) []*document.Node {
 	underImageKey := namesImage(at.key)
-	p := partsOf(n, underImageKey || isImageList(at.key) && n.Get("repository") == nil)
+	// An item of a list needs a name as its label. An entry has its key for that, so its name completes an owner's.
+	repository := n.Get("repository").Text()
+	isOwner := at.isEntry && !strings.Contains(repository, "/") && repository != n.Get("name").Text()
+	p := partsOf(n, underImageKey || isImageList(at.key) && (repository == "" || isOwner))
 	// A name with a tag of its own lacks at most a registry. Its other neighbours are about something else.
 	switch _, shape := shapeOf(p.name.Text()); {
 	case shape == full:

@@ -13,6 +13,7 @@ var (
 	// objections has the keys under which no image is pulled, at any depth.
 	objections = map[string]string{
 		"output": isWritten, "example": isExample, "examples": isExample, "_example": isExample,
+		"Pulled": "it is the chart that Helm has pulled",
 	}
 )
 
@@ -22,6 +23,8 @@ type place struct {
 	key string
 	// isService marks a Compose service, and inSecret all that is in a Secret.
 	isService, inSecret bool
+	// isEntry marks a mapping's value, as against a list's item.
+	isEntry bool
 	// isParameter marks the value of a pipeline's parameter.
 	isParameter bool
 	// needsTag marks a value whose tag could stand where the finder does not see it.
@@ -56,6 +59,7 @@ func (p place) of(n *document.Node, pair document.Pair) place {
 	}
 	inner := p.under(name)
 	inner.needsTag = needsTag
+	inner.isEntry = pair.Value.Kind == document.Mapping
 	inner.isParameter = slices.Contains(parameterKeys, p.key)
 	return inner
 }

@@ -118,3 +118,13 @@ func TestAParameterMayBeWhereABuildPushes(t *testing.T) {
 		{"steps: [{image: $(params.image)}]\n---\nparams: [{name: image, value: r.io/a}]", "", "1:$(params.image) 3:r.io/a"},
 	})
 }
+
+func TestANameCompletesAnOwnerUnlessItIsALabel(t *testing.T) {
+	checkFinds(t, []finding{
+		{"images: {a: {registry: r.io, repository: team, name: logger, tag: '1'}}", "r.io/team/logger:1", ""},
+		{"images: {a: {repository: team, name: logger, tag: '1'}}\ndefaults: {registry: r.io}", "r.io/team/logger:1", ""},
+		{"images: {a: {repository: team/app, name: web, tag: '1'}, b: {repository: b, name: b, tag: '1'}}", "team/app:1 b:1", ""},
+		{"images: [{repository: app, name: web, tag: '1'}]", "app:1", ""},
+		{"Pulled: r.io/charts/app:1.0\n---\nimage: r.io/a:1", "r.io/a:1", "1:r.io/charts/app:1.0"},
+	})
+}

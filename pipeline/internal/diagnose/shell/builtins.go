@@ -37,7 +37,11 @@ func (r *runner) builtinOrProgram(command []Word, at position) truth {
 		r.leave(r.loop, true)
 		r.ended = r.loop != nil
 	case ".", "source":
-		r.source(args, at)
+		if name == "source" && r.dash {
+			r.run(command, at, r.certainty(at), false)
+		} else {
+			r.source(args, at)
+		}
 	case "eval":
 		r.eval(args, at)
 	case "command", "builtin":

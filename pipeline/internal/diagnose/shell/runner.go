@@ -11,11 +11,11 @@ import (
 
 // shared is what a script and its subshells have in common.
 type shared struct {
-	host   Host
-	budget *Budget
-	bash   bool
-	depth  int
-	err    error
+	host       Host
+	budget     *Budget
+	bash, dash bool
+	depth      int
+	err        error
 	// place is the statement that is being followed.
 	place Place
 	// evaluating means that it is in the text of an eval, whose lines are not the file's.

@@ -105,8 +105,8 @@ type Script struct {
 	// File names it in messages.
 	File string
 	Text Word
-	// Bash allows bash's extensions to count.
-	Bash bool
+	// Bash allows bash's extensions to count. Dash has none of them.
+	Bash, Dash bool
 	// Options are the shell's own arguments, such as -e.
 	Options []Word
 	// Questions, unless it is zero, gets what the script asks.
@@ -134,6 +134,7 @@ func Follow(script Script, host Host, budget *Budget) error {
 	if r.questions = script.Questions; r.questions.Files == nil {
 		r.questions = NewQuestions()
 	}
+	r.dash = script.Dash
 	r.set(script.Options)
 	r.name, r.args = script.Args[0], script.Args[1:]
 	r.place = Place{File: script.File, Line: 1}

@@ -26,7 +26,7 @@ func (f file) servicesIn(root *document.Node) (objects []object) {
 		if service.Get("extends") != nil {
 			continue
 		}
-		if c, found := f.newContainer(name, service); found {
+		if c, found := f.newContainer(name, service.Get("image")); found {
 			spec := pod.Spec{Containers: []pod.Container{asComposeStarts(c, service)}, Nodes: platformOf(service)}
 			objects = append(objects, object{
 				identity: identity{composeService, root.Get("name").Text(), name}, place: f.placeOf(pair.Key),
@@ -55,7 +55,7 @@ func asComposeStarts(c pod.Container, n *document.Node) pod.Container {
 		AddCapabilities: interpolated(n.Get("cap_add")), DropCapabilities: interpolated(n.Get("cap_drop")),
 	}
 	start.User, start.Group, _ = strings.Cut(interpolate(n.Get("user").Text()), ":")
-	if privileged := interpolate(n.Get("privileged").Text()); isTrue(privileged) || privileged == pod.Unknown {
+	if mayBeTrue(n.Get("privileged")) {
 		start.AddCapabilities, start.DropCapabilities = []string{"ALL"}, nil
 	}
 	c.Start = start
@@ -77,6 +77,10 @@ func interpolate(text string) string {
 		}
 		return pod.Unknown
 	})
+}
+
+func mayBeTrue(n *document.Node) bool {
+	return isTrue(n.Text()) || interpolate(n.Text()) == pod.Unknown
 }
 
 func interpolated(n *document.Node) []string { return filter.Map(texts(n), interpolate) }
@@ -126,7 +130,7 @@ func environmentOf(n *document.Node) (env []string) {
 
 func healthcheckOf(n *document.Node) []string {
 	switch test := n.Get("test"); {
-	case isTrue(n.Get("disable").Text()):
+	case mayBeTrue(n.Get("disable")):
 		return []string{"NONE"}
 	case test.Text() != "":
 		return []string{"CMD-SHELL", interpolate(test.Text())}
@@ -138,6 +142,9 @@ func healthcheckOf(n *document.Node) []string {
 func mountsOf(n *document.Node) (mounts []string) {
 	if n.Get("volumes_from") != nil {
 		return []string{"/"}
+	}
+	if mayBeTrue(n.Get("init")) {
+		mounts = append(mounts, "/sbin/docker-init")
 	}
 	for _, volume := range n.Get("volumes").List() {
 		mounts = append(mounts, cmp.Or(interpolate(volume.Get("target").Text()), targetOf(interpolate(volume.Text()))))

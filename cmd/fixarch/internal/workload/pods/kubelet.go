@@ -3,6 +3,7 @@ package pods
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
@@ -12,17 +13,17 @@ import (
 
 // asKubeletStarts fills in a container's start. ofPod is the pod's securityContext.
 func asKubeletStarts(c pod.Container, n, ofPod *document.Node) pod.Container {
-	env := variables{}
+	c.Start.MoreEnv = len(n.Get("envFrom").List()) > 0
+	env := variables{values: map[string]string{}, hasMore: c.Start.MoreEnv}
 	for _, item := range n.Get("env").List() {
 		value := env.expand(item.Get("value").Text())
 		if item.Get("valueFrom") != nil {
 			value = pod.Unknown
 		}
 		name := item.Get("name").Text()
-		env[name] = value
+		env.values[name] = value
 		c.Start.Env = append(c.Start.Env, name+"="+value)
 	}
-	c.Start.MoreEnv = len(n.Get("envFrom").List()) > 0
 
 	command, args := texts(n.Get("command")), texts(n.Get("args"))
 	all := env.expandAll(append(command, args...))
@@ -64,9 +65,10 @@ func checksOf(c pod.Container, n *document.Node, env variables) (checks []pod.Ch
 // withSecurity applies the two securityContexts, of which the container's own wins.
 func withSecurity(c pod.Container, own, ofPod *document.Node) pod.Container {
 	setting := func(key string) string { return cmp.Or(own.Get(key), ofPod.Get(key)).Text() }
-	c.Start.User, c.Start.Group = setting("runAsUser"), setting("runAsGroup")
+	c.Start.User, c.Start.Group = asID(setting("runAsUser")), asID(setting("runAsGroup"))
 	c.Start.NonRoot = isTrue(setting("runAsNonRoot"))
-	c.Start.ExtraGroups = append(texts(ofPod.Get("supplementalGroups")), texts(ofPod.Get("fsGroup"))...)
+	groups := append(texts(ofPod.Get("supplementalGroups")), texts(ofPod.Get("fsGroup"))...)
+	c.Start.ExtraGroups = filter.Map(groups, asID)
 	capabilities := own.Get("capabilities")
 	c.Start.AddCapabilities, c.Start.DropCapabilities = texts(capabilities.Get("add")), texts(capabilities.Get("drop"))
 	if isTrue(own.Get("privileged").Text()) {
@@ -80,6 +82,18 @@ func withSecurity(c pod.Container, own, ofPod *document.Node) pod.Container {
 	return c
 }
 
+// asID spells a number in digits. Helm writes a large one as 1.00066e+09. Anything else is still to be filled in.
+func asID(text string) string {
+	if text == "" {
+		return ""
+	}
+	number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	if err != nil {
+		return pod.Unknown
+	}
+	return strconv.FormatFloat(number, 'f', -1, 64)
+}
+
 // isTrue reads a boolean as kubectl and Compose do, by YAML 1.1.
 func isTrue(text string) bool {
 	switch strings.ToLower(text) {
@@ -89,13 +103,17 @@ func isTrue(text string) bool {
 	return false
 }
 
-// variables are those that a container's env has set so far.
-type variables map[string]string
+// variables are those that a container's env has set so far. The image's own are not among them.
+type variables struct {
+	values  map[string]string
+	hasMore bool
+}
 
 var (
 	reference = regexp.MustCompile(`\$\$|\$\(([^)]*)\)`)
-	// usualName matches a variable that may come from envFrom, or from a Service.
+	// usualName tells a variable of envFrom from a shell's $(command), and ofService matches those that Services bring.
 	usualName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+	ofService = regexp.MustCompile(`^[A-Z0-9_]+_(SERVICE_HOST|(SERVICE_)?PORT\w*)$`)
 )
 
 // maxValueBytes keeps variables that refer to one another from growing without end.
@@ -109,11 +127,12 @@ func (v variables) expand(text string) string {
 			return "$"
 		}
 		name := match[2 : len(match)-1]
-		value, isSet := v[name]
+		value, isSet := v.values[name]
 		if room -= len(value); room < 0 || !isSet {
 			value = pod.Unknown
 		}
-		if !isSet && !usualName.MatchString(name) {
+		mayBeSet := ofService.MatchString(name) || v.hasMore && (usualName.MatchString(name) || match == text)
+		if !isSet && !mayBeSet {
 			return match
 		}
 		return value

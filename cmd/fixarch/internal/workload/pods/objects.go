@@ -24,7 +24,8 @@ func (f file) objectsIn(n *document.Node, kind string) (objects []object) {
 		}
 		return objects
 	}
-	if kind == "" {
+	// A policy's templates are patterns for other pods.
+	if kind == "" || strings.HasSuffix(kind, "Policy") {
 		return nil
 	}
 	if o := f.readObject(n, kind); len(o.specs) > 0 {
@@ -32,6 +33,10 @@ func (f file) objectsIn(n *document.Node, kind string) (objects []object) {
 	}
 	return nil
 }
+
+// wholeKinds make their pods from the template alone. Another kind's operator may add to it.
+var wholeKinds = strings.Fields(`Pod PodTemplate Deployment ReplicaSet ReplicationController StatefulSet DaemonSet Job
+	CronJob Rollout DeploymentConfig`)
 
 func (f file) readObject(n *document.Node, kind string) object {
 	metadata := n.Get("metadata")
@@ -48,12 +53,14 @@ func (f file) readObject(n *document.Node, kind string) object {
 		}
 	}
 	o.isRetired = kind == "ReplicaSet" && o.owner != identity{} && n.Get("spec").Get("replicas").Text() == "0"
+	phase := n.Get("status").Get("phase").Text()
+	o.isPast = kind == "Job" && o.owner != identity{} || kind == "Pod" && (phase == "Succeeded" || phase == "Failed")
 	specs := []*document.Node{n.Get("spec")}
 	if kind != "Pod" {
 		specs = templatesIn(cmp.Or(n.Get("spec"), n), map[*document.Node]bool{})
 	}
 	for _, spec := range specs {
-		if read := f.readSpec(spec); len(read.Containers) > 0 {
+		if read := f.readSpec(spec, !slices.Contains(wholeKinds, kind)); len(read.Containers) > 0 {
 			o.specs = append(o.specs, read)
 		}
 	}
@@ -79,13 +86,25 @@ func templatesIn(n *document.Node, seen map[*document.Node]bool) (specs []*docum
 	return specs
 }
 
-func (f file) readSpec(n *document.Node) pod.Spec {
+func (f file) readSpec(n *document.Node, mayMountMore bool) pod.Spec {
 	spec := pod.Spec{Nodes: nodesOf(n)}
 	for _, key := range []string{"initContainers", "containers", "ephemeralContainers"} {
 		for _, item := range n.Get(key).List() {
-			if c, found := f.newContainer(item.Get("name").Text(), item); found {
-				spec.Containers = append(spec.Containers, asKubeletStarts(c, item, n.Get("securityContext")))
+			name := item.Get("name").Text()
+			c, found := f.newContainer(name, item.Get("image"))
+			if !found {
+				spec.Unjudged = append(spec.Unjudged, name)
+				continue
 			}
+			c.Start.MayMountMore = mayMountMore
+			spec.Containers = append(spec.Containers, asKubeletStarts(c, item, n.Get("securityContext")))
+		}
+	}
+	// A volume's image is pulled for the node's platform, and nothing of it is started.
+	for _, volume := range n.Get("volumes").List() {
+		if c, found := f.newContainer(volume.Get("name").Text(), volume.Get("image").Get("reference")); found {
+			c.Start = pod.Start{Command: []string{pod.Unknown}, User: "0", Mounts: []string{"/"}}
+			spec.Containers = append(spec.Containers, c)
 		}
 	}
 	return spec

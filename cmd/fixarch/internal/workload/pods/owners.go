@@ -23,6 +23,8 @@ type object struct {
 	templateHash string
 	// isRetired marks a ReplicaSet that its Deployment keeps only for a rollback.
 	isRetired bool
+	// isPast marks a pod that has ended, and a Job that is one run of its owner.
+	isPast bool
 }
 
 // madeByOwners are the kinds that count under their owner.
@@ -69,17 +71,29 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 		isTop := func(o object) bool { return o.identity == top }
 		group = append(filter.Where(group, isTop), filter.Without(group, isTop)...)
 		w := pod.Workload{Kind: top.kind, Namespace: top.namespace, Name: top.name, Place: group[0].place}
-		var specs []pod.Spec
-		for _, o := range group {
-			specs = append(specs, o.specs...)
-			if o.kind == "Pod" {
-				w.Pods++
-			}
-		}
+		w.Pods = len(filter.Where(group, func(o object) bool { return o.kind == "Pod" }))
+		specs := specsOf(group)
 		w.Specs = filter.Map(filter.GroupBy(specs, keyOf), func(same []pod.Spec) pod.Spec { return same[0] })
 		workloads = append(workloads, w)
 	}
 	return workloads
+}
+
+// specsOf has the specs with which a workload's pods will start. Its owner comes first, if that is listed.
+func specsOf(group []object) (specs []pod.Spec) {
+	if present := filter.Without(group, func(o object) bool { return o.isPast }); len(present) > 0 {
+		group = present
+	}
+	for _, o := range group {
+		for _, spec := range o.specs {
+			// A DaemonSet gives each pod one node's name in place of its own affinity.
+			if group[0].kind == "DaemonSet" && o.kind == "Pod" {
+				spec.Nodes = group[0].specs[0].Nodes
+			}
+			specs = append(specs, spec)
+		}
+	}
+	return specs
 }
 
 // keyOf is the same for specs that differ only in where they stand.
@@ -87,5 +101,5 @@ func keyOf(spec pod.Spec) string {
 	containers := filter.Map(spec.Containers, func(c pod.Container) []string {
 		return []string{c.Name, c.Image, c.Start.Key()}
 	})
-	return fmt.Sprintf("%q %#v", containers, spec.Nodes)
+	return fmt.Sprintf("%q %q %#v", containers, spec.Unjudged, spec.Nodes)
 }

@@ -95,8 +95,7 @@ type file struct {
 func (f file) placeOf(n *document.Node) pod.Place { return pod.Place{File: f.name, Line: n.Line()} }
 
 // newContainer gives false for one whose image was not taken.
-func (f file) newContainer(name string, n *document.Node) (pod.Container, bool) {
-	image := n.Get("image")
+func (f file) newContainer(name string, image *document.Node) (pod.Container, bool) {
 	if image == nil || f.images[image] == "" {
 		return pod.Container{}, false
 	}

@@ -42,6 +42,9 @@ func TestAContainerStartsAsTheKubeletHasIt(t *testing.T) {
 		`env: [{name: a, valueFrom: {secretKeyRef: {}}}], args: ["--a=$(a)"], envFrom: [{secretRef: {}}]`: {
 			Env: []string{"a=" + unknown}, Args: []string{"--a=" + unknown}, MoreEnv: true,
 		},
+		`env: [{name: PATH, value: "$(PATH):/a"}], securityContext: {runAsUser: 1.00066e+09, runAsGroup: 65_532}`: {
+			Env: []string{"PATH=$(PATH):/a"}, User: "1000660000", Group: "65532",
+		},
 		`volumeMounts: [{mountPath: /a}, {name: b}]`: {Mounts: []string{"/a"}},
 		`livenessProbe: {httpGet: {}}, startupProbe: {exec: {command: [a]}}, lifecycle: {preStop: {exec: {command: [$(A)]}}}`: {
 			Checks: []pod.Check{{Name: "startupProbe", Command: []string{"a"}}, {Name: "preStop hook", Command: []string{"$(A)"}}},
@@ -107,6 +110,9 @@ func TestPodsCountUnderTheirOwner(t *testing.T) {
 		made("Pod", "a", "Job", "backup-20261230", spec):                                                            "Job n/backup-20261230: 1 pods, 1 specs",
 		made("Pod", "a", "Job", "j", spec) + made("Job", "j", "CronJob", "c", "{template: {spec: "+spec+"}}"):       "CronJob n/c: 1 pods, 1 specs",
 		made("StatefulSet", "s", "Database", "d", "{template: {spec: "+spec+"}}"):                                   "StatefulSet n/s: 0 pods, 1 specs",
+		made("Pod", "a", "ReplicaSet", "web-h", other+", status: {phase: Failed}") + deployment:                     "Deployment n/web: 1 pods, 1 specs",
+		made("Pod", "a", "ReplicaSet", "web-h", other+", status: {phase: Failed}"):                                  "Deployment n/web: 1 pods, 1 specs",
+		"{kind: ClusterPolicy, spec: {patch: {spec: " + spec + "}}}":                                                "",
 		made("Pod", "a", "Pod", "a", spec):                                                                          "Pod n/a: 1 pods, 1 specs",
 		deployment + made("ReplicaSet", "web-h", "Deployment", "web", "{replicas: 0, template: {spec: "+other+"}}"): "Deployment n/web: 0 pods, 1 specs",
 
@@ -192,5 +198,16 @@ func TestALongListIsReadAsAShortOneIs(t *testing.T) {
 		if len(workloads) != count || workloads[count-1].Line != 3*count {
 			t.Errorf("with %s: %d workloads, the last at line %d", specs, len(workloads), workloads[len(workloads)-1].Line)
 		}
+	}
+}
+
+func TestADaemonSetsPodsKeepItsAffinity(t *testing.T) {
+	const spec = "{containers: [{image: APP}], affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [%s]}}}}"
+	w := read(t,
+		"{kind: Pod, metadata: {ownerReferences: [{kind: DaemonSet, name: d}]}, spec: "+fmt.Sprintf(spec, "{matchFields: [{key: metadata.name}]}")+"}",
+		"{kind: DaemonSet, metadata: {name: d}, spec: {template: {spec: "+
+			fmt.Sprintf(spec, "{matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64]}]}")+"}}}").Workloads[0]
+	if len(w.Specs) != 1 || w.Specs[0].Nodes.Admits(platforms.Platform{OS: "linux", Architecture: "arm64"}) {
+		t.Errorf("got %+v", w)
 	}
 }
