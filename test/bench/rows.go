@@ -62,7 +62,7 @@ func rows(program string) []row {
 		{name: "64 images of 100,000 files", workload: "64x100000", tools: alone, long: true},
 		{name: "5,000 paths 2,000 folders deep", workload: "deep paths", tools: refused, long: true, fillsNoMirror: true},
 		{name: "1,024 entries of one 15 MiB config", workload: "large config", tools: refused, long: true, fillsNoMirror: true},
-	}, costRows(program)...)
+	}, append(costRows(program), podRows(program)...)...)
 }
 
 func runAndRemoveCache(t *trial, with tool) {
