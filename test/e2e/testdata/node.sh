@@ -22,7 +22,7 @@ own_cgroups() {
 remove_cgroups() {
   for _ in {1..100}; do
     find "${cgroups[@]}" -depth -type d -delete 2>/dev/null || true
-    ls -d "${cgroups[@]}" 2>/dev/null | grep -q . || return 0
+    [[ -n $(ls -d "${cgroups[@]}" 2>/dev/null) ]] || return 0
     sleep 0.1
   done
 }
