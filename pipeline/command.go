@@ -56,6 +56,7 @@ func (r *command) report(ctx context.Context, name string) (*Report, error) {
 		report.Shard = fmt.Sprintf("%d/%d", shard.Index, shard.Count)
 	}
 	for _, reporter := range r.reporters {
+		adviseInside(r.Config, name, reporter.image.Findings)
 		report.Images = append(report.Images, reporter.image)
 		report.Changed = report.Changed || reporter.image.Changed
 	}

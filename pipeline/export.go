@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/facts"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
@@ -109,11 +110,17 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	export := &airgap.Export{
 		Fetcher: r.Fetcher, Signatures: r.Signatures(verifiers, true),
 		Platforms: how.nodePlatforms(), UpstreamNames: how.UpstreamNames, As: how.As, PerImage: how.PerImage,
+		LockedSource: func(source config.Reference) string {
+			return r.Resolver().Entry(config.Target{Image: &config.Image{}, Source: source}, nil).Source
+		},
 	}
 
-	collected := make([]run.Outcome, len(tasks))
+	collected, described := make([]run.Outcome, len(tasks)), make([][]facts.Image, len(tasks))
 	sched.Jobs(r.Jobs, tasks, nil, func(i int, t *run.Task) {
-		o, err := run.UnlessStopped(ctx, func() (run.Outcome, error) { return r.collect(ctx, t, export) })
+		o, err := run.UnlessStopped(ctx, func() (o run.Outcome, err error) {
+			o, described[i], err = r.collect(ctx, t, export)
+			return o, err
+		})
 		collected[i] = o
 		if err != nil {
 			t.End(ctx, o, err)
@@ -124,8 +131,12 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 		r.Note("Nothing was written, because an archive holds all of its images or none.")
 	case how.forNode() && len(tasks) > 0 && export.Empty():
 		return nil, run.Usage("there are only artifacts to pack, and no node loads those: export without --platform")
-	default:
+	case how.forNode():
 		err = r.writeArchive(ctx, export, base, how)
+	default:
+		if export.Facts, err = r.describeMirror(verifiers, slices.Concat(described...)); err == nil {
+			err = r.writeArchive(ctx, export, base, how)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("exporting: %w", err)
@@ -138,14 +149,26 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	return r.report(ctx, "export")
 }
 
-func (r *command) collect(ctx context.Context, t *run.Task, export *airgap.Export) (run.Outcome, error) {
+func (r *command) collect(
+	ctx context.Context, t *run.Task, export *airgap.Export,
+) (run.Outcome, []facts.Image, error) {
 	t.Names = t.Names[:len(t.Target.Names)] // replicas play no part
 	tags, sum, err := checkTags(ctx, r.Resolver(), t.Target, r.ReadOnlyMirrors()[0])
 	if err := cmp.Or(err, fault.IfAny(sum.Findings)); err != nil {
-		return run.Outcome{Summary: sum}, err
+		return run.Outcome{Summary: sum}, nil, err
 	}
 	names, packed, err := export.Collect(ctx, t.Target.Source, tags, t)
-	return run.Outcome{Summary: stage.Join(sum, packed), Archived: names}, err
+	return run.Outcome{Summary: stage.Join(sum, packed), Archived: names}, airgap.FactsOf(t.Target, tags, r.Paths), err
+}
+
+// describeMirror also tells who signs, for the other side to compare.
+func (r *command) describeMirror(verifiers []attach.Verifier, images []facts.Image) (*facts.Mirror, error) {
+	mirror, err := mirrorFacts(r.Config, verifiers)
+	mirror.Images = images
+	if signer := mirror.Signing.Signer(); signer != "" {
+		r.Note("The archive is signed by %s.", signer)
+	}
+	return &mirror, err
 }
 
 // baseOfUpdate is nil for a whole archive.

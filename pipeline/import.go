@@ -36,15 +36,9 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 		return nil, err
 	}
 	defer r.Close()
-	images, notes, err := airgap.Open(ctx, how.From, r.Pool, r.Resolver())
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
-		return nil, disk
-	}
+	images, notes, err := r.openArchive(ctx, how.From)
 	if err != nil {
-		return nil, &UsageError{Err: err}
+		return nil, err
 	}
 	r.Notes = append(r.Notes, notes...)
 	for _, packed := range images {
@@ -82,6 +76,20 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 	i.load(ctx, destinations)
 	report, err := r.report(ctx, "import")
 	return report, errors.Join(err, r.SaveLock(r.Entries()))
+}
+
+func (r *command) openArchive(ctx context.Context, file string) ([]airgap.Packed, []string, error) {
+	images, notes, err := airgap.Open(ctx, file, r.Pool, r.Resolver())
+	if ctx.Err() != nil {
+		return nil, nil, context.Cause(ctx)
+	}
+	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
+		return nil, nil, disk
+	}
+	if err != nil {
+		return nil, nil, &UsageError{Err: err}
+	}
+	return images, notes, nil
 }
 
 type importer struct {

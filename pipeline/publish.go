@@ -34,6 +34,9 @@ type PublishOptions struct {
 // blob and signature is there. A report may come with an error: it then says
 // what was done before the run was stopped, or before the lock could not be written.
 func Publish(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
+	if err := refuseImported(cfg); err != nil {
+		return nil, err
+	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err
@@ -75,6 +78,9 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
 func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
+	if err := refuseImported(cfg); err != nil {
+		return nil, err
+	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err

@@ -51,8 +51,9 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 		v.mirrors[i].Open = func(ref config.Reference) store.Reader { return memory.Reader(mirror.Open(ref)) }
 		// Each mirror's own copy of a layer is read.
 		fetcher := r.FreshFetcher()
-		v.contents = append(v.contents,
-			check.Content{Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true)})
+		v.contents = append(v.contents, check.Content{
+			Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true), Imported: cfg.Imported,
+		})
 	}
 	if how.Run {
 		v.contents[0].Builder = r.Builder()
@@ -118,5 +119,9 @@ func checkTags(
 			tags[i] = tag.Serving(tag.Locked, target.Source)
 		}
 	}
-	return tags, check.Tags(tags, resolver.Entry(target, nil), len(resolver.Lock.Names) > 0), nil
+	wanted := resolver.Entry(target, nil)
+	if resolver.Config.Imported { // the settings that made the image have stayed outside
+		wanted.Settings = tags[0].Locked.Settings
+	}
+	return tags, check.Tags(tags, wanted, len(resolver.Lock.Names) > 0), nil
 }

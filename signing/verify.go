@@ -19,6 +19,7 @@ import (
 	sigstorebundle "github.com/sigstore/sigstore-go/pkg/bundle"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"
 )
 
@@ -71,6 +72,19 @@ func loadRoot(file string) (root.TrustedMaterial, error) {
 		return nil, fmt.Errorf("failed to read trusted root %w", err)
 	}
 	return root.NewTrustedRootFromJSON(content)
+}
+
+// Public gives all that somebody else needs in order to check the same signatures with no network: the key's PEM, or for
+// an identity the trusted root's JSON.
+func (v *Verifier) Public() ([]byte, error) {
+	if v.options.SigVerifier == nil {
+		return json.Marshal(v.options.TrustedMaterial)
+	}
+	key, err := v.options.SigVerifier.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	return cryptoutils.MarshalPublicKeyToPEM(key)
 }
 
 func keyVerifier(key crypto.PublicKey) (*Verifier, error) {

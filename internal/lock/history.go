@@ -68,6 +68,16 @@ func (e Entry) After(old Entry, keep int) Entry {
 	return e
 }
 
+// Ahead is After for a lock that moves before its mirror does. A rollback holds against the entry that it undid.
+func (e Entry) Ahead(old Entry, keep int) Entry {
+	if old.HoldsAgainst(e) {
+		return old
+	}
+	ahead := e.After(old, keep)
+	ahead.Behind = old.Behind || old.Digest != "" && old.Digest != e.Digest
+	return ahead
+}
+
 // step is the entry as a history has it.
 func (e Entry) step() Entry {
 	e.Unpublished = nil

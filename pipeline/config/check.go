@@ -229,18 +229,28 @@ func (g *Signing) finish(s section) {
 	s.checkURL("fulcio", g.Fulcio)
 	s.checkURL("rekor", g.Rekor)
 	for i, identity := range g.Identities {
-		if identity == "source" {
-			continue
-		}
-		place, err := ParseMirror(identity)
-		if err != nil || place.Layout != "" {
-			s.reject("identities", "identities: %q is neither host[/prefix] nor the word source", identity)
-		}
-		g.Identities[i] = place.String()
+		g.Identities[i] = s.signedPlace("identities", identity)
+	}
+	if g.SignedAs != "" {
+		g.SignedAs = s.signedPlace("signed-as", g.SignedAs)
+	}
+	if g.SignedAs != "" && (g.Key != "" || g.Keyless) {
+		s.reject("signed-as", "signed-as is for signatures that were made elsewhere: remove it to sign here")
 	}
 	if len(g.Formats) == 0 {
 		g.Formats = []string{"sig"}
 	}
+}
+
+func (s section) signedPlace(key, text string) string {
+	if text == "source" {
+		return text
+	}
+	place, err := ParseMirror(text)
+	if err != nil || place.Layout != "" {
+		s.reject(key, "%s: %q is neither host[/prefix] nor the word source", key, text)
+	}
+	return place.String()
 }
 
 func (b *Builder) finish(s section) {

@@ -15,6 +15,7 @@ type Config struct {
 	Version     int        `yaml:"version" doc:"The version of this file's format: 1."`
 	Mirror      Mirror     `yaml:"mirror" doc:"Where images go: host[/prefix], or oci:DIR for an OCI layout on disk."`
 	Replicas    []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
+	Imported    bool       `yaml:"imported" doc:"Archives fill the mirror, so nothing is published to it and no source is contacted."`
 	History     *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
 	Flatten     bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
 	KeepHost    bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
@@ -152,6 +153,7 @@ type Signing struct {
 	SecondKey       string   `yaml:"second-key" doc:"Another private key, which signs beside the first during a change of keys."`
 	SecondPublicKey string   `yaml:"second-public-key" doc:"The key that checks the second key's signatures. Default: the .pub beside it."`
 	Identities      []string `yaml:"identities" doc:"More names to sign: host[/prefix] in place of the mirror's, or 'source' for the source's own name."`
+	SignedAs        string   `yaml:"signed-as" doc:"Whose names the signatures carry, on a mirror that is not signed again: the first mirror's host[/prefix], or 'source' for a folder."`
 	Formats         []string `yaml:"formats" doc:"The signature formats to write. Default sig." enum:"sig,bundle"`
 	Fulcio          string   `yaml:"fulcio" doc:"The Fulcio address for keyless signing."`
 	Rekor           string   `yaml:"rekor" doc:"The Rekor address. With a key, nothing is logged unless this is set."`
@@ -168,6 +170,19 @@ func (g *Signing) PublicKeyRef() string {
 		return g.Key
 	}
 	return strings.TrimSuffix(g.Key, filepath.Ext(g.Key)) + ".pub"
+}
+
+// Places are where the names that are signed on a mirror start: host[/prefix], or "source" for the source's own name.
+func (g *Signing) Places(mirror Mirror) []string {
+	switch {
+	case g.SignedAs != "":
+		return append([]string{g.SignedAs}, g.Identities...)
+	case mirror.Host != "":
+		return append([]string{mirror.String()}, g.Identities...)
+	case len(g.Identities) == 0:
+		return []string{"source"}
+	}
+	return g.Identities
 }
 
 // Keys has the settings, and then the same for the second key if there is one.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/facts"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -39,6 +40,10 @@ type Export struct {
 	As config.Mirror
 	// PerImage makes one archive for each name.
 	PerImage bool
+	// Facts go into an archive of the whole mirror.
+	Facts *facts.Mirror
+	// LockedSource spells a source for the archive's lock, which also has the names that the mirror's own lacks.
+	LockedSource func(config.Reference) string
 
 	// attached has the digests whose attachments are packed, which all their tags share.
 	attached sched.Once[store.Place, bool]
@@ -126,11 +131,13 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if err != nil {
 		return s, err
 	}
-	if p.tag.InLock() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.entries[p.name] = p.tag.Locked.Bare() // the other side has a history of its own
+	entry := p.tag.Locked.Bare() // the other side has a history of its own
+	if !p.tag.InLock() {
+		entry = lock.Entry{Source: e.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.entries[p.name] = entry
 	return s, nil
 }
 

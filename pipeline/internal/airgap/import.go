@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
@@ -74,6 +76,7 @@ func Open(
 		return archives.Reader(resolver.Config.Mirror.At(importedAs(resolver.Config, name)))
 	}
 	taken := map[string]Packed{}
+	var unlisted []string
 	for _, ref := range refs {
 		p := Packed{Name: nameOf(ref), From: archives.Reader(ref), Entry: packed.Names[nameOf(ref)]}
 		if !isValidName(p.Name) {
@@ -93,6 +96,8 @@ func Open(
 		p.Target = config.Target{Image: &config.Image{}, Source: ref}
 		if target, found := listed[name]; found {
 			p.Target = target
+		} else {
+			unlisted = append(unlisted, name)
 		}
 		p.Target.Names = []string{name}
 		images = append(images, p)
@@ -103,10 +108,25 @@ func Open(
 		names := strings.Join(slices.Sorted(maps.Keys(listed)), ", ")
 		notes = []string{"The config lists names that the archive lacks: " + names + "."}
 	}
+	notes = append(notes, warnOfUnlisted(resolver.Config, file, unlisted)...)
 	if list, found := parts.Beside(file); found {
 		notes = append(notes, fmt.Sprintf("%s was read, and not the parts beside it. For those, name %s.", file, list))
 	}
 	return images, notes, nil
+}
+
+func warnOfUnlisted(cfg *config.Config, file string, names []string) []string {
+	const maxShown = 20
+	if len(names) == 0 || len(cfg.Images) == 0 {
+		return nil
+	}
+	advice := "Add them to it, or bring its new version across."
+	if cfg.Imported {
+		advice = fmt.Sprintf("Add them with `fixarch init --add --from-archive %s`.", file)
+	}
+	return []string{fmt.Sprintf("Warning: %s does not list %s, so `fixarch verify` skips them "+
+		"and `fixarch prune` offers to delete them. %s",
+		cfg.File, strings.Join(text.FirstFew(filter.SortedSet(names), maxShown), ", "), advice)}
 }
 
 func nameOf(ref config.Reference) string { return ref.Repository + ":" + ref.Tag }
@@ -180,6 +200,28 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
+	vouched, err := c.vouch(ctx, p, root)
+	return stage.Join(s, vouched), err
+}
+
+// Fault says why an image is not as the archive's lock says, or not signed, and otherwise gives "". It looks for no
+// layer, so an update needs no mirror.
+func (c Checker) Fault(ctx context.Context, p Packed) string {
+	root, err := image.LoadAll(ctx, p.From, p.tag())
+	var s stage.Summary
+	if err == nil {
+		s, err = c.vouch(ctx, p, root)
+	}
+	switch {
+	case len(s.Findings) > 0:
+		return s.Findings[0].Message
+	case err != nil:
+		return fmt.Sprintf("%s: %v", p.Name, err)
+	}
+	return ""
+}
+
+func (c Checker) vouch(ctx context.Context, p Packed, root *image.Node) (s stage.Summary, err error) {
 	s.SourceDigest, s.Digest = root.Digest, root.Digest
 	if p.Entry.Digest != "" && p.Entry.Digest != root.Digest {
 		message := fmt.Sprintf("the archive's %s holds %s, and its lock says %s", p.Name, root.Digest, p.Entry.Digest)

@@ -30,7 +30,7 @@ func (e *Export) Stream(ctx context.Context, through *spool.Spool, out io.Writer
 	archive := e.archiveFor("")
 	packed := lock.New()
 	maps.Copy(packed.Names, e.entries)
-	archive.Lock = packed.Bytes()
+	archive.Lock, archive.Facts = packed.Bytes(), e.Facts
 	return fill(ctx, archive, through, out)
 }
 

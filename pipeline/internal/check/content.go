@@ -32,6 +32,8 @@ type Content struct {
 	Readers    store.Readers
 	Signatures Signatures
 	Progress   stage.Progress
+	// Imported means that no source can be read, and that the lock may be ahead of any import.
+	Imported bool
 	// Mirrors are the config's other ones.
 	Mirrors []resolve.Mirror
 	// Builder starts the platforms. It is nil if they are not to be started.
@@ -166,7 +168,7 @@ func (c Content) expectedPlatforms(
 	if tag.InLock() && tag.Locked.Digest != tag.Current {
 		return tag.LockedPlatforms(), nil
 	}
-	if tag.InLock() {
+	if tag.InLock() || c.Imported {
 		return nil, nil
 	}
 	wanted := diagnose.PolicyOf(c.Target).Platforms

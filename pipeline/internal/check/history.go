@@ -19,6 +19,9 @@ import (
 // History checks that the tags' earlier digests are whole and signed. It does not judge them again.
 func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum stage.Summary, err error) {
 	for _, tag := range tags {
+		if c.Imported && tag.Locked.Behind { // only an import writes the history's tags
+			continue
+		}
 		for _, earlier := range tag.Locked.Kept() {
 			s, err := c.checkEarlier(ctx, tag.History(earlier, c.Target.Source), earlier.Digest)
 			sum = stage.Join(sum, s)

@@ -47,13 +47,7 @@ func Identities(signing *config.Signing, source config.Reference, tags []resolve
 		return nil
 	}
 	for _, tag := range tags {
-		places := signing.Identities
-		if tag.Mirror.Host != "" {
-			places = append([]string{tag.Mirror.String()}, places...)
-		} else if len(places) == 0 {
-			places = []string{"source"}
-		}
-		for _, place := range places {
+		for _, place := range signing.Places(tag.Mirror) {
 			identity := path.Join(place, tag.Name)
 			if place == "source" {
 				identity = UpstreamName(source, tag)

@@ -24,11 +24,15 @@ func CanSign(signing *config.Signing) bool {
 
 // RequireSigningKey fails for a config that has a signed mirror and no way to sign.
 func RequireSigningKey(cfg *config.Config) error {
-	if cfg.Signing != nil && !CanSign(cfg.Signing) {
-		return Usage("%s says how to check signatures and not how to make them: "+
-			"set signing.key or signing.keyless", cfg.File)
+	switch {
+	case cfg.Signing == nil || CanSign(cfg.Signing):
+		return nil
+	case cfg.Imported:
+		return Usage("%s has no private key, since archives fill this mirror: "+
+			"import the earlier archive again, or roll back outside and bring a new one", cfg.File)
 	}
-	return nil
+	return Usage("%s says how to check signatures and not how to make them: "+
+		"set signing.key or signing.keyless", cfg.File)
 }
 
 // LoadSigners opens the config's keys, and so finds a key or token problem before anything is pushed.
@@ -54,7 +58,8 @@ func AsVerifiers(signers []attach.Signer) []attach.Verifier {
 	return filter.Map(signers, func(signer attach.Signer) attach.Verifier { return signer })
 }
 
-func (r *Run) verifier(ctx context.Context, trust config.Trust) (attach.Verifier, error) {
+// Verifier opens one signer's public key.
+func (r *Run) Verifier(ctx context.Context, trust config.Trust) (attach.Verifier, error) {
 	if r.Options.Keyring == nil {
 		return nil, Usage("%s asks for signatures to be checked, and no keyring is set in the options", r.Config.File)
 	}
@@ -87,7 +92,7 @@ func (r *Run) LoadVerifiers(ctx context.Context) (verifiers []attach.Verifier, e
 		trusts = append(trusts, config.Trust{Key: second.PublicKeyRef()})
 	}
 	for _, trust := range trusts {
-		verifier, err := r.verifier(ctx, trust)
+		verifier, err := r.Verifier(ctx, trust)
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +118,7 @@ func (r *Run) LoadTrust(ctx context.Context) (sources check.Sources, err error) 
 		if trust == nil || sources.Trusted[*trust] != nil {
 			continue
 		}
-		if sources.Trusted[*trust], err = r.verifier(ctx, *trust); err != nil {
+		if sources.Trusted[*trust], err = r.Verifier(ctx, *trust); err != nil {
 			return sources, fmt.Errorf("%s:%d: verify: %w", r.Config.File, image.Line, err)
 		}
 	}
@@ -130,7 +135,7 @@ func (r *Run) ArchiveSigners(ctx context.Context, key string, own []attach.Signe
 	switch signing := r.Config.Signing; {
 	case key != "":
 		all = make([]attach.Verifier, 1)
-		all[0], err = r.verifier(ctx, config.Trust{Key: key})
+		all[0], err = r.Verifier(ctx, config.Trust{Key: key})
 	case signing == nil:
 		r.Note("The archive's signatures are not checked, because no key is given.")
 	case signing.PublicKey == "" && signing.Identity == "":
@@ -142,7 +147,7 @@ func (r *Run) ArchiveSigners(ctx context.Context, key string, own []attach.Signe
 	if signing := r.Config.Signing; key == "" && signing != nil && signing.SecondKey != "" && err == nil {
 		all = all[:len(all)-1]
 	}
-	if len(own) == 0 {
+	if len(own) == 0 && !r.Config.Imported {
 		r.NoteLasting("Signatures are copied as they are. They name the first mirror, so podman and CRI-O " +
 			"need remapIdentity; a config with signing.key signs the new names.")
 	}

@@ -21,10 +21,13 @@ func (a *app) configureCommand() *cobra.Command {
 		Short: "Print the settings that point a client at the mirror",
 		Long: `Configure prints a client's settings for the mirror, with no fallback to
 upstream where the client allows that. It warns of names that the client will
-ask for and images.yaml lacks. CLIENT is one of:
+ask for and images.yaml lacks. With --to it writes the files, and the mirror's CA
+beside them. An existing config.toml of containerd keeps its other settings.
+CLIENT is one of:
 ` + strings.Join(clients.Names(), ", ") + ".",
 		Example: `  fixarch configure kubeadm
   fixarch configure containerd --runtime-version 2.1
+  fixarch configure containerd --to /
   fixarch configure cri-o --to node-files
   fixarch configure helm --to plugins`,
 		ValidArgs: clients.Names(),
@@ -34,6 +37,7 @@ ask for and images.yaml lacks. CLIENT is one of:
 	file := cmd.Flags().StringP("config", "c", defaultConfig, configHelp)
 	to := cmd.Flags().String("to", "",
 		"write the files under this `folder`, by their paths on a node, in place of printing them")
+	replace := cmd.Flags().Bool("replace", false, "with --to, write over files that have other content")
 	cmd.Flags().StringVar(&request.Kubernetes, "kubernetes", "",
 		"the cluster's `version` (default: the newest kube-apiserver in the config)")
 	cmd.Flags().StringVar(&request.RuntimeVersion, "runtime-version", "",
@@ -41,6 +45,9 @@ ask for and images.yaml lacks. CLIENT is one of:
 	lock := cmd.Flags().String("lock", "",
 		"the lock `file`, for kustomize and helm (default: the config's name, ending in .lock)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if *replace && *to == "" {
+			return usage("--replace goes with --to")
+		}
 		if request.Config, err = a.loadConfig(*file); err != nil {
 			return err
 		}
@@ -55,10 +62,13 @@ ask for and images.yaml lacks. CLIENT is one of:
 		if err != nil {
 			return usage("%w", err)
 		}
-		for i, f := range settings.Files {
-			if err := a.deliver(f, *to, i, len(settings.Files)); err != nil {
-				return err
-			}
+		if *to != "" {
+			err = a.writeTree(settings, *to, *replace)
+		} else {
+			err = a.printSettings(settings)
+		}
+		if err != nil {
+			return err
 		}
 		for _, warning := range settings.Warnings {
 			a.report("warning: %s", warning)
@@ -77,18 +87,18 @@ func absolutePath(name string) string {
 	return absolute
 }
 
-// deliver writes one of count files under a folder, or prints it if there is none.
-func (a *app) deliver(f clients.File, folder string, index, count int) error {
-	shown := f.Content
-	switch name := filepath.Join(folder, filepath.FromSlash(f.Path)); {
-	case folder != "":
-		if err := createWithFolders(name, []byte(f.Content)); err != nil {
-			return usage("%w; --to writes over no file, so name an empty folder", err)
+func (a *app) printSettings(settings clients.Settings) error {
+	for i, f := range settings.Files {
+		shown := f.Content
+		if len(settings.Files) > 1 {
+			shown = strings.Repeat("\n", min(i, 1)) + "# ---- " + f.Path + "\n" + shown
 		}
-		shown = "Wrote " + name + "\n"
-	case count > 1:
-		shown = strings.Repeat("\n", min(index, 1)) + "# ---- " + f.Path + "\n" + shown
+		if _, err := fmt.Fprint(a.stdout, text.Inert(shown)); err != nil {
+			return err
+		}
 	}
-	_, err := fmt.Fprint(a.stdout, text.Inert(shown))
-	return err
+	for _, c := range settings.Copies {
+		a.report("copy %s to %s too, or let --to write all of the files", c.From, c.Path)
+	}
+	return nil
 }

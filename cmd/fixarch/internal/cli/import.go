@@ -17,6 +17,7 @@ func (a *app) importCommand() *cobra.Command {
 		Long: `Import loads what fixarch export wrote, with digests checked and unchanged, and
 tags moved last. With --config it uses that file's mirror, registries and
 signing: it checks the archive's signatures, then signs for the new names.
+An images.yaml from init --from-archive needs no --config.
 For a split archive, name any or all of its parts. An update is imported like
 any other archive, once the mirror holds what it builds on.`,
 		Example: `  fixarch import mirror.tar --config images.yaml
@@ -33,7 +34,11 @@ any other archive, once the mirror holds what it builds on.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		cfg := &config.Config{}
 		if j.config == "" && *mirror == "" {
-			return usage("say where to import with --config or --mirror")
+			// Any other images.yaml may be that of the mirror which was exported.
+			if site, err := config.Load(defaultConfig); err != nil || !site.Imported {
+				return usage("say where to import with --config or --mirror")
+			}
+			j.config = defaultConfig
 		}
 		if j.config != "" {
 			if cfg, err = a.loadConfig(j.config); err != nil {

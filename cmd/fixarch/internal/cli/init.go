@@ -27,7 +27,9 @@ import (
 type initFlags struct {
 	config, mirror, upstream, key, sync string
 	versions, lists, platforms          []string
+	archive, archiveKey, ca             string
 	add, flatten, keepHost              bool
+	plainHTTP, dropMissing              bool
 }
 
 // configFlag is what a suggested command needs in order to find the same file.
@@ -58,15 +60,21 @@ func (a *app) initCommand() *cobra.Command {
 	var f initFlags
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Write an images.yaml for a Kubernetes release, a list of images or a sync file",
+		Short: "Write an images.yaml for a Kubernetes release, a list of images, a sync file or an archive",
 		Long: `Init writes a commented images.yaml that publishes as it is, and its JSON Schema
 for editors. It contacts nobody, and never writes over a file: --add appends
 what an existing one lacks, and gives a new tag the patch and other settings of
-the tag before it, or says that it has not.`,
+the tag before it, or says that it has not.
+
+Behind an air gap, --from-archive writes images.yaml, its lock and the public key
+from what fixarch export wrote, and prints the key's fingerprint. With --add it
+follows an update.`,
 		Example: `  fixarch init --kubernetes v1.34.3 --mirror registry.example.com/k8s --key cosign.key
   fixarch init --add --kubernetes v1.35.0
   kubeadm config images list | fixarch init --from-list - --mirror oci:./mirror
-  fixarch init --from-sync regsync.yaml`,
+  fixarch init --from-sync regsync.yaml
+  fixarch init --from-archive mirror.tar --mirror node:5000/k8s --ca tls/ca.crt
+  fixarch init --add --from-archive update.tar`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			request, err := a.initRequest(cmd.Context(), f)
@@ -76,10 +84,14 @@ the tag before it, or says that it has not.`,
 			switch {
 			case f.sync != "":
 				return a.translateSync(f, request)
+			case f.add && f.archive != "":
+				return a.followArchive(cmd.Context(), f, request)
 			case f.add:
 				return a.extendConfig(f, request)
 			case f.mirror == "":
 				return usage("say where the images go, with --mirror host[/prefix] or --mirror oci:./mirror")
+			case f.archive != "":
+				return a.initFromArchive(cmd.Context(), f, request)
 			}
 			result, err := scaffold.New(request)
 			if err != nil {
@@ -95,6 +107,13 @@ the tag before it, or says that it has not.`,
 	flags.StringSliceVar(&f.versions, "kubernetes", nil, "add kubeadm's images for this `version`; repeatable")
 	flags.StringArrayVar(&f.lists, "from-list", nil, "add the images in "+listHelp)
 	flags.StringVar(&f.sync, "from-sync", "", "translate this regsync or skopeo sync `file` (- for standard input)")
+	flags.StringVar(&f.archive, "from-archive", "", "write the files of a site from this export `file`, or any of its parts")
+	flags.StringVar(&f.archiveKey, "archive-key", "",
+		"the public `key` that must have signed the archive (default: the one that it brings)")
+	flags.BoolVar(&f.dropMissing, "drop-missing", false,
+		"with --add and --from-archive, take out the names that the archive lacks")
+	flags.StringVar(&f.ca, "ca", "", "trust the CA in this `file` for the mirror's host")
+	flags.BoolVar(&f.plainHTTP, "plain-http", false, "reach the mirror's host without TLS")
 	flags.StringSliceVar(&f.platforms, "platform", nil, "require this `platform`, "+
 		"or with the word others keep the rest too; repeatable "+
 		"(default: others for a list; amd64, arm64 and others for a release)")
@@ -111,8 +130,19 @@ func (f initFlags) check() error {
 	switch {
 	case f.flatten && f.keepHost:
 		return usage("--flatten would take the host out of each name again: leave it or --keep-host out")
+	case f.ca != "" && f.plainHTTP:
+		return usage("--plain-http turns TLS off, so --ca would not be used: choose one")
+	case f.dropMissing && (!f.add || f.archive == ""):
+		return usage("--drop-missing goes with --add and --from-archive")
+	case f.archive != "":
+		return f.checkForArchive()
+	case f.archiveKey != "":
+		return usage("--archive-key goes with --from-archive")
 	case f.sync == "" && len(f.versions)+len(f.lists) == 0:
-		return usage("say which images to mirror, with --kubernetes VERSION, --from-list FILE or --from-sync FILE")
+		return usage("say which images to mirror, with --kubernetes VERSION, --from-list FILE, --from-sync FILE " +
+			"or --from-archive FILE")
+	case f.sync != "" && (f.ca != "" || f.plainHTTP):
+		return usage("--from-sync takes the registries' settings from the sync file: leave out --ca and --plain-http")
 	case f.sync != "" && (f.add || f.flatten || f.upstream != "" || len(f.versions)+len(f.lists) > 0):
 		return usage("--from-sync writes a new file with the sync file's own images and names, so it does not go " +
 			"with --add, --flatten, --upstream, --kubernetes or --from-list: add more images afterwards with --add")
@@ -120,8 +150,29 @@ func (f initFlags) check() error {
 	return nil
 }
 
+func (f initFlags) checkForArchive() error {
+	switch {
+	case f.config == "-":
+		return usage("--from-archive writes a lock and a key beside the file: name it with --config")
+	case f.sync+f.upstream+f.key != "" || f.flatten || f.keepHost || len(f.versions)+len(f.lists)+len(f.platforms) > 0:
+		return usage("--from-archive takes the images, their names and the key from the archive, so it does not go " +
+			"with --kubernetes, --from-list, --from-sync, --platform, --upstream, --key, --flatten or --keep-host")
+	}
+	return nil
+}
+
+// checkAccess sees that --ca and --plain-http have a host to apply to.
+func (f initFlags) checkAccess(mirror config.Mirror) error {
+	host, _, _ := strings.Cut(f.mirror, "/")
+	if f.add || f.ca == "" && !f.plainHTTP || mirror.Layout == "" && !strings.Contains(host, "$") {
+		return nil
+	}
+	return usage("--ca and --plain-http are for a registry's host: write it out in --mirror")
+}
+
 func (a *app) initRequest(ctx context.Context, f initFlags) (r scaffold.Request, err error) {
 	r = scaffold.Request{File: f.config, Key: f.key, Flatten: f.flatten, KeepHost: f.keepHost}
+	r.CA, r.PlainHTTP = f.ca, f.plainHTTP
 	if err := f.check(); err != nil {
 		return r, err
 	}
@@ -135,6 +186,9 @@ func (a *app) initRequest(ctx context.Context, f initFlags) (r scaffold.Request,
 	unset, err := r.SetMirror(f.mirror, os.LookupEnv)
 	if err != nil && f.mirror != "" {
 		return r, usage("--mirror: %w", err)
+	}
+	if err := f.checkAccess(r.Mirror); err != nil {
+		return r, err
 	}
 	if len(unset) > 0 && !f.add {
 		a.report("set %s before you run a command on the file", strings.Join(unset, " and "))
@@ -216,18 +270,25 @@ func (a *app) writeConfig(f initFlags, result scaffold.Result) error {
 		result.Notes = append(result.Notes,
 			fmt.Sprintf("the key does not exist yet: make it with `fixarch keygen --key %s`", f.key))
 	}
+	result.Notes = append(result.Notes, f.caNotes()...)
 	return a.announce(result,
 		fmt.Sprintf("Wrote %s. Images in it: %d. Next: fixarch publish%s", f.config, result.Added, f.configFlag()))
 }
 
-func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
+// readExisting gives the file that --add changes.
+func (a *app) readExisting(f initFlags) ([]byte, error) {
 	if f.config == "-" {
-		return usage("--add changes a file: name it with --config")
+		return nil, usage("--add changes a file: name it with --config")
 	}
 	existing, err := a.readFile(f.config, "--add")
 	if errors.Is(err, fs.ErrNotExist) {
-		return usage("%w; leave --add out to write a new file", err)
+		return nil, usage("%w; leave --add out to write a new file", err)
 	}
+	return existing, err
+}
+
+func (a *app) extendConfig(f initFlags, request scaffold.Request) error {
+	existing, err := a.readExisting(f)
 	if err != nil {
 		return err
 	}

@@ -84,8 +84,12 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 	case err != nil:
 		return err
 	case missing > 0 && !f.allowMissing:
-		a.report("nothing is written, because references are not mirrored: %d. Add them with "+
-			"`fixarch init --add --from-list FILE` and run `fixarch publish`, or use --allow-missing", missing)
+		how := "with `fixarch init --add --from-list FILE` and run `fixarch publish`"
+		if cfg.Imported {
+			how = "outside and follow the new archive with `fixarch init --add --from-archive FILE`"
+		}
+		a.report("nothing is written, because references are not mirrored: %d. Add them %s, or use --allow-missing",
+			missing, how)
 		a.code = exitFaulty
 		return nil
 	case f.write:

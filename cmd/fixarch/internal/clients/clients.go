@@ -31,11 +31,16 @@ type Request struct {
 }
 
 // File is one file of settings, under its path on a node or its usual name.
-type File struct{ Path, Content string }
+type File struct {
+	Path, Content string
+	// Merge, if set, gives a node's own file with the settings in it, and what its owner should hear of that.
+	Merge func(existing []byte) (merged []byte, notes []string, err error)
+}
 
 // Settings are a client's files, and what it would ask for in vain.
 type Settings struct {
 	Files    []File
+	Copies   []Copy
 	Warnings []string
 }
 
@@ -55,8 +60,12 @@ func Configure(client string, r Request) (Settings, error) {
 	case write == nil:
 		return Settings{}, fmt.Errorf("%q is not a client: choose one of %s", client, strings.Join(Names(), ", "))
 	case r.Config.Mirror.Host == "":
-		return Settings{}, errors.New("the mirror is a folder, which nodes cannot pull from: " +
-			"publish to a registry, or load nodes with `fixarch export --platform`")
+		how := "publish"
+		if r.Config.Imported {
+			how = "import"
+		}
+		return Settings{}, fmt.Errorf("the mirror is a folder, which nodes cannot pull from: "+
+			"%s to a registry, or load nodes with `fixarch export --platform`", how)
 	case r.RuntimeVersion != "" && client != "containerd":
 		return Settings{}, errors.New("--runtime-version applies only to containerd")
 	case r.LockPath != "" && client != "kustomize" && client != "helm":
@@ -109,7 +118,15 @@ type site struct {
 }
 
 func (s *site) file(path, format string, args ...any) {
-	s.Files = append(s.Files, File{path, fmt.Sprintf(format, args...)})
+	s.Files = append(s.Files, File{Path: path, Content: fmt.Sprintf(format, args...)})
+}
+
+// howToAdd gives the usual advice for names that the mirror lacks, unless archives fill it.
+func (s *site) howToAdd(usual string) string {
+	if s.Config.Imported {
+		return "add that outside, and follow the new archive with `fixarch init --add --from-archive FILE`"
+	}
+	return usual
 }
 
 func (s *site) warn(format string, args ...any) {

@@ -44,7 +44,7 @@ func TestSettingsAndWarnings(t *testing.T) {
 		{"cri-o", "", v34, `pause:3.10.1" [`}, // with no policy, the drop-in names none
 		{"containerd", "2.1", v34, "(pause:3.10 in 2.1)"},
 		{"containerd", "", v34 + "registries: {host: m.example, ca: /ca.pem}", `server = "https://m.example/v2/k8s" ` +
-			`capabilities = ["pull", "resolve"] ca = "/ca.pem" override_path = true`},
+			`capabilities = ["pull", "resolve"] ca = "/etc/containerd/certs.d/m.example/ca.crt" override_path = true`},
 		{"containerd", "", v34 + "flatten: true", "containerd will not get the mirror's copy of " +
 			"registry.k8s.io/coredns/coredns:v1.12.1, quay.io/coreos/etcd:v3.5.21"},
 		{"containerd", "", "images: m.example/team/app:1", "will not get the mirror's copy of m.example/team/app:1"},
@@ -73,7 +73,7 @@ func TestSettingsAndWarnings(t *testing.T) {
 		{"k3s", "", v34 + "keep-host: true", `'^(.*)$': 'k8s/quay.io/$1'`},
 		{"k3s", "", "images: [r.io/a.b:1, {source: r.io/c/d:1, names: d}]",
 			`rewrite: '^a\.b$': 'k8s/a.b' '^c/d$': 'k8s/d' configs:`},
-		{"k3s", "", v34 + "registries: {host: m.example, ca: /ca.pem}", `ca_file: "/ca.pem"`},
+		{"k3s", "", v34 + "registries: {host: m.example, ca: /ca.pem}", `ca_file: "/etc/rancher/k3s/mirror/ca.crt"`},
 		{"k3s", "", v34 + "registries: {host: m.example, plain-http: true}",
 			`"m.example": endpoint: ["http://m.example"]`},
 		{"kustomize", "", "images: nginx:1", `- name: "nginx" newName: m.example/k8s/library/nginx`},

@@ -34,6 +34,10 @@ func (s *site) containerd() error {
 	s.hostFiles(certsFolder, s.upstreams())
 	s.file("/etc/containerd/config.toml", "# Merge into the existing file, and restart containerd.\n%s",
 		s.containerdConfig(line))
+	pause := s.pause("containerd")
+	s.Files[len(s.Files)-1].Merge = func(existing []byte) ([]byte, []string, error) {
+		return mergeContainerd(existing, pause)
+	}
 	s.checkRoutes("containerd", s.hostRoutes())
 	if s.release.Version != "" {
 		s.need("containerd", s.release.Images(false)...)
@@ -97,19 +101,17 @@ func (s *site) needsOwnHostFile() bool { return s.plainHTTP() || s.hasCertificat
 func (s *site) hostFiles(folder string, upstreams []string) {
 	origin := s.origin()
 	keys := "capabilities = [\"pull\", \"resolve\"]\n"
-	var advice string
-	if r := s.registry; s.hasCertificates() {
-		advice = "# Copy the certificate files to the same paths on the node.\n"
-		if r.CA != "" {
-			keys += fmt.Sprintf("ca = %q\n", r.CA)
-		}
-		if r.ClientCert != "" {
-			keys += fmt.Sprintf("client = [[%q, %q]]\n", r.ClientCert, r.ClientKey)
-		}
+	host := s.Config.Mirror.Host
+	files := s.copyCertificates(path.Join(folder, host), path.Join(certsFolder, host))
+	if files.ca != "" {
+		keys += fmt.Sprintf("ca = %q\n", files.ca)
+	}
+	if files.cert != "" {
+		keys += fmt.Sprintf("client = [[%q, %q]]\n", files.cert, files.key)
 	}
 	write := func(host, about, address, keys string) {
-		s.file(path.Join(folder, host, "hosts.toml"), "# %s\n%sserver = %q\n%s\n[host.%[3]q]\n%[5]s",
-			about, advice, address, keys, indent(2, keys))
+		s.file(path.Join(folder, host, "hosts.toml"), "# %s\nserver = %q\n%s\n[host.%[2]q]\n%[4]s",
+			about, address, keys, indent(2, keys))
 	}
 	routes := s.hostRoutes()
 	for _, host := range upstreams {

@@ -21,12 +21,9 @@ func (s *site) criO() error {
 	for _, prefix := range slices.Sorted(maps.Keys(routes)) {
 		fmt.Fprintf(&registries, "\n[[registry]]\nprefix = %q\nlocation = %q\n%s", prefix, routes[prefix], insecure)
 	}
-	var advice string
-	if s.hasCertificates() {
-		advice = "# Put the mirror's ca.crt, client.cert and client.key in /etc/containers/certs.d/" +
-			s.Config.Mirror.Host + ".\n"
-	}
-	advice += "# If the mirror has a password, run \"podman login --authfile /etc/crio/auth.json " +
+	certificates := "/etc/containers/certs.d/" + s.Config.Mirror.Host
+	s.copyCertificates(certificates, certificates)
+	advice := "# If the mirror has a password, run \"podman login --authfile /etc/crio/auth.json " +
 		s.Config.Mirror.Host + "\",\n" +
 		"# and set global_auth_file and pause_image_auth_file to that file under [crio.image].\n"
 	s.file("/etc/containers/registries.conf.d/50-fixarch.conf",
@@ -101,9 +98,12 @@ func (s *site) signaturePolicy(routes map[string]string) error {
 		return err
 	}
 	p := policy{Default: []requirement{{Type: "reject"}}}
-	p.Transports.Docker = map[string][]requirement{s.mirror: {{Type: "sigstoreSigned", KeyData: key}}}
-	for asked, signed := range routes {
-		p.Transports.Docker[asked] = []requirement{{"sigstoreSigned", key, &remap{"remapIdentity", asked, signed}}}
+	p.Transports.Docker = map[string][]requirement{}
+	for asked, signed := range s.signedRoutes(routes) {
+		p.Transports.Docker[asked] = []requirement{{Type: "sigstoreSigned", KeyData: key}}
+		if asked != signed {
+			p.Transports.Docker[asked][0].Identity = &remap{"remapIdentity", asked, signed}
+		}
 	}
 	s.file("/etc/containers/registries.d/fixarch.yaml",
 		"docker:\n  %q:\n    use-sigstore-attachments: true\n", s.mirror)

@@ -67,15 +67,16 @@ func (s *site) k3sRewrites(host string, routes map[string]string) map[string]str
 func (s *site) k3sConfigs() string {
 	const auth = "    # If the mirror has a password, add it here:\n    # auth: {username: NAME, password: PASSWORD}\n"
 	var tls string
-	r := s.registry
-	if r.CA != "" {
-		tls = fmt.Sprintf("      ca_file: %q\n", r.CA)
+	const folder = "/etc/rancher/k3s/mirror"
+	files := s.copyCertificates(folder, folder)
+	if files.ca != "" {
+		tls = fmt.Sprintf("      ca_file: %q\n", files.ca)
 	}
-	if r.ClientCert != "" {
-		tls += fmt.Sprintf("      cert_file: %q\n      key_file: %q\n", r.ClientCert, r.ClientKey)
+	if files.cert != "" {
+		tls += fmt.Sprintf("      cert_file: %q\n      key_file: %q\n", files.cert, files.key)
 	}
 	if tls != "" {
-		tls = "    tls: # copy these files to the same paths on the node\n" + tls
+		tls = "    tls:\n" + tls
 	}
 	return fmt.Sprintf("configs:\n  %q:\n%s%s", s.Config.Mirror.Host, auth, tls)
 }

@@ -17,8 +17,8 @@ func (s *site) kubeadmRepositories(client string) string {
 	switch {
 	case s.release.Version == "":
 		s.warn("%s asks the mirror for kube-apiserver and the rest of the control plane too, "+
-			"and %s lists no version of it: run `fixarch init --add --kubernetes VERSION`, "+
-			"or name the version with --kubernetes", client, s.Config.File)
+			"and %s lists no version of it: %s, or name the version with --kubernetes",
+			client, s.Config.File, s.howToAdd("run `fixarch init --add --kubernetes VERSION`"))
 		return keys
 	case !s.release.Known():
 		s.warn("the etcd, CoreDNS and pause tags of Kubernetes %s are not known: "+

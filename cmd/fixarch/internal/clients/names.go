@@ -100,8 +100,8 @@ func (s *site) tagFor(repository, wanted string) string {
 // need warns of those of Kubernetes' images that the mirror lacks.
 func (s *site) need(client string, names ...string) {
 	if lacking := filter.Without(names, s.hasKubernetes); len(lacking) > 0 {
-		s.warn("%s asks the mirror for %s, which %s does not list: "+
-			"add to it with `fixarch init --add`, or give `names`", client, strings.Join(lacking, ", "), s.Config.File)
+		s.warn("%s asks the mirror for %s, which %s does not list: %s", client, strings.Join(lacking, ", "),
+			s.Config.File, s.howToAdd("add to it with `fixarch init --add`, or give `names`"))
 	}
 }
 

@@ -24,6 +24,10 @@ func Extend(existing []byte, r Request, lookupEnv func(string) (string, bool)) (
 	if err != nil {
 		return Result{}, err
 	}
+	if cfg.Imported {
+		return Result{}, fmt.Errorf("archives fill the mirror of %s: add the images outside, "+
+			"and follow the new archive with --add --from-archive", r.File)
+	}
 	if err := checkAgrees(r, cfg); err != nil {
 		return Result{}, err
 	}
@@ -58,12 +62,22 @@ func checkAgrees(r Request, cfg *config.Config) error {
 	}
 	sameMirror := r.Mirror.Host == cfg.Mirror.Host && r.Mirror.Prefix == cfg.Mirror.Prefix &&
 		same(r.Mirror.Layout, cfg.Mirror.Layout)
+	var access config.Registry
+	for _, registry := range cfg.Registries {
+		if registry.Host == cfg.Mirror.Host {
+			access = registry
+		}
+	}
 	var flag string
 	switch {
 	case r.Mirror != (config.Mirror{}) && !sameMirror:
 		flag = "--mirror"
 	case r.Key != "" && (cfg.Signing == nil || !same(r.Key, cfg.Signing.Key)):
 		flag = "--key"
+	case !same(r.CA, access.CA):
+		flag = "--ca"
+	case r.PlainHTTP && !access.PlainHTTP:
+		flag = "--plain-http"
 	case r.Flatten && !cfg.Flatten:
 		flag = "--flatten"
 	case r.KeepHost && !cfg.KeepHost:

@@ -19,9 +19,12 @@ const SchemaFile = "images.schema.json"
 
 // Request says what the file should hold. Its paths start at the working folder.
 type Request struct {
-	File              string
-	Mirror, Upstream  config.Mirror
-	Key               string
+	File             string
+	Mirror, Upstream config.Mirror
+	Key              string
+	// CA and PlainHTTP say how the mirror's host is reached.
+	CA                string
+	PlainHTTP         bool
 	Flatten, KeepHost bool
 	Platforms         config.Platforms
 	Releases          []kubernetes.Release
@@ -50,7 +53,9 @@ func New(r Request) (Result, error) {
 # the other names under which clients ask for the image.
 images:
 ` + e.indented("  ")
-	return e.result([]string{r.header(), r.naming(), platformSection(e.filePlatforms), r.signingSection(), images})
+	return e.result([]string{
+		r.header(), r.naming(), platformSection(e.filePlatforms), r.signingSection(), r.accessSection(), images,
+	})
 }
 
 // result joins the sections of a new file, and checks that it loads.
@@ -86,6 +91,14 @@ func (r Request) signingSection() string {
 	}
 	return "# Each manifest list, and every platform in it, is signed with this key.\n" +
 		"signing:\n  key: " + scalar(r.fromFile(r.Key)) + "\n"
+}
+
+func (r Request) accessSection() string {
+	if r.CA == "" && !r.PlainHTTP {
+		return ""
+	}
+	access := config.Registry{Host: r.Mirror.Host, CA: r.CA, PlainHTTP: r.PlainHTTP}
+	return r.registrySection(&syncfile.Translation{Registries: []config.Registry{access}})
 }
 
 // usualRepository is where a source goes under the mirror if it has no `names`, before any flattening.

@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/facts"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -32,6 +33,8 @@ type Archive struct {
 	// Platform names the platforms of an archive that a node loads, and is empty for a whole mirror.
 	Platform string
 	Lock     []byte
+	// Facts is nil for an archive that a node loads. A release that knows no facts passes over them.
+	Facts *facts.Mirror
 
 	mu      sync.Mutex
 	entries map[string]ocispec.Descriptor
@@ -141,6 +144,9 @@ func (a *Archive) indexFiles() map[string][]byte {
 	if a.Platform == "" {
 		files[LockFile] = a.Lock
 	}
+	if a.Facts != nil {
+		files[facts.File] = encode(a.Facts)
+	}
 	if len(a.saved) > 0 {
 		files["manifest.json"] = encode(sortedValues(a.saved))
 	}
@@ -150,7 +156,7 @@ func (a *Archive) indexFiles() map[string][]byte {
 	return files
 }
 
-func encode[T ocispec.Index | []layout.SavedImage | *Base | Trailer](value T) []byte {
+func encode[T ocispec.Index | []layout.SavedImage | *Base | *facts.Mirror | Trailer](value T) []byte {
 	data, _ := json.Marshal(value) //nolint:errchkjson // these types always encode
 	return data
 }
