@@ -108,11 +108,8 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 		verifiers = r.LoadVerifiersIfAny(ctx, "The export does not check signatures")
 	}
 	export := &airgap.Export{
-		Fetcher: r.Fetcher, Signatures: r.Signatures(verifiers, true),
+		Resolver: r.Resolver(), Fetcher: r.Fetcher, Signatures: r.Signatures(verifiers, true),
 		Platforms: how.nodePlatforms(), UpstreamNames: how.UpstreamNames, As: how.As, PerImage: how.PerImage,
-		LockedSource: func(source config.Reference) string {
-			return r.Resolver().Entry(config.Target{Image: &config.Image{}, Source: source}, nil).Source
-		},
 	}
 
 	collected, described := make([]run.Outcome, len(tasks)), make([][]facts.Image, len(tasks))

@@ -124,6 +124,9 @@ func (i *importer) resolve(_ context.Context, j *run.Job) (source resolve.Image,
 	packed := i.images[j.Task]
 	source = resolve.Image{Target: j.Target, Entry: packed.Entry}
 	source.Entry.Digest = packed.summary.Digest
+	if packed.Entry.Settings == "" && !i.Config.Imported { // the export had no lock, and ours may know more
+		source.Entry.Source = ""
+	}
 	source.Tags, err = j.LookUp()
 	return source, err
 }
@@ -143,6 +146,7 @@ func (i *importer) want(ctx context.Context, j *run.Job, source resolve.Image) (
 		if c.Root, err = image.LoadAll(ctx, packed.From, root.String()); err != nil {
 			return c, err
 		}
+		c.Root = c.Root.WithForeignLayers(packed.Entry.ForeignLayers)
 		c.Carried, err = i.Finder.FindAll(ctx, slices.Collect(c.Root.All()))
 		return c, err
 	})

@@ -216,6 +216,9 @@ func (s stages) assemble(
 	} else {
 		said.Digest = tree.Root.Digest
 	}
+	if withURLs := s.resolver.WithURLs; withURLs != nil {
+		content.Root = content.Root.WithForeignLayers(true).ReadingFrom(withURLs)
+	}
 	for _, tag := range source.Tags {
 		if s.how.Locked && said.Digest != "" && tag.Locked.Digest != said.Digest {
 			return content, stage.Summary{Notes: said.Notes}, fault.Refuse("the result is %s, and the lock says %s: "+

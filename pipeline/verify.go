@@ -52,7 +52,7 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 		// Each mirror's own copy of a layer is read.
 		fetcher := r.FreshFetcher()
 		v.contents = append(v.contents, check.Content{
-			Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true), Imported: cfg.Imported,
+			Config: cfg, Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true),
 		})
 	}
 	if how.Run {

@@ -20,9 +20,8 @@ const File = "facts.json"
 
 // Mirror is the facts of one export.
 type Mirror struct {
-	Flatten       bool `json:"flatten,omitempty"`
-	KeepHost      bool `json:"keep-host,omitempty"`
-	ForeignLayers bool `json:"foreign-layers,omitempty"`
+	Flatten  bool `json:"flatten,omitempty"`
+	KeepHost bool `json:"keep-host,omitempty"`
 	// Signing is nil for a mirror that is not signed.
 	Signing *Signing `json:"signing,omitempty"`
 	Images  []Image  `json:"images"`

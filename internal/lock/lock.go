@@ -56,6 +56,8 @@ type Entry struct {
 	Unpublished []string `json:"unpublished,omitempty"`
 	// InPlace means that the name is its own source.
 	InPlace bool `json:"in-place,omitempty"`
+	// ForeignLayers means that the mirror was given the layers that have urls too.
+	ForeignLayers bool `json:"foreign-layers,omitempty"`
 
 	// History has what the name held before, newest first.
 	History []Entry `json:"history,omitempty"`
@@ -65,7 +67,8 @@ type Entry struct {
 	Expired []digest.Digest `json:"expired,omitempty"`
 	// Pruning has the manifests that a prune which has not ended set out to delete.
 	Pruning []digest.Digest `json:"pruning,omitempty"`
-	// Behind means that a mirror may have missed a change of the history, so the name's tag does not vouch for that.
+	// Behind means that a mirror may have missed a change of the history, or the foreign layers, so the name's tag does
+	// not vouch for those.
 	Behind bool `json:"behind,omitempty"`
 }
 

@@ -12,19 +12,20 @@ import (
 
 // Config is a whole images.yaml, with variables expanded and paths made absolute.
 type Config struct {
-	Version     int        `yaml:"version" doc:"The version of this file's format: 1."`
-	Mirror      Mirror     `yaml:"mirror" doc:"Where images go: host[/prefix], or oci:DIR for an OCI layout on disk."`
-	Replicas    []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
-	Imported    bool       `yaml:"imported" doc:"Archives fill the mirror, so nothing is published to it and no source is contacted."`
-	History     *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
-	Flatten     bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
-	KeepHost    bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
-	Platforms   Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
-	Attachments *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
-	Signing     *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
-	Builders    []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
-	Registries  []Registry `yaml:"registries" doc:"Settings per registry host."`
-	Images      []Image    `yaml:"images" doc:"The images to mirror." required:"true"`
+	Version       int        `yaml:"version" doc:"The version of this file's format: 1."`
+	Mirror        Mirror     `yaml:"mirror" doc:"Where images go: host[/prefix], or oci:DIR for an OCI layout on disk."`
+	Replicas      []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
+	Imported      bool       `yaml:"imported" doc:"Archives fill the mirror, so nothing is published to it and no source is contacted."`
+	History       *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
+	Flatten       bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
+	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
+	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
+	Attachments   *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
+	ForeignLayers string     `yaml:"foreign-layers" doc:"What to do with layers that a manifest has at urls, such as a Windows base. Default skip." enum:"skip,copy"`
+	Signing       *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
+	Builders      []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
+	Registries    []Registry `yaml:"registries" doc:"Settings per registry host."`
+	Images        []Image    `yaml:"images" doc:"The images to mirror." required:"true"`
 
 	// File is the path that the config was read from, as given.
 	File string `yaml:"-"`
@@ -32,6 +33,9 @@ type Config struct {
 
 // Mirrors lists the mirror, and then its replicas.
 func (c *Config) Mirrors() []Mirror { return append([]Mirror{c.Mirror}, c.Replicas...) }
+
+// CopiesForeignLayers reports whether layers that have urls go on the mirror too.
+func (c *Config) CopiesForeignLayers() bool { return c.ForeignLayers == "copy" }
 
 const defaultHistory = 2
 

@@ -169,6 +169,10 @@ var catalogue = map[Code]struct {
 		Warning, "A package lacks the native module that it has on another platform of the same tag.",
 		"Check that the package works without its module on this platform, or ask the publisher to build it.",
 	},
+	LayerOutside: {
+		Warning, "An archive lacks a layer that the image keeps at a URL.",
+		"Set `foreign-layers: copy`, publish and export again, or leave the platform out of `platforms`.",
+	},
 	VersionSkew: {
 		Warning, "A start-up program is another release than on another platform of the same tag.",
 		"Ask the publisher to build all platforms from one release.",

@@ -68,6 +68,7 @@ const (
 	FileCapability    Code = "file-capability"
 	ModuleMissing     Code = "module-missing"
 	VersionSkew       Code = "version-skew"
+	LayerOutside      Code = "layer-outside"
 )
 
 // Severity says whether a finding stops an image from running.

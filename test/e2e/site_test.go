@@ -187,7 +187,7 @@ func TestASiteFollowsUpdatesAndPrunes(t *testing.T) {
 	// Somebody else's archive brings a key of its own.
 	w.write("cosign.key", site.read("other.key"))
 	w.write("cosign.pub", site.read("other.pub"))
-	w.config("images: {source: '"+mirror+"/tool:1', names: 'tool:1'}", "signing: {key: cosign.key}")
+	w.config("images: {source: '"+mirror+"/tool:1', names: 'tool:1'}", "signing: {key: cosign.key}", "attachments: false")
 	w.setenv("MIRROR=oci:other")
 	w.run(0, "publish", "--lock", "other.lock")
 	w.run(0, "export", "--lock", "other.lock", "--to", "site/other.tar")

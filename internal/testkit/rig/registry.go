@@ -41,6 +41,9 @@ type Registry struct {
 // Hook answers a request itself, or passes it on to the registry.
 type Hook func(w http.ResponseWriter, r *http.Request, registry http.Handler)
 
+// AllowURLs is the section with which Distribution takes manifests whose layers have urls. As shipped it does not.
+const AllowURLs = "validation: {manifests: {urls: {allow: ['^https?://']}}}"
+
 // Distribution starts a bare registry with its data under dir. http has more
 // keys for that section of its config, and extra more sections.
 func Distribution(dir, network, address, http, extra string) (stop func(), err error) {
@@ -56,7 +59,6 @@ func distribution(program, dir, network, address, http, extra string) (stop func
 	if err := os.WriteFile(settings, fmt.Appendf(nil, `version: 0.1
 log: {level: error, accesslog: {disabled: true}}
 storage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}
-validation: {disabled: true}
 http: {net: %s, addr: %q, secret: test, %s}
 %s
 `, filepath.Join(dir, "data"), network, address, http, extra), 0o600); err != nil {

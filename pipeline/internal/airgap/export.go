@@ -30,6 +30,7 @@ import (
 
 // Export collects images from many goroutines, and then writes them.
 type Export struct {
+	Resolver   resolve.Resolver
 	Fetcher    *blob.Fetcher
 	Signatures check.Signatures
 	// Platforms make an archive that nodes load. None: the whole mirror.
@@ -42,8 +43,6 @@ type Export struct {
 	PerImage bool
 	// Facts go into an archive of the whole mirror.
 	Facts *facts.Mirror
-	// LockedSource spells a source for the archive's lock, which also has the names that the mirror's own lacks.
-	LockedSource func(config.Reference) string
 
 	// attached has the digests whose attachments are packed, which all their tags share.
 	attached sched.Once[store.Place, bool]
@@ -92,6 +91,7 @@ func (e *Export) Collect(
 			sum.Platforms = nil
 		}
 		sum = stage.Join(sum, added)
+		sum.Findings = filter.Distinct(sum.Findings)
 		if errors.Is(err, store.ErrNotFound) {
 			return names, stage.Join(sum, stage.Of(check.Lost(err))), fault.ErrFaulty
 		}
@@ -115,6 +115,7 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if p.root, err = image.Load(ctx, p.tag.Reader, p.tag.Current.String()); err != nil {
 		return s, err
 	}
+	p.root = p.root.WithForeignLayers(p.tag.HasForeignLayers(e.Resolver.Config))
 	if len(e.Platforms) > 0 {
 		return e.addPlatforms(ctx, p)
 	}
@@ -124,6 +125,7 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if s.Findings, err = e.Signatures.Missing(ctx, p.source, []resolve.Tag{p.tag}, p.root); err != nil {
 		return s, err
 	}
+	s.Findings = append(s.Findings, leftOutside(p.root)...)
 	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
 	_, err = e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
 		return true, e.addAttachments(ctx, p)
@@ -133,8 +135,9 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	}
 	entry := p.tag.Locked.Bare() // the other side has a history of its own
 	if !p.tag.InLock() {
-		entry = lock.Entry{Source: e.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
+		entry = lock.Entry{Source: e.Resolver.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
 	}
+	entry.ForeignLayers = p.tag.HasForeignLayers(e.Resolver.Config)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.entries[p.name] = entry

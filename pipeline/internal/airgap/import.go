@@ -192,6 +192,7 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
+	root = root.WithForeignLayers(p.Entry.ForeignLayers)
 	if from, isUpdate := p.From.(*update); isUpdate {
 		if s, err := from.checkBase(ctx, c.Finder, root); err != nil {
 			return s, err

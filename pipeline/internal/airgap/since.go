@@ -39,6 +39,8 @@ type earlierImage struct {
 	name string
 	from store.Reader
 	ref  string
+	// foreignLayers means that the site was given those too.
+	foreignLayers bool
 }
 
 // OpenEarlier reads a lock, or checks an archive. Its errors are the user's to correct.
@@ -59,11 +61,12 @@ func OpenEarlier(file string, archives Archives, mirror resolve.Mirror) (e *Earl
 				return nil, fmt.Errorf("the lock holds the invalid name %q", name)
 			}
 			from := mirror.Open(mirror.Address.At(name))
-			e.images = append(e.images, earlierImage{name, from, entry.Digest.String()})
+			e.images = append(e.images, earlierImage{name, from, entry.Digest.String(), entry.ForeignLayers})
 		}
 	} else {
 		archive := config.Reference{Archive: file}
-		if _, _, err := readArchive(archive, archives); err != nil {
+		packed, _, err := readArchive(archive, archives)
+		if err != nil {
 			return nil, err
 		}
 		refs, err := archives.Images(archive)
@@ -71,7 +74,8 @@ func OpenEarlier(file string, archives Archives, mirror resolve.Mirror) (e *Earl
 			return nil, err
 		}
 		for _, ref := range refs {
-			e.images = append(e.images, earlierImage{nameOf(ref), archives.Reader(ref), ref.Tag})
+			name := nameOf(ref)
+			e.images = append(e.images, earlierImage{name, archives.Reader(ref), ref.Tag, packed.Names[name].ForeignLayers})
 		}
 	}
 	slices.SortFunc(e.images, func(a, b earlierImage) int { return strings.Compare(a.name, b.name) })
@@ -137,6 +141,7 @@ func (e *Earlier) layersOf(
 	if err != nil {
 		return nil, err
 	}
+	root = root.WithForeignLayers(earlier.foreignLayers)
 	nodes := root.Leaves()
 	if e.lock == nil { // a lock does not say what was attached to an image at the time
 		if nodes, err = withAttachments(ctx, finder, root); err != nil {
@@ -144,8 +149,10 @@ func (e *Earlier) layersOf(
 		}
 	}
 	for _, n := range nodes {
-		for _, layer := range n.Layers {
-			layers = append(layers, layer.Digest)
+		for _, blob := range n.Blobs() {
+			if blob.Digest != n.ConfigBlob.Digest {
+				layers = append(layers, blob.Digest)
+			}
 		}
 	}
 	return layers, nil

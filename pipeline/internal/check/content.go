@@ -27,13 +27,12 @@ import (
 
 // Content checks all that one image's tags hold, as a node would see it.
 type Content struct {
+	Config     *config.Config
 	Target     config.Target
 	Fetcher    *blob.Fetcher
 	Readers    store.Readers
 	Signatures Signatures
 	Progress   stage.Progress
-	// Imported means that no source can be read, and that the lock may be ahead of any import.
-	Imported bool
 	// Mirrors are the config's other ones.
 	Mirrors []resolve.Mirror
 	// Builder starts the platforms. It is nil if they are not to be started.
@@ -77,6 +76,7 @@ func (c Content) checkTree(ctx context.Context, tags []resolve.Tag) (s stage.Sum
 	if err != nil {
 		return s, err
 	}
+	root = root.WithForeignLayers(tag.HasForeignLayers(c.Config))
 	expected, notes := c.expectedPlatforms(ctx, tag, root)
 	s.RunNotes = notes
 	policy := diagnose.PolicyOf(c.Target)
@@ -168,7 +168,7 @@ func (c Content) expectedPlatforms(
 	if tag.InLock() && tag.Locked.Digest != tag.Current {
 		return tag.LockedPlatforms(), nil
 	}
-	if tag.InLock() || c.Imported {
+	if tag.InLock() || c.Config.Imported {
 		return nil, nil
 	}
 	wanted := diagnose.PolicyOf(c.Target).Platforms

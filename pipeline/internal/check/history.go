@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -19,11 +20,11 @@ import (
 // History checks that the tags' earlier digests are whole and signed. It does not judge them again.
 func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum stage.Summary, err error) {
 	for _, tag := range tags {
-		if c.Imported && tag.Locked.Behind { // only an import writes the history's tags
+		if c.Config.Imported && tag.Locked.Behind { // only an import writes the history's tags
 			continue
 		}
 		for _, earlier := range tag.Locked.Kept() {
-			s, err := c.checkEarlier(ctx, tag.History(earlier, c.Target.Source), earlier.Digest)
+			s, err := c.checkEarlier(ctx, tag.History(earlier, c.Target.Source), earlier)
 			sum = stage.Join(sum, s)
 			if err != nil {
 				return sum, err
@@ -33,7 +34,8 @@ func (c Content) History(ctx context.Context, tags []resolve.Tag) (sum stage.Sum
 	return sum, nil
 }
 
-func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Digest) (s stage.Summary, err error) {
+func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, earlier lock.Entry) (s stage.Summary, err error) {
+	d := earlier.Digest
 	var current digest.Digest
 	switch tag.Ref.Tag, current, err = lookUpEarlier(ctx, tag.Reader, tag.Name, d); {
 	case err != nil:
@@ -44,7 +46,7 @@ func (c Content) checkEarlier(ctx context.Context, tag resolve.Tag, d digest.Dig
 		message := fmt.Sprintf("%s holds %s, and the lock says %s", tag.Ref, current, d)
 		return stage.Of(finding.New(finding.MovedTag, "", "", message)), nil
 	}
-	s.Findings, err = c.checkKept(ctx, tag, d)
+	s.Findings, err = c.checkKept(ctx, tag, earlier)
 	if errors.Is(err, store.ErrNotFound) {
 		lost := Lost(err)
 		lost.Next += " If that finds no copy, delete the tag."
@@ -89,11 +91,12 @@ func (c Content) missingEarlier(ctx context.Context, tag resolve.Tag, d digest.D
 	return stage.Summary{RunNotes: []string{note}}
 }
 
-func (c Content) checkKept(ctx context.Context, tag resolve.Tag, d digest.Digest) ([]finding.Finding, error) {
-	root, err := image.Load(ctx, tag.Reader, d.String())
+func (c Content) checkKept(ctx context.Context, tag resolve.Tag, kept lock.Entry) ([]finding.Finding, error) {
+	root, err := image.Load(ctx, tag.Reader, kept.Digest.String())
 	if err != nil {
 		return nil, err
 	}
+	root = root.WithForeignLayers(kept.ForeignLayers)
 	if _, err := inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return nil, err
 	}

@@ -51,6 +51,8 @@ type Node struct {
 	Annotations  map[string]string
 
 	size *treeSize
+	// hasForeignLayers makes Blobs list those too.
+	hasForeignLayers bool
 }
 
 // Config is the part of an image config that says what runs, and where.
@@ -141,11 +143,29 @@ func (n *Node) Attests() digest.Digest {
 
 // Blobs lists the config and the layers that a registry holds.
 func (n *Node) Blobs() []ocispec.Descriptor {
-	blobs := filter.Without(n.Layers, isForeign)
+	blobs := filter.Without(n.Layers, n.isOutside)
 	if n.ConfigBlob.Digest != "" {
 		blobs = append(blobs, n.ConfigBlob)
 	}
 	return blobs
+}
+
+// LayersOutside lists the layers that Blobs leaves out.
+func (n *Node) LayersOutside() []ocispec.Descriptor { return filter.Where(n.Layers, n.isOutside) }
+
+func (n *Node) isOutside(layer ocispec.Descriptor) bool {
+	return !n.hasForeignLayers && isForeign(layer)
+}
+
+// WithForeignLayers gives, if asked to, a copy of a tree whose foreign layers are held like any other.
+func (n *Node) WithForeignLayers(held bool) *Node {
+	if !held {
+		return n
+	}
+	copied := *n
+	copied.hasForeignLayers = true
+	copied.Children = filter.Map(n.Children, func(child *Node) *Node { return child.WithForeignLayers(true) })
+	return &copied
 }
 
 // LayerTypes has OCI's media type for each compression.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -28,7 +27,7 @@ type Elsewhere struct {
 // copyIn is a digest in a repository, as read for the mirror itself or for another.
 type copyIn struct {
 	store.Place
-	own bool
+	own, foreignLayers bool
 }
 
 // findCopy takes a digest from the first place that has it whole: the repository itself, another mirror, or upstream.
@@ -36,7 +35,7 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 	if _, found := l.Contents[h.Digest]; found {
 		return nil
 	}
-	content, err := l.ownCopy(ctx, h.Digest)
+	content, err := l.ownCopy(ctx, h)
 	if err != nil {
 		return err
 	}
@@ -55,8 +54,8 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 	return context.Cause(ctx)
 }
 
-func (l *look) ownCopy(ctx context.Context, d digest.Digest) (plan.Content, error) {
-	content, err := l.copyFrom(ctx, l.from, d, true)
+func (l *look) ownCopy(ctx context.Context, h plan.Holding) (plan.Content, error) {
+	content, err := l.copyFrom(ctx, l.from, h, true)
 	if errors.Is(err, store.ErrDenied) && len(l.Tags) == 0 {
 		l.denied = true // the repository may not exist yet
 		return content, nil
@@ -68,7 +67,7 @@ func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) pla
 	for _, waits := range []bool{false, true} {
 		others, all := l.Elsewhere.Mirrors(waits)
 		for _, other := range others {
-			content, err := l.copyFrom(ctx, other.Open(other.Address.At(h.Name)), h.Digest, false)
+			content, err := l.copyFrom(ctx, other.Open(other.Address.At(h.Name)), h, false)
 			if content.Root != nil {
 				return content
 			}
@@ -98,6 +97,7 @@ func (l *look) pieceTogether(ctx context.Context, h plan.Holding) *image.Node {
 	if err != nil {
 		return nil
 	}
+	root = root.WithForeignLayers(h.ForeignLayers)
 	has := func(blob ocispec.Descriptor) (bool, error) { return from.HasBlob(ctx, blob) }
 	if whole, _ := all(image.BlobsOf(root.Leaves()), has); !whole {
 		return nil
@@ -107,9 +107,10 @@ func (l *look) pieceTogether(ctx context.Context, h plan.Holding) *image.Node {
 
 // copyFrom gives no Root if the repository does not have the digest whole. Another mirror's copy comes with all that is
 // attached to it there.
-func (m *Mirror) copyFrom(ctx context.Context, from store.Reader, d digest.Digest, own bool) (plan.Content, error) {
-	content, err := m.copies.Do(ctx, copyIn{store.In(from, d), own}, func() (c plan.Content, bytes int, err error) {
-		if c.Root, err = m.loadWhole(ctx, from, d); c.Root == nil {
+func (m *Mirror) copyFrom(ctx context.Context, from store.Reader, h plan.Holding, own bool) (plan.Content, error) {
+	key := copyIn{store.In(from, h.Digest), own, h.ForeignLayers}
+	content, err := m.copies.Do(ctx, key, func() (c plan.Content, bytes int, err error) {
+		if c.Root, err = m.loadWhole(ctx, from, h); c.Root == nil {
 			return c, 0, err
 		}
 		nodes := slices.Collect(c.Root.All())
@@ -144,14 +145,15 @@ func weightOf(c plan.Content) (bytes int) {
 }
 
 // loadWhole gives nil if a manifest or a blob is gone, or was before the run.
-func (m *Mirror) loadWhole(ctx context.Context, from store.Reader, d digest.Digest) (*image.Node, error) {
-	root, err := image.LoadAll(ctx, from, d.String())
+func (m *Mirror) loadWhole(ctx context.Context, from store.Reader, h plan.Holding) (*image.Node, error) {
+	root, err := image.LoadAll(ctx, from, h.Digest.String())
 	if isBroken(err) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
+	root = root.WithForeignLayers(h.ForeignLayers)
 	blobs := image.BlobsOf(root.Leaves())
 	whole, err := all(blobs, func(blob ocispec.Descriptor) (bool, error) {
 		if had, err := m.Fetcher.Has(ctx, from, blob); had || err != nil {

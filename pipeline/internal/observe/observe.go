@@ -106,7 +106,9 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 		return nil
 	}
 	known := found.Locked.Digest == name.Digest || found.Locked.Had(name.Digest)
-	if err := l.holding(ctx, name.Holding, want{mayHave: known, checked: name.Follows, needed: true}); err != nil {
+	how := want{mayHave: known, checked: name.Follows, needed: true}
+	how.grown = name.ForeignLayers && (!found.Locked.ForeignLayers || found.Locked.Behind)
+	if err := l.holding(ctx, name.Holding, how); err != nil {
 		return err
 	}
 	// The name's signature is written last, so it stands for the history that the lock had then.
@@ -153,11 +155,13 @@ type want struct {
 	mayHave bool
 	// checked means that Checked applies, and needed that the plan fails without it.
 	checked, needed bool
+	// grown means that its signature may be older than the wish for its foreign layers.
+	grown bool
 }
 
 func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
 	fresh := l.Content.Root != nil && l.Content.Root.Digest == h.Digest
-	if l.Tags[h.Tag] == h.Digest && l.Depth != Thorough && (l.Depth != Fresh || !fresh) {
+	if l.Tags[h.Tag] == h.Digest && !how.grown && l.Depth != Thorough && (l.Depth != Fresh || !fresh) {
 		vouched, err := l.vouches(ctx, h, how)
 		l.Vouched[plan.TagOf{Name: h.Name, Tag: h.Tag}] = vouched
 		if vouched || err != nil {
@@ -210,7 +214,7 @@ func (l *look) movingOff(ctx context.Context, name plan.Served) error {
 	if !mayKeep {
 		return l.readTree(ctx, old)
 	}
-	own, err := l.ownCopy(ctx, old)
+	own, err := l.ownCopy(ctx, plan.Holding{Digest: old})
 	if err != nil {
 		return err
 	}

@@ -69,6 +69,8 @@ type Holding struct {
 	Identities, Also []string
 	// Former is a history tag as earlier releases spelled it, or "".
 	Former string
+	// ForeignLayers means that the digest is whole only with its layers that have urls.
+	ForeignLayers bool
 }
 
 // Among gives the holding its former tag, if only that keeps the digest among a repository's tags.
@@ -164,14 +166,14 @@ func (i Image) served(name Name, tag resolve.Tag, first config.Mirror) Served {
 	}
 	tag.Overwrite = tag.Overwrite || entry.RolledBack() || tag.Locked.RolledBack()
 	s := Served{
-		Holding: i.holding(tag, entry.Digest, first), Found: tag, Expired: entry.Expired, KeepsHistory: i.KeepsHistory,
+		Holding: i.holding(tag, entry, first), Found: tag, Expired: entry.Expired, KeepsHistory: i.KeepsHistory,
 		Follows: name.Follows, Foreign: name.Foreign,
 	}
 	if tag.Mirror == first {
 		s.InPlace, s.Original = name.InPlace, name.Original
 	}
 	for _, earlier := range entry.Kept() {
-		h := i.holding(tag.History(earlier, i.Source), earlier.Digest, first)
+		h := i.holding(tag.History(earlier, i.Source), earlier, first)
 		h.Former = resolve.FormerHistoryTag(s.Tag, earlier.Digest)
 		s.History = append(s.History, h)
 	}
@@ -179,8 +181,8 @@ func (i Image) served(name Name, tag resolve.Tag, first config.Mirror) Served {
 }
 
 // holding signs a replica's copy for the first mirror's name too, since nodes may ask the replica in its place.
-func (i Image) holding(tag resolve.Tag, d digest.Digest, first config.Mirror) Holding {
-	h := Holding{Name: tag.Name, Tag: tag.Ref.Tag, Digest: d}
+func (i Image) holding(tag resolve.Tag, entry lock.Entry, first config.Mirror) Holding {
+	h := Holding{Name: tag.Name, Tag: tag.Ref.Tag, Digest: entry.Digest, ForeignLayers: entry.ForeignLayers}
 	h.Identities = Identities(i.Signing, i.Source, []resolve.Tag{tag})
 	if tag.Mirror != first {
 		tag.Mirror = first

@@ -21,8 +21,9 @@ import (
 // Entry is what the lock should say of each of a target's names, apart from the result.
 func (r Resolver) Entry(target config.Target, present []Part) lock.Entry {
 	entry := lock.Entry{
-		Source: r.lockedSource(target.Source), Rules: diagnose.Rules,
+		Source: r.LockedSource(target.Source), Rules: diagnose.Rules,
 		Settings: r.fingerprint(withoutCredentials(target)), SettingsWithCredentials: r.fingerprint(target),
+		ForeignLayers: r.Config.CopiesForeignLayers(),
 	}
 	for _, p := range present {
 		entry.InPlace = entry.InPlace || p.InPlace != ""
@@ -38,8 +39,8 @@ func (r Resolver) Entry(target config.Target, present []Part) lock.Entry {
 	return entry
 }
 
-// lockedSource leaves the host out, since it may be the mirror's or differ across an air gap.
-func (r Resolver) lockedSource(source config.Reference) string {
+// LockedSource leaves the host out, since it may be the mirror's or differ across an air gap.
+func (r Resolver) LockedSource(source config.Reference) string {
 	source.Digest = ""
 	if source.Host == "" {
 		return r.paths().Ref(source).String()
@@ -97,6 +98,9 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	}
 	if !r.CarriesAttachments() {
 		add("attachments", "false")
+	}
+	if r.Config.CopiesForeignLayers() {
+		add("foreign-layers", "copy")
 	}
 	return digest.FromString(strings.Join(lines, "\n"))
 }

@@ -30,6 +30,8 @@ type Resolver struct {
 	Readers store.Readers
 	// Prefer reads a source through a mirror, as store.Prefer does.
 	Prefer func(mirror, source store.Reader) store.Reader
+	// WithURLs also reads the layers that a source has at their urls. It is nil unless those are copied.
+	WithURLs func(store.Reader) store.Reader
 	// Locked takes the sources' digests from the lock, and not from upstream.
 	Locked bool
 }
@@ -158,6 +160,9 @@ func (r Resolver) listParts(target config.Target, tags []Tag) ([]Part, error) {
 		p.From = r.Readers.Source(p.Ref)
 		if p.InPlace != "" {
 			p.From = r.Readers.Reader(p.Ref)
+		}
+		if r.WithURLs != nil {
+			p.From = r.WithURLs(p.From)
 		}
 	}
 	return parts, nil

@@ -20,7 +20,7 @@ func (r Resolver) selectedNames(entries map[string]lock.Entry, image *config.Ima
 			under = path.Base(under)
 		}
 		repository, _ := config.SplitName(entry.Latest().Source)
-		if repository == r.lockedSource(image.Source) && slices.Contains(own, under) {
+		if repository == r.LockedSource(image.Source) && slices.Contains(own, under) {
 			names = append(names, name)
 		}
 	}

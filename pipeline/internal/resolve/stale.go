@@ -42,7 +42,7 @@ func (r Resolver) Stale(
 	}
 	found = Staleness{Targets: wanted, Sources: map[string]string{}, SourceHosts: []string{""}, Reads: r.Reads(wanted)}
 	for name, target := range wanted {
-		found.Sources[name] = r.lockedSource(target.Source)
+		found.Sources[name] = r.LockedSource(target.Source)
 		found.SourceHosts = filter.AppendNew(found.SourceHosts, target.Source.Host)
 	}
 	groups := map[string]string{}

@@ -48,6 +48,15 @@ func (t Tag) Movable() bool { return t.Current == "" || t.Overwrite }
 // InLock reports whether the lock has the name.
 func (t Tag) InLock() bool { return t.Locked.Digest != "" }
 
+// HasForeignLayers reports whether the mirror should hold the tag's layers that have urls. A digest from an earlier
+// source, and one that was imported, has them only if it had them from the start.
+func (t Tag) HasForeignLayers(cfg *config.Config) bool {
+	if cfg.Imported || cfg.CopiesForeignLayers() && t.Source != (config.Reference{}) {
+		return t.Locked.ForeignLayers
+	}
+	return cfg.CopiesForeignLayers()
+}
+
 // LockedPlatforms are those that the lock says the name serves.
 func (t Tag) LockedPlatforms() (served []platforms.Platform) {
 	for _, p := range t.Locked.Platforms {

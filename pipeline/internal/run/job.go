@@ -168,6 +168,9 @@ func (j *Job) elsewhere(own *lane) observe.Elsewhere {
 	e := observe.Elsewhere{Mirrors: func(patient bool) ([]resolve.Mirror, bool) { return answering(others, patient) }}
 	if source := j.Target.Source; j.sync.FromUpstream && source.Archive != "-" {
 		e.Upstream = j.sync.run.Pool.Source(source)
+		if withURLs := j.sync.run.Resolver().WithURLs; withURLs != nil {
+			e.Upstream = withURLs(e.Upstream)
+		}
 	}
 	return e
 }

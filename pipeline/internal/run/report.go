@@ -177,7 +177,8 @@ func (j *Job) entries(reached []plan.Tag) map[string]lock.Entry {
 			continue
 		}
 		missed := failed && (tag.Locked.Behind || entry.MovedSince(tag.Locked))
-		entry.Behind = len(entry.Kept())+len(entry.Expired) > 0 && (missed || unsure)
+		entry.Behind = len(entry.Kept())+len(entry.Expired) > 0 && (missed || unsure) ||
+			failed && entry.ForeignLayers && (tag.Locked.Behind || tag.InLock() && !tag.Locked.ForeignLayers)
 		entries[name.Name] = entry
 	}
 	return entries

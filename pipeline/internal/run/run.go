@@ -138,7 +138,11 @@ func (r *Run) Close() {
 
 // Resolver is the stage that reads the config's sources and tags.
 func (r *Run) Resolver() resolve.Resolver {
-	return resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool, Prefer: r.prefer}
+	resolver := resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool, Prefer: r.prefer}
+	if r.Config.CopiesForeignLayers() {
+		resolver.WithURLs = r.Pool.WithURLs
+	}
+	return resolver
 }
 
 // prefer is store.Prefer. Of several mirrors, one that has hung is not asked again, so that it holds up no other.

@@ -21,6 +21,9 @@ func (h *host) advice(err error, ref string, writing bool) string {
 	if e == nil || e.Status == 0 {
 		return ""
 	}
+	if errors.As(err, new(refusedURLs)) {
+		return urlsAdvice
+	}
 	if e.Status == http.StatusPreconditionFailed && !immutableWords.MatchString(e.Message) {
 		return policyAdvice(strings.ToLower(e.Message))
 	}

@@ -123,14 +123,16 @@ func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) 
 	put.body = store.FromBytes(m.Raw)
 	put.size = int64(len(m.Raw))
 	put.header = http.Header{"Content-Type": {m.MediaType}}
-	err := w.host.call(ctx, put, func(response *http.Response) error {
+	checkStored := func(response *http.Response) error {
 		stored, err := digest.Parse(response.Header.Get("Docker-Content-Digest"))
 		if err == nil && stored != stored.Algorithm().FromBytes(m.Raw) {
 			return fmt.Errorf("the registry changed the manifest from %s to %s, which voids its signatures",
 				m.Digest, stored)
 		}
 		return nil
-	})
+	}
+	put.streak = w.host.outages.others.streak(put.repository)
+	err := w.host.retry(ctx, put.streak, func() error { return markRefusedURLs(w.host.callOnce(ctx, put, checkStored), m) })
 	if err == nil {
 		w.host.knownManifests.Store(w.name.Repository, m.Digest)
 	}
