@@ -48,6 +48,8 @@ test-programs: ## build the Go programs that the tests would otherwise build as 
 	cd test/tools && $(GO_BUILD_TOOL) ./registry tool
 	cd test/tools/regsync && $(GO_BUILD_TOOL) tool
 	cd test/tools/apidiff && $(GO_BUILD_TOOL) tool
+	cd test/tools/conformance && $(GO_BUILD_TOOL) tool
+	cd test/tools/etcd && $(GO_BUILD_TOOL) tool
 
 fuzz: ## fuzz each reader of what images hold, for FUZZTIME
 	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms

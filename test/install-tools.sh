@@ -104,7 +104,8 @@ go_program() {
 }
 
 need_packages gcc gcc git git openssl openssl qemu-aarch64-static qemu-user-static runc runc ctr containerd podman podman \
-  debootstrap debootstrap chromium chromium npm npm script bsdutils
+  debootstrap debootstrap chromium chromium npm npm script bsdutils systemctl systemd ip iproute2 \
+  /usr/lib/cni/ptp containernetworking-plugins
 
 if [[ ! -f $tools/conda/complete ]]; then
   command -v micromamba >/dev/null || { echo "install micromamba, which fetches the judges from conda-forge" >&2; exit 1; }

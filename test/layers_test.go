@@ -42,6 +42,7 @@ var layers = map[string]int{
 	internal + "prune":            9,
 	internal + "airgap":           9,
 	internal + "airgap/parts":     3,
+	internal + "serve":            10,
 	internal + "apply":            10,
 	internal + "run":              11,
 	"pipeline":                    12,

@@ -30,6 +30,19 @@ func WriteBytes(path string, data []byte) error {
 	})
 }
 
+// Create writes a new file, and fails if it exists.
+func Create(path string, content []byte, mode os.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
 // WriteVia fills a temporary file in dir, which must be on path's file system, and renames it to path.
 func WriteVia(dir, path string, fill func(io.Writer) error) error {
 	temporary, err := newTempFile(dir)

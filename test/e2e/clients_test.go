@@ -52,6 +52,13 @@ grpc.address = %q`, w.path("containerd"), w.path("run/containerd"), socket))
 	}
 }
 
+// podman has a store of its own.
+func (w *world) podman(args ...string) result {
+	w.Helper()
+	return w.judge("podman", append([]string{"--root", w.path("podman"), "--runroot", w.path("run/podman"), "--tmpdir", w.path("run/libpod"),
+		"--storage-driver", "vfs", "--events-backend", "none", "--cgroup-manager", "cgroupfs"}, args...)...)
+}
+
 func TestKubeadmFindsEveryImageOnTheMirror(t *testing.T) {
 	w := newWorld(t)
 	_, upstreamNames := w.kubernetesMirror()
@@ -122,31 +129,27 @@ func TestAnArm64ExportLoadsIntoContainerdAndPodman(t *testing.T) {
 	w.run(0, "export", "--platform", arm64, "--upstream-names", "--to", "upstream.tar")
 
 	ctr := w.containerd()
-	podman := func(args ...string) result {
-		return w.judge("podman", append([]string{"--root", w.path("podman"), "--runroot", w.path("run/podman"), "--tmpdir", w.path("run/libpod"),
-			"--storage-driver", "vfs", "--events-backend", "none", "--cgroup-manager", "cgroupfs"}, args...)...)
-	}
 	for _, archive := range []string{"arm64.tar", "upstream.tar"} {
 		ctr("images", "import", "--all-platforms", "--digests", archive) // as `kind load image-archive` runs it
-		podman("load", "--input", archive)
+		w.podman("load", "--input", archive)
 	}
 	listed := strings.Split(ctr("images", "list").stdout, "\n")
 	for _, name := range slices.Concat(asked, upstreamNames) {
 		name = strings.Replace(name, "registry.k8s.io", w.up.Host, 1)
 		equal(w, name+" in containerd", count(listed, name+" ", " linux/arm64 "), 1)
-		equal(w, name+" in podman", podman("image", "inspect", "--format", "{{.Architecture}}", name).stdout, "arm64\n")
+		equal(w, name+" in podman", w.podman("image", "inspect", "--format", "{{.Architecture}}", name).stdout, "arm64\n")
 	}
 
 	w.run(0, "export", "--platform", amd64, "--platform", arm64, "--to", "both.tar")
 	ctr("images", "import", "--all-platforms", "--digests", "both.tar")
 	w.run(0, "export", "--platform", amd64+","+arm64, "--per-image", "--to", "both")
 	for _, file := range Must(filepath.Glob(w.path("both/*"))) {
-		podman("load", "--input", file)
+		w.podman("load", "--input", file)
 	}
 	listed = strings.Split(ctr("images", "list").stdout, "\n")
 	for _, name := range asked {
 		equal(w, name+" for both in containerd", count(listed, name+" ", " linux/amd64,linux/arm64 "), 1)
-		architecture := podman("image", "inspect", "--format", "{{.Architecture}}", name).stdout
+		architecture := w.podman("image", "inspect", "--format", "{{.Architecture}}", name).stdout
 		equal(w, name+" for both in podman", architecture, runtime.GOARCH+"\n")
 	}
 

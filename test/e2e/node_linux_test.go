@@ -34,6 +34,8 @@ const kubeconfig = `--- {apiVersion: v1, kind: Config, current-context: test,
   clusters: [{name: test, cluster: {server: "https://%s", certificate-authority: ca.crt}}],
   users: [{name: test, user: {token: test}}], contexts: [{name: test, context: {cluster: test, user: test}}]}`
 
+func testdata(name string) string { return filepath.Join(rig.Root(), "test/e2e/testdata", name) }
+
 // node adds a real kubelet on containerd, called "node", to an API server. It has a network of its own, from which it
 // reaches only that server and the world's registries. There is no CNI, so its pods need hostNetwork.
 func (w *world) node(server apiServer) {
@@ -46,8 +48,7 @@ func (w *world) node(server apiServer) {
 	w.write("containerd.toml", fmt.Sprintf(containerdForKubelet, w.up.Host))
 	w.write("kubelet.yaml", kubeletSettings)
 	w.write("kubeconfig", fmt.Sprintf(kubeconfig, server.address))
-	w.write("busybox", string(debian.Read("bin/busybox")))
-	command := w.command(filepath.Join(rig.Root(), "test/e2e/testdata/node.sh"), w.path("busybox"), w.kubernetesTool("kubelet"))
+	command := w.command(testdata("jail.sh"), testdata("kubelet.sh"), w.kubernetesTool("kubelet"))
 	log := Must(os.Create(w.path("kubelet.log")))
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log

@@ -32,13 +32,15 @@ func GoWithBuildFlags(dir string, env []string, subcommand string, args ...strin
 
 // toolPackages says where each tool is: its module's folder under test/tools, and its package.
 var toolPackages = map[string]struct{ module, path string }{
-	"registry":  {".", "./registry"},
-	"buildctl":  {".", "github.com/moby/buildkit/cmd/buildctl"},
-	"buildkitd": {".", "github.com/moby/buildkit/cmd/buildkitd"},
-	"cosign":    {".", "github.com/sigstore/cosign/v2/cmd/cosign"},
-	"fulcio":    {".", "github.com/sigstore/fulcio"},
-	"apidiff":   {"apidiff", "golang.org/x/exp/cmd/apidiff"},
-	"regsync":   {"regsync", "github.com/regclient/regclient/cmd/regsync"},
+	"registry":    {".", "./registry"},
+	"buildctl":    {".", "github.com/moby/buildkit/cmd/buildctl"},
+	"buildkitd":   {".", "github.com/moby/buildkit/cmd/buildkitd"},
+	"cosign":      {".", "github.com/sigstore/cosign/v2/cmd/cosign"},
+	"fulcio":      {".", "github.com/sigstore/fulcio"},
+	"apidiff":     {"apidiff", "golang.org/x/exp/cmd/apidiff"},
+	"conformance": {"conformance", "github.com/opencontainers/distribution-spec/conformance"},
+	"etcd":        {"etcd", "go.etcd.io/etcd/server/v3"},
+	"regsync":     {"regsync", "github.com/regclient/regclient/cmd/regsync"},
 }
 
 var goTools sync.Map

@@ -3,6 +3,7 @@ package airgap
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -23,11 +24,12 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 )
 
 // Archives opens archives for reading.
 type Archives interface {
-	store.Readers
+	Reader(ref config.Reference) store.Reader
 	Tar(name string) (*io.SectionReader, error)
 	File(place config.Reference, name string) ([]byte, error)
 	Images(place config.Reference) ([]config.Reference, error)
@@ -129,6 +131,9 @@ func readArchive(archive config.Reference, archives Archives) (*lock.File, *pack
 	if list, missing := parts.MissingList(archive.Archive); err != nil && missing {
 		return nil, nil, fmt.Errorf("%w; a split archive also needs its list %s: copy that too", err, list)
 	}
+	if errors.Is(err, layout.ErrNotInPlace) {
+		return nil, nil, err
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; copy or export it again", err)
 	}
@@ -180,6 +185,12 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
+	vouched, err := c.vouch(ctx, p, root)
+	return stage.Join(s, vouched), err
+}
+
+// vouch fails for an image that is not as the archive's lock says, or not signed.
+func (c Checker) vouch(ctx context.Context, p Packed, root *image.Node) (s stage.Summary, err error) {
 	s.SourceDigest, s.Digest = root.Digest, root.Digest
 	if p.Entry.Digest != "" && p.Entry.Digest != root.Digest {
 		message := fmt.Sprintf("the archive's %s holds %s, and its lock says %s", p.Name, root.Digest, p.Entry.Digest)

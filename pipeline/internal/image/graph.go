@@ -33,9 +33,8 @@ type Links struct {
 	IsIndex    bool
 	// Gone means that the repository has no such manifest.
 	Gone bool
-
-	// guessed are the children that may well be no manifests.
-	guessed []digest.Digest
+	// Guessed are the children that may well be no manifests.
+	Guessed []digest.Digest
 }
 
 // Walk gives all valid digests that roots lead to. It goes level by level, and asks next once about each digest.
@@ -90,7 +89,7 @@ func (g Graph) read(
 		}
 		for i, d := range level {
 			g[d] = links[i]
-			guesses = append(guesses, links[i].guessed...)
+			guesses = append(guesses, links[i].Guessed...)
 			next = append(next, slices.Concat(links[i].Children, referrers[i])...)
 			next = append(next, links[i].Subject)
 		}
@@ -140,7 +139,7 @@ func readLinks(ctx context.Context, from store.Reader, d digest.Digest, guessed 
 	case !json.Valid(m.Raw):
 		return Links{}, fmt.Errorf("the manifest %s is not JSON, so it is not known what it needs", d)
 	}
-	return linksOf(m), nil
+	return LinksOf(m), nil
 }
 
 func isManifest(mediaType string) bool {
@@ -157,7 +156,8 @@ func digestsIn(text []byte) (digests []digest.Digest) {
 	return digests
 }
 
-func linksOf(m store.Manifest) Links {
+// LinksOf reads a manifest of any kind.
+func LinksOf(m store.Manifest) Links {
 	type link struct {
 		MediaType string
 		Digest    digest.Digest
@@ -171,13 +171,13 @@ func linksOf(m store.Manifest) Links {
 	if !understood || !links.IsIndex && body.Config.Digest == "" {
 		isSubject := func(d digest.Digest) bool { return d == links.Subject }
 		mentioned := slices.DeleteFunc(digestsIn(m.Raw), isSubject)
-		links.Children, links.Blobs, links.guessed = mentioned, mentioned, mentioned
+		links.Children, links.Blobs, links.Guessed = mentioned, mentioned, mentioned
 		return links
 	}
 	for _, child := range body.Manifests {
 		links.Children = append(links.Children, child.Digest)
 		if !isManifest(child.MediaType) {
-			links.guessed = append(links.guessed, child.Digest)
+			links.Guessed = append(links.Guessed, child.Digest)
 		}
 	}
 	for _, layer := range body.Layers {

@@ -208,7 +208,7 @@ func (a *app) writeConfig(f initFlags, result scaffold.Result) error {
 	if err != nil {
 		return usage("%w", err)
 	}
-	err = createFile(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
+	err = safefile.Create(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return usage("%w", err)
 	}
@@ -284,7 +284,7 @@ func (a *app) translateSync(f initFlags, request scaffold.Request) error {
 		if existing, _ := os.ReadFile(name); string(existing) == content {
 			continue
 		}
-		if err := createFile(name, []byte(content), 0o644); err != nil {
+		if err := safefile.Create(name, []byte(content), 0o644); err != nil {
 			return usage("%s names a certificate that could not be written: %w", f.config, err)
 		}
 		a.report("wrote the certificate %s", name)

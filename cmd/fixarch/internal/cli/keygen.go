@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fixarch/fixarch/internal/safefile"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/signing"
 )
@@ -43,10 +44,10 @@ that it is asked for on a terminal, and empty elsewhere.`,
 		if err != nil {
 			return usage("%w", err)
 		}
-		if err := createFile(*key, privatePEM, 0o600); err != nil {
+		if err := safefile.Create(*key, privatePEM, 0o600); err != nil {
 			return usage("%w", err)
 		}
-		if err := createFile(public, publicPEM, 0o644); err != nil {
+		if err := safefile.Create(public, publicPEM, 0o644); err != nil {
 			return usage("%w", err)
 		}
 		_, err = fmt.Fprintf(a.stdout, "Wrote %s, which must stay private, and %s.\n", *key, public)

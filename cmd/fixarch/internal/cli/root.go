@@ -126,7 +126,7 @@ plan --exit-code, a publish would write something.`,
 	root.AddCommand(
 		a.publishCommand(), a.planCommand(), a.auditCommand(), a.verifyCommand(), a.initCommand(), a.configureCommand(),
 		a.rewriteCommand(), a.rollbackCommand(), a.pruneCommand(), a.exportCommand(), a.importCommand(),
-		a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
+		a.serveCommand(), a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
 	)
 	return root
 }

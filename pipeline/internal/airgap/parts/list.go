@@ -14,10 +14,10 @@ import (
 	"github.com/fixarch/fixarch/internal/text"
 )
 
-const (
-	listSuffix = ".parts"
-	maxParts   = 9999
-)
+// ListSuffix follows the whole's name in that of the list.
+const ListSuffix = ".parts"
+
+const maxParts = 9999
 
 var numberSuffix = regexp.MustCompile(`\.[0-9]{3,4}$`)
 
@@ -41,7 +41,7 @@ func (l list) bytes() (lines []byte) {
 
 // readList takes only checksums from the file. Names follow from the list's own, so all may be renamed together.
 func readList(whole string) (list, error) {
-	file, err := os.ReadFile(whole + listSuffix)
+	file, err := os.ReadFile(whole + ListSuffix)
 	if err != nil {
 		return list{}, err
 	}
@@ -50,7 +50,7 @@ func readList(whole string) (list, error) {
 		checksum, _, _ := strings.Cut(line, " ")
 		d := digest.NewDigestFromEncoded(digest.SHA256, checksum)
 		if d.Validate() != nil || len(l.digests) == maxParts {
-			return list{}, fmt.Errorf("%s is not a list of parts", whole+listSuffix)
+			return list{}, fmt.Errorf("%s is not a list of parts", whole+ListSuffix)
 		}
 		l.digests = append(l.digests, d)
 	}
@@ -60,8 +60,8 @@ func readList(whole string) (list, error) {
 // Whole tells whether a name stands for a split file, and for which. It may be a part, the list,
 // or the whole's own name if no file has that.
 func Whole(name string) (whole string, split bool) {
-	for _, whole := range []string{strings.TrimSuffix(name, listSuffix), numberSuffix.ReplaceAllString(name, "")} {
-		if exists(whole+listSuffix) && (whole != name || !exists(name)) {
+	for _, whole := range []string{strings.TrimSuffix(name, ListSuffix), numberSuffix.ReplaceAllString(name, "")} {
+		if exists(whole+ListSuffix) && (whole != name || !exists(name)) {
 			return whole, true
 		}
 	}
@@ -71,12 +71,12 @@ func Whole(name string) (whole string, split bool) {
 // MissingList names the list that a name lacks if it is a part's, or a whole's of which only parts are there.
 func MissingList(name string) (path string, missing bool) {
 	whole := numberSuffix.ReplaceAllString(name, "")
-	return whole + listSuffix, !exists(whole+listSuffix) && (whole != name || !exists(name) && exists(name+".001"))
+	return whole + ListSuffix, !exists(whole+ListSuffix) && (whole != name || !exists(name) && exists(name+".001"))
 }
 
 // Beside names the list that lies beside a whole file of the same name. The two may be of different exports.
 func Beside(name string) (path string, found bool) {
-	return name + listSuffix, exists(name) && exists(name+listSuffix)
+	return name + ListSuffix, exists(name) && exists(name+ListSuffix)
 }
 
 func exists(path string) bool {

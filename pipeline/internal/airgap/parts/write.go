@@ -61,7 +61,7 @@ func Write(whole string, size int64, content io.Reader) ([]string, error) {
 			return nil, err
 		}
 	}
-	return append(paths, whole+listSuffix), safefile.WriteBytes(whole+listSuffix, written.bytes())
+	return append(paths, whole+ListSuffix), safefile.WriteBytes(whole+ListSuffix, written.bytes())
 }
 
 // Remove deletes the parts of a file and their list, if it has any.
@@ -75,7 +75,7 @@ func Remove(whole string) error {
 			return err
 		}
 	}
-	return os.Remove(whole + listSuffix)
+	return os.Remove(whole + ListSuffix)
 }
 
 func writePart(path string, content io.Reader) (digest.Digest, error) {

@@ -21,6 +21,7 @@ import (
 // archive is an OCI or `docker save` tar, read in place by offsets. Its members'
 // names are only keys in a map, never paths on disk.
 type archive struct {
+	inPlace bool
 	load    func() error
 	cleanUp []func()
 	file    *io.SectionReader
@@ -28,10 +29,10 @@ type archive struct {
 	catalog *catalog
 }
 
-func newArchive(ctx context.Context, name string, stdin io.Reader) *archive {
-	a := &archive{members: map[string]*io.SectionReader{}}
+func newArchive(ctx context.Context, name string, options Options) *archive {
+	a := &archive{inPlace: options.InPlace, members: map[string]*io.SectionReader{}}
 	a.load = sync.OnceValue(func() error {
-		err := a.read(ctx, name, stdin)
+		err := a.read(ctx, name, options.Stdin)
 		return cmp.Or(context.Cause(ctx), err) // a run that was stopped says nothing of the archive
 	})
 	return a

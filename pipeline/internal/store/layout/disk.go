@@ -18,6 +18,8 @@ type Options struct {
 	Stdin io.Reader
 	// Rehash makes a folder read a blob before it says that it has it.
 	Rehash bool
+	// InPlace refuses an archive that would have to be copied before it is read.
+	InPlace bool
 	// Waiting, if set, is told when another process has a folder locked.
 	Waiting func(reason string)
 }
@@ -69,7 +71,7 @@ func (d *Disk) folder(dir string) *folder {
 }
 
 func (d *Disk) archive(name string) *archive {
-	return d.archives.Get(name, func() *archive { return newArchive(d.ctx, name, d.options.Stdin) })
+	return d.archives.Get(name, func() *archive { return newArchive(d.ctx, name, d.options) })
 }
 
 func (d *Disk) local(ref config.Reference) files {

@@ -73,6 +73,9 @@ func (a *archive) seekable(ctx context.Context, name string, stream io.Reader) (
 			return file, nil
 		}
 	}
+	if a.inPlace {
+		return nil, ErrNotInPlace
+	}
 	copied, err := safefile.NewScratch("")
 	if err != nil {
 		return nil, &TemporaryFileError{err}
@@ -81,6 +84,9 @@ func (a *archive) seekable(ctx context.Context, name string, stream io.Reader) (
 	_, err = io.Copy(temporaryWriter{copied}, unpacked)
 	return copied.File, err
 }
+
+// ErrNotInPlace is how Options.InPlace refuses an archive.
+var ErrNotInPlace = errors.New("it is compressed or a pipe, and cannot be read in place: unpack it into a file")
 
 // temporaryWriter tells a failure to write the copy from a failure to read the archive.
 type temporaryWriter struct{ file io.Writer }

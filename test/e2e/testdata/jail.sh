@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs containerd and a kubelet from containerd.toml, kubelet.yaml and kubeconfig in the working folder, until it is
-# told to end. Its caller has made a network namespace. This adds the other namespaces and a cgroup, so that the machine
-# stays as it was. Usage: node.sh BUSYBOX KUBELET
+# Runs a command as the first process of a node, until it is told to end. Its caller has made a network namespace. This
+# adds the other namespaces and a cgroup, so that the machine stays as it was, and writes to node.pid the id of a process
+# whose namespaces nsenter can join. Usage: jail.sh COMMAND...
 set -euo pipefail
-busybox=$1 kubelet=$2
+command=("$@")
 
 is_cgroup_v2() { [[ $(wc -l </proc/self/cgroup) == 1 ]]; }
 
@@ -35,7 +35,7 @@ enter() {
     fi
     echo "$BASHPID" >"$cgroup/cgroup.procs"
   done
-  exec unshare --mount --uts --ipc --cgroup --pid --mount-proc --fork --kill-child "$0" "$busybox" "$kubelet"
+  exec unshare --mount --uts --ipc --cgroup --pid --mount-proc --fork --kill-child "$0" "${command[@]}"
 }
 
 outside() {
@@ -43,6 +43,7 @@ outside() {
   trap remove_cgroups EXIT
   mkdir "${cgroups[@]}"
   enter &
+  echo $! >node.pid
   # The namespace's first process ends with unshare, and all others with that one.
   trap 'kill -KILL $!' TERM INT
   wait || wait
@@ -66,11 +67,18 @@ mount_cgroups() {
 }
 
 inside() {
+  hostname node
+  ip link set lo up
   mount -t sysfs none /sys
+  mount -o remount,bind,ro /sys
   mount_cgroups
   for folder in /run /var/lib /var/log /opt /usr/libexec; do
     mount -t tmpfs none "$folder"
   done
+  # Only the settings of the network are the node's own.
+  mount --bind /proc/sys/net /proc/sys/net
+  mount --rbind /proc/sys /proc/sys
+  mount -o remount,bind,ro /proc/sys
   # The kubelet insists on these values of the whole machine, so it is shown copies.
   for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
@@ -79,14 +87,7 @@ inside() {
     mount --bind "$copy" "/proc/sys/${setting%=*}"
   done
   mount --make-rshared /
-  "$busybox" hostname node
-  "$busybox" ip link set lo up
-  "$busybox" ip address add 10.99.0.1/32 dev lo
-
-  containerd --config containerd.toml >containerd.log 2>&1 &
-  until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.1; done
-  "$kubelet" --config kubelet.yaml --kubeconfig kubeconfig --node-ip 10.99.0.1 &
-  wait -n
+  exec "${command[@]}"
 }
 
 if (($$ == 1)); then inside; else outside; fi
