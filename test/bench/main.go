@@ -66,6 +66,9 @@ func main() {
 		r.tools = append(r.tools[:1:1], others...)
 		b.compare(r, *runs)
 	}
+	if regexp.MustCompile(*only).MatchString(servingName) {
+		b.compareServers(program, *runs)
+	}
 }
 
 func (b *bench) closeUpstream() {

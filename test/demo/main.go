@@ -1,4 +1,4 @@
-// Command demo mends faulty images in a registry of its own, with the root images.yaml.
+// Command demo mends faulty images in a registry of its own, with the root images.yaml, and serves them.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
@@ -30,7 +31,8 @@ func run(fixarch string) error {
 	if err != nil {
 		return err
 	}
-	defer registry.Close()
+	stopRegistry := sync.OnceFunc(registry.Close)
+	defer stopRegistry()
 	fmt.Println("Filling it with etcd, CoreDNS and pause, labelled as Kubernetes shipped them.")
 	fmt.Printf("Their programs are stand-ins, not the real ones. Building those for %s.\n",
 		strings.Join(fixture.Architectures, ", "))
@@ -56,6 +58,7 @@ func run(fixarch string) error {
 			args:  "audit " + registry.Host + "/vendor/app:1.4", exit: 1,
 		},
 		{intro: "\n$ cat vendor.yaml\n" + vendorConfig, args: "publish --config vendor.yaml"},
+		{intro: "\nA site with no registry needs only an archive and fixarch.\n", args: "export --to mirror.tar"},
 	} {
 		fmt.Print(step.intro)
 		fmt.Printf("\n$ fixarch %s\n", step.args)
@@ -68,5 +71,6 @@ func run(fixarch string) error {
 		}
 	}
 	fmt.Println("\nStopping the registry.")
-	return nil
+	stopRegistry()
+	return serveAndPull(fixarch, dir)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -26,14 +25,8 @@ func TestTheGuideMovesAClusterToARM64(t *testing.T) {
 		w.deploymentOf("api", "", "", "api") + worker("{runAsNonRoot: true}") +
 		w.deploymentOf("legacy", "nodeSelector: {kubernetes.io/arch: amd64}", "", "legacy"))
 
-	guide := string(Must(os.ReadFile(filepath.Join(rig.Root(), "docs/guides/arm64.md"))))
-	guide = strings.NewReplacer("registry.example.com/apps", w.mirror.Host, "registry.example.com/team", w.up.Host).Replace(guide)
-	blocks := func(language string) (all []string) {
-		for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(guide, -1) {
-			all = append(all, match[1])
-		}
-		return all
-	}
+	guide := strings.NewReplacer("registry.example.com/apps", w.mirror.Host, "registry.example.com/team", w.up.Host).Replace(projectFile("docs/guides/arm64.md"))
+	blocks := func(language string) []string { return codeBlocks(guide, language) }
 	programs := []string{filepath.Dir(fixarch()), w.need(rig.Installed("kubectl", "bin")), os.Getenv("PATH")}
 	w.setenv("PATH="+strings.Join(programs, ":"), "KUBECONFIG="+w.path("kubeconfig"))
 	steps := blocks("sh")

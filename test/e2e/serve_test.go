@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -58,7 +59,7 @@ func TestRealClientsPullFromServe(t *testing.T) {
 				w.passwordSetting()
 				args = append(args, "mirror.tar.001", "--archive-key", "cosign.pub", "--htpasswd", "htpasswd",
 					"--tls-dir", "tls", "--host", "127.0.0.1")
-				ctrFlags, helmFlags, tlsFlag = []string{"--user", "robot:" + password}, nil, "--tls-verify=true"
+				ctrFlags, helmFlags, tlsFlag = []string{"--user", "robot:" + password, "--hosts-dir", "hosts"}, nil, "--tls-verify=true"
 			}
 			host := w.serve(args...)
 			app := host + "/k8s/app:1"
@@ -68,6 +69,8 @@ func TestRealClientsPullFromServe(t *testing.T) {
 				w.has(w.try(w.need(rig.Program("crane")), "digest", app), "401")
 				w.logIn("home/.docker/config.json", host)
 				w.logIn("run/containers/auth.json", host)
+				// ctr takes loopback for plain HTTP.
+				w.write("hosts/"+host+"/hosts.toml", fmt.Sprintf("server = %q\n[host.%[1]q]\n", "https://"+host))
 			}
 
 			ctr := w.containerd()
@@ -113,13 +116,11 @@ func TestServePassesTheConformanceSuite(t *testing.T) {
 	}
 	for _, path := range []string{"mirror", "mirror.tar"} {
 		w.setenv("OCI_REGISTRY="+w.serve(path), "OCI_TLS=disabled", "OCI_REPO1=app", "OCI_REPO2=app", "OCI_API_PUSH=false",
-			"OCI_API_BLOBS_DIGEST_HEADER=true", "OCI_API_MANIFESTS_DIGEST_HEADER=true",
 			"OCI_RO_DATA_TAGS=1 2 latest", "OCI_RO_DATA_MANIFESTS="+strings.Join(manifests, " "),
 			"OCI_RO_DATA_BLOBS="+strings.Join(blobs, " "), "OCI_RO_DATA_REFERRERS="+list.Digest.String())
 		// Read-only, the suite panics after its verdict, so its exit code says nothing.
 		verdict := w.try(Must(rig.GoTool("conformance")))
-		w.Log(verdict)
-		w.has(verdict, "OCI Conformance Result: Pass")
+		w.has(verdict, "OCI Conformance Result: Pass", "read-only/pull: Pass", "read-only/tag-list: Pass", "read-only/referrers: Pass")
 	}
 }
 

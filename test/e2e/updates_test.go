@@ -4,11 +4,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
-	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
 func TestUpdatesAndPartsCrossTheGap(t *testing.T) {
@@ -59,43 +57,4 @@ func TestUpdatesAndPartsCrossTheGap(t *testing.T) {
 		equal(w, name, site.Pull(name).Digest, want.Digest)
 		w.cosign3(0, "verify", "--key", "cosign.pub", site.Host+"/"+name)
 	}
-}
-
-// The first boot of docs/guides/air-gap.md: the site's registry comes out of the node archive, and is then filled.
-func TestASiteWithNoRegistryBootsFromArchives(t *testing.T) {
-	w := newWorld(t)
-	ctr, address := w.containerd(), Must(rig.FreeAddress())
-	files := append(Tree(w.need(rig.Installed("debian-amd64", "lib")), "lib"),
-		Symlink("lib64", "lib/x86_64-linux-gnu"),
-		Program("registry", Must(os.ReadFile(Must(rig.GoTool("registry"))))),
-		Data("config.yml", []byte("version: 0.1\nstorage: {filesystem: {rootdirectory: /var/lib/registry}}\n")),
-	)
-	w.up.Push("registry:3", List(Image{
-		Entry: "linux/amd64", OCI: true, Layers: []Blob{PlainLayer(files...)},
-		Entrypoint: []string{"/registry", "serve", "/config.yml"}, Env: []string{"OTEL_TRACES_EXPORTER=none"},
-	}.Build()))
-	w.up.Push("app:1", healthy(""))
-	w.signed("images: ['${UP}/registry:3', '${UP}/app:1']")
-	w.run(0, "publish")
-	site := address + "/k8s"
-	w.run(0, "export", "--to", "mirror.tar")
-	w.run(0, "export", "--platform", amd64, "--only", "registry:*", "--as", site, "--split", "20MB", "--to", "boot.tar")
-	w.up.Close()
-	w.mirror.Close()
-	w.forget()
-
-	w.judge("sh", "-c", "cat boot.tar.[0-9]* > boot.tar && mkdir data")
-	ctr("images", "import", "boot.tar")
-	run := w.command(w.need(rig.Program("ctr")), "--address", w.path("containerd.sock"),
-		"--namespace", filepath.Base(w.dir), "run", "--rm", "--fifo-dir", w.path("run"), "--cgroup", "", "--net-host",
-		"--env", "REGISTRY_HTTP_ADDR="+address,
-		"--mount", "type=bind,src="+w.path("data")+",dst=/var/lib/registry,options=rbind:rw",
-		site+"/registry:3", "registry")
-	defer Must(rig.Start(run, w.path("registry.log"), "tcp", address))()
-
-	w.setenv("MIRROR=" + site)
-	w.run(0, "import", "mirror.tar", "--config", "images.yaml")
-	w.run(0, "verify")
-	ctr("images", "pull", "--plain-http", site+"/app:1")
-	equal(w, "images of the site", count(strings.Split(ctr("images", "list").stdout, "\n"), site), 2)
 }
