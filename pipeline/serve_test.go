@@ -178,7 +178,7 @@ func TestServePagesItsListsAndSendsRanges(t *testing.T) {
 			equal(w, wanted, answer.Code, http.StatusRequestedRangeNotSatisfiable)
 			continue
 		}
-		equal(w, wanted, fmt.Sprint(answer.Code, answer.Body.Bytes()), fmt.Sprint(http.StatusPartialContent, want))
+		equal(w, wanted, fmt.Sprint(answer.Code, answer.Body.String()), fmt.Sprint(http.StatusPartialContent, string(want)))
 	}
 }
 

@@ -183,7 +183,8 @@ type node struct {
 func (n node) get(path string, into io.Writer) int64 {
 	request := Must(http.NewRequest(http.MethodGet, n.origin+"/v2/"+path, nil))
 	request.Header["Accept"] = []string{DockerList, DockerManifest, ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest}
-	response := Must(n.transport.RoundTrip(request))
+	response, err := n.transport.RoundTrip(request)
+	Check(err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		panic(path + ": " + response.Status)
@@ -202,7 +203,7 @@ func (n node) pull(name string) {
 	var image ocispec.Manifest
 	n.get(repository+"/manifests/"+index.Manifests[n.platform%len(index.Manifests)].Digest.String(), &manifest)
 	Check(json.Unmarshal([]byte(manifest.String()), &image))
-	blobs := append(image.Layers, image.Config)
+	blobs := append([]ocispec.Descriptor{image.Config}, image.Layers...)
 	inParallel(len(blobs), 3, func(i int) {
 		if n.get(repository+"/blobs/"+blobs[i].Digest.String(), io.Discard) != blobs[i].Size {
 			panic(name + ": a blob has the wrong size")

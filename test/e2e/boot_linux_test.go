@@ -29,7 +29,7 @@ func codeBlocks(page, language string) (all []string) {
 func (w *world) pushControlPlane() (etcdName string, etcd Manifest) {
 	debian := w.debian("amd64")
 	base := Layer(append(Tree(w.need(rig.Installed("debian-amd64", "lib")), "lib"), Symlink("lib64", "lib/x86_64-linux-gnu"))...)
-	real := func(platform, name, program string) Manifest {
+	imageOf := func(platform, name, program string) Manifest {
 		layer := PlainLayer(Program("usr/local/bin/"+name, Must(os.ReadFile(program))))
 		return Image{Entry: platform, OCI: true, Cmd: []string{name}, Layers: []Blob{base, layer}}.Build()
 	}
@@ -39,9 +39,9 @@ func (w *world) pushControlPlane() (etcdName string, etcd Manifest) {
 		case "etcd":
 			forArm64 := w.debianEtcd("arm64", amd64)
 			forArm64.Entry, forArm64.OCI = amd64, true
-			etcdName, etcd = name, w.up.Push(name, List(real(arm64, "etcd", Must(rig.GoTool("etcd"))), forArm64.Build()))
+			etcdName, etcd = name, w.up.Push(name, List(imageOf(arm64, "etcd", Must(rig.GoTool("etcd"))), forArm64.Build()))
 		case "kube-apiserver", "kube-controller-manager", "kube-scheduler":
-			w.up.Push(name, List(real(amd64, repository, w.kubernetesTool(repository)), right(arm64)))
+			w.up.Push(name, List(imageOf(amd64, repository, w.kubernetesTool(repository)), right(arm64)))
 		default:
 			// The real kube-proxy would change settings of the whole machine.
 			idle := Image{Entry: amd64, Entrypoint: []string{"/bin/sleep", "86400"}, Layers: []Blob{Layer(debian.Shell()...)}}

@@ -79,7 +79,7 @@ func TestTheDemoRuns(t *testing.T) {
 	output := Must(rig.GoWithBuildFlags(rig.Root(), nil, "run", "./test/demo", fixarch()))
 	w.has(output, "stand-ins", "2 faulty, 1 healthy", "2 mended, 1 healthy", "3 images: 3 healthy")
 	w.has(output, "/sbin/tini: {image: IMAGE", "mixed-binaries patched")
-	w.has(output, "serving 4 names", "/etcd:3.4.13-0 for linux/arm64.")
+	w.has(output, "serving 6 names", "/etcd:3.4.13-0 for linux/arm64.")
 }
 
 func TestOneImagesFailureKeepsItsTagAndSparesTheOthers(t *testing.T) {

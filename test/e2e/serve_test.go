@@ -147,7 +147,8 @@ func TestServeEndsAPullBeforeItStops(t *testing.T) {
 	for address == "" && log.Scan() {
 		_, address, _ = strings.Cut(log.Text(), "serving 1 name at ")
 	}
-	pull := Must(client.Get(address + "/v2/data/blobs/" + layer.Digest.String()))
+	pull, err := client.Get(address + "/v2/data/blobs/" + layer.Digest.String())
+	Check(err)
 	defer pull.Body.Close()
 	Check(command.Process.Signal(syscall.SIGTERM))
 	w.eventually("serve takes no new client", func() bool {

@@ -36,7 +36,9 @@ type move struct {
 	until time.Time
 }
 
-func (r *repository) isStale(now time.Time) bool { return !r.staleAt.IsZero() && !now.Before(r.staleAt) }
+func (r *repository) isStale(now time.Time) bool {
+	return !r.staleAt.IsZero() && !now.Before(r.staleAt)
+}
 
 func (r *repository) becomesStale(at time.Time) {
 	if r.staleAt.IsZero() || at.Before(r.staleAt) {

@@ -48,7 +48,7 @@ newest. ` + daemon.HealthPath + ` needs no password. SIGTERM lets the pulls unde
 	}
 	s := &serveFlags{app: a}
 	flags := cmd.Flags()
-	flags.StringVarP(&s.config, "config", "c", defaultConfig, "the images.yaml `file` whose folder is served if no PATH is")
+	flags.StringVarP(&s.config, "config", "c", defaultConfig, "with no PATH, the images.yaml `file` that names the folder")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:5000", "the `address` and port; :5000 is every address")
 	flags.StringVar(&s.how.Prefix, "prefix", "", "a `path` to put the names under, such as k8s")
 	flags.StringVar(&s.how.ArchiveKey, "archive-key", "", "the public `key` that must have signed the archives")
@@ -57,10 +57,12 @@ newest. ` + daemon.HealthPath + ` needs no password. SIGTERM lets the pulls unde
 	flags.StringVar(&s.tlsDir, "tls-dir", "", "a `folder` in which a CA and a certificate are made once and kept")
 	flags.StringArrayVar(&s.hosts, "host", nil, "for --tls-dir, a `name` or address that clients use; repeatable")
 	flags.BoolVar(&s.plainHTTP, "plain-http", false, "serve without TLS, also off loopback")
-	flags.StringVar(&s.htpasswd, "htpasswd", "", "ask for a password, and check it against this `file` of bcrypt hashes")
+	flags.StringVar(&s.htpasswd, "htpasswd", "", "ask for a password, from this `file` of bcrypt hashes")
 	flags.IntVar(&s.settings.MaxConnections, "max-connections", 512, "connections to serve at once; others wait")
-	flags.DurationVar(&s.settings.StallTimeout, "stall-timeout", time.Minute, "drop a client that reads nothing for this long")
-	flags.BoolVar(&s.settings.Verbose, "verbose", false, "write a line on standard error for each request, with no secret")
+	flags.DurationVar(&s.settings.StallTimeout, "stall-timeout", time.Minute,
+		"drop a client that reads nothing for this long")
+	flags.BoolVar(&s.settings.Verbose, "verbose", false,
+		"write a line on standard error for each request, with no secret")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) (err error) {
 		s.how.Paths = paths
 		if len(paths) == 0 {

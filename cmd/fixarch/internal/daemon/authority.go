@@ -111,7 +111,7 @@ func (a Authority) issue(hosts []string, now time.Time) error {
 			"put ca.crt and ca.key back in %s, or name an empty folder", strings.Join(hosts, ", "), err, a)
 	}
 	if end := ca.Leaf.NotAfter; now.After(end) {
-		return fmt.Errorf("the CA in %s expired on %s: name an empty folder, and give the nodes its new CA", a, day(end))
+		return fmt.Errorf("the CA in %s expired on %s: name an empty folder, and give nodes its new CA", a, day(end))
 	}
 	if earlier != nil && earlier.CheckSignatureFrom(ca.Leaf) != nil {
 		return fmt.Errorf("%s is not from the CA beside it, so it is not replaced: move it away", a.CertFile())
@@ -123,7 +123,8 @@ func (a Authority) issue(hosts []string, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	issued, err := x509.CreateCertificate(rand.Reader, leafFor(hosts, ca.Leaf, now), ca.Leaf, key.Public(), ca.PrivateKey)
+	leaf := leafFor(hosts, ca.Leaf, now)
+	issued, err := x509.CreateCertificate(rand.Reader, leaf, ca.Leaf, key.Public(), ca.PrivateKey)
 	if err != nil {
 		return err
 	}

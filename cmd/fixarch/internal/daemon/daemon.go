@@ -63,7 +63,8 @@ func Serve(ctx context.Context, listener net.Listener, registry Registry, s Sett
 	listener = netutil.LimitListener(listener, s.MaxConnections)
 	if s.Certificate != nil {
 		// HTTP/2 is not offered, so that the limit on connections is also one on requests.
-		listener = tls.NewListener(listener, &tls.Config{GetCertificate: s.Certificate.get, MinVersion: tls.VersionTLS12})
+		settings := &tls.Config{GetCertificate: s.Certificate.get, MinVersion: tls.VersionTLS12}
+		listener = tls.NewListener(listener, settings)
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -76,13 +76,23 @@ func (r running) client(t *testing.T) *http.Client {
 	return client
 }
 
-func (r running) get(t *testing.T, path string) *http.Response {
-	return Must(r.client(t).Get("http://registry" + path)) //nolint:bodyclose // finish closes it
+// answer is a response whose body has yet to be read.
+type answer struct {
+	status int
+	io.ReadCloser
 }
 
-func finish(response *http.Response) (int64, error) {
-	defer response.Body.Close()
-	return io.Copy(io.Discard, response.Body)
+func get(client *http.Client, path string) answer {
+	response, err := client.Get("http://registry" + path) //nolint:bodyclose // finish closes it
+	Check(err)
+	return answer{response.StatusCode, response.Body}
+}
+
+func (r running) get(t *testing.T, path string) answer { return get(r.client(t), path) }
+
+func finish(body answer) (int64, error) {
+	defer body.Close()
+	return io.Copy(io.Discard, body)
 }
 
 func ignore(string) {}
@@ -93,7 +103,7 @@ func TestASlowClientIsServedAndAStalledOneDropped(t *testing.T) {
 		slow, stalled := r.get(t, "/v2/"), r.get(t, "/v2/")
 		for range 8 {
 			time.Sleep(50 * time.Second)
-			Must(io.CopyN(io.Discard, slow.Body, layerBytes/8))
+			Must(io.CopyN(io.Discard, slow, layerBytes/8))
 		}
 		Must(finish(slow))
 		if _, err := finish(stalled); err == nil {
@@ -149,10 +159,10 @@ func TestALogThatNobodyReadsHoldsUpNoRequest(t *testing.T) {
 		lines := make(chan string)
 		r := start(t, layers{}, Settings{Verbose: true}, func(line string) { lines <- line })
 		client := r.client(t)
-		Must(finish(Must(client.Get("http://registry/v2/%0A::error::%1B?token=secret"))))
+		Must(finish(get(client, "/v2/%0A::error::%1B?token=secret")))
 		synctest.Wait()
 		for range waitingLines + 7 {
-			Must(finish(Must(client.Get("http://registry" + HealthPath))))
+			Must(finish(get(client, HealthPath)))
 		}
 		synctest.Wait()
 		if first := <-lines; !strings.Contains(first, fmt.Sprint("GET /v2/%0A::error::%1B: 200, ", layerBytes, " bytes")) {
@@ -170,10 +180,10 @@ func TestALogThatNobodyReadsHoldsUpNoRequest(t *testing.T) {
 func TestHealthFailsWithoutNamingAFile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		response := start(t, layers{errors.New("/srv/mirror is gone")}, Settings{}, ignore).get(t, HealthPath)
-		defer response.Body.Close()
-		body := string(Must(io.ReadAll(response.Body)))
-		if response.StatusCode != http.StatusServiceUnavailable || strings.Contains(body, "/srv") {
-			t.Errorf("%s: %s", response.Status, body)
+		defer response.Close()
+		body := string(Must(io.ReadAll(response)))
+		if response.status != http.StatusServiceUnavailable || strings.Contains(body, "/srv") {
+			t.Errorf("%d: %s", response.status, body)
 		}
 	})
 }
