@@ -50,7 +50,7 @@ func (a *app) initFromArchive(ctx context.Context, f initFlags, request scaffold
 		return usage("%w", err)
 	}
 	// Only editors read the schema, and one that is there will do.
-	_ = createFile(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
+	_ = safefile.Create(filepath.Join(filepath.Dir(f.config), scaffold.SchemaFile), schema.JSON(), 0o644)
 	result.Notes = append(result.Notes, f.caNotes()...)
 	return a.announce(result, fmt.Sprintf("Wrote %s. Images: %d.\n%s\n%s",
 		strings.Join(namesOf(files), ", "), result.Added, signerNote(f, archive.Signing), nextInside(f)))
