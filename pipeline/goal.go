@@ -53,9 +53,12 @@ func advance(
 	return goal, nil
 }
 
-// heldNotes tell of the names that do not follow their source.
+// heldNotes tell of the names, and the tags of originals, that do not follow their source.
 func heldNotes(names []plan.Name) (notes []string) {
 	for _, name := range names {
+		if name.Entry.LeftOriginal != "" {
+			notes = append(notes, check.LeftOriginalNote(name.Name))
+		}
 		switch {
 		case name.Follows:
 		case name.Entry.RolledBack():

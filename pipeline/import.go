@@ -150,5 +150,18 @@ func (i *importer) want(ctx context.Context, j *run.Job, source resolve.Image) (
 		c.Carried, err = i.Finder.FindAll(ctx, slices.Collect(c.Root.All()))
 		return c, err
 	})
+	if err != nil {
+		return goal, err
+	}
+	goal.Content.Original, err = i.original(ctx, packed.Packed)
 	return goal, err
+}
+
+func (i *importer) original(ctx context.Context, packed airgap.Packed) (*plan.Content, error) {
+	root, err := packed.Original(ctx)
+	if root == nil {
+		return nil, err
+	}
+	carried, err := i.Finder.FindAll(ctx, slices.Collect(root.All()))
+	return &plan.Content{Root: root, Carried: carried}, err
 }

@@ -165,6 +165,7 @@ func (s stages) fromSource(
 	success := run.Published(source.Image, sum)
 	fresh := success.Summary.ToLock(source.Entry)
 	fresh.Digest = content.Root.Digest
+	fresh.Original = content.Original != nil
 	goal, err = advance(ctx, s.resolver.Config, s.signatures, source, fresh, s.how.Locked)
 	success.Summary = stage.Join(success.Summary, goal.Success.Summary)
 	goal.Content, goal.Success, goal.Failure, goal.Release = content, success, sum, release

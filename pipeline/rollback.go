@@ -10,6 +10,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -116,6 +117,9 @@ func (r *rollback) want(_ context.Context, _ *run.Job, source resolve.Image) (ru
 	goal := newGoal(r.Config, source, r.Config.Signing, plan.MovedTo(source, entry))
 	goal.Success.Summary = stage.Summary{
 		SourceDigest: entry.SourceDigest, Digest: entry.Digest, RunNotes: []string{rollbackNote(name, entry)},
+	}
+	if entry.LeftOriginal != "" {
+		goal.Success.Summary.RunNotes = append(goal.Success.Summary.RunNotes, check.LeftOriginalNote(name))
 	}
 	goal.IfNoCopy = func(_ string, lost error) error {
 		return fault.Refuse("%w; choose another digest with --to", lost)

@@ -216,24 +216,19 @@ func (s stages) assemble(
 	} else {
 		said.Digest = tree.Root.Digest
 	}
-	if withURLs := s.resolver.WithURLs; withURLs != nil {
-		content.Root = content.Root.WithForeignLayers(true).ReadingFrom(withURLs)
-	}
 	for _, tag := range source.Tags {
 		if s.how.Locked && said.Digest != "" && tag.Locked.Digest != said.Digest {
 			return content, stage.Summary{Notes: said.Notes}, fault.Refuse("the result is %s, and the lock says %s: "+
 				"publish once without --locked to accept that", said.Digest, tag.Locked.Digest)
 		}
 	}
-	if d.root == nil || !s.resolver.CarriesAttachments() {
-		return content, said, nil
+	beside, err := s.besideTree(ctx, source, d.root, tree)
+	content.Carried, content.Original = beside.carried, beside.original
+	said.Notes = append(said.Notes, beside.notes...)
+	if withURLs := s.resolver.WithURLs; withURLs != nil {
+		content = content.With(func(root *image.Node) *image.Node {
+			return root.WithForeignLayers(true).ReadingFrom(withURLs)
+		})
 	}
-	found, err := inspect.SourceAttachments(ctx, s.signatures.Finder, d.root)
-	if err != nil {
-		return content, said, err
-	}
-	carried, lost := plan.Carry(found, tree.Nodes())
-	content.Carried = carried
-	said.Notes = append(said.Notes, lost...)
-	return content, said, nil
+	return content, said, err
 }

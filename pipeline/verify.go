@@ -103,7 +103,11 @@ func (v verification) verifyOn(
 		return stage.Join(ofTags, ofContent), err
 	}
 	ofHistory, err := content.History(ctx, tags)
-	return stage.Join(ofTags, ofContent, ofHistory), err
+	if err != nil {
+		return stage.Join(ofTags, ofContent, ofHistory), err
+	}
+	ofOriginals, err := content.Originals(ctx, tags)
+	return stage.Join(ofTags, ofContent, ofHistory, ofOriginals), err
 }
 
 // checkTags looks a target's tags up, and finds those that are missing or not where the lock says.

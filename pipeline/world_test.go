@@ -101,14 +101,18 @@ func (w *world) signed(lines ...string) {
 	w.config(append([]string{"signing: {key: cosign.key}"}, lines...)...)
 }
 
-// load reads the world's images.yaml.
-func (w *world) load() *config.Config {
-	w.Helper()
+func (w *world) tryLoad() (*config.Config, error) {
 	lookUp := func(name string) (string, bool) {
 		value, set := w.variables[name]
 		return value, set
 	}
-	cfg, err := config.Read(strings.NewReader(w.read("images.yaml")), w.path("images.yaml"), lookUp)
+	return config.Read(strings.NewReader(w.read("images.yaml")), w.path("images.yaml"), lookUp)
+}
+
+// load reads the world's images.yaml.
+func (w *world) load() *config.Config {
+	w.Helper()
+	cfg, err := w.tryLoad()
 	if err != nil {
 		w.Fatal(err)
 	}

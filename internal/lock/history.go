@@ -10,7 +10,7 @@ import (
 // Bare is the entry without what the name held at other times.
 func (e Entry) Bare() Entry {
 	e.History, e.RolledBackFrom, e.Expired, e.Pruning = nil, nil, nil, nil
-	e.Behind = false
+	e.Behind, e.LeftOriginal = false, ""
 	return e
 }
 
@@ -65,7 +65,7 @@ func (e Entry) After(old Entry, keep int) Entry {
 			e.Expired = append(e.Expired, d)
 		}
 	}
-	return e
+	return e.settleOriginals(old)
 }
 
 // Ahead is After for a lock that moves before its mirror does. A rollback holds against the entry that it undid.
@@ -95,30 +95,35 @@ func (e Entry) MoveTo(at int) Entry {
 	moved := timeline[at]
 	moved.RolledBackFrom, moved.History = timeline[:at:at], timeline[at+1:]
 	moved.Unpublished, moved.Expired, moved.Pruning = e.Unpublished, e.Expired, e.Pruning
-	return moved
+	return moved.settleOriginals(e)
 }
 
 // Expire takes a digest out of the history.
 func (e Entry) Expire(d digest.Digest) Entry {
 	at := slices.IndexFunc(e.History, func(earlier Entry) bool { return earlier.Digest == d })
-	if at >= 0 {
-		e.History = slices.Delete(slices.Clone(e.History), at, at+1)
-		e.Expired = append(slices.Clone(e.Expired), d)
+	if at < 0 {
+		return e
 	}
-	return e
+	shorter := e
+	shorter.History = slices.Delete(slices.Clone(e.History), at, at+1)
+	shorter.Expired = append(slices.Clone(e.Expired), d)
+	return shorter.settleOriginals(e)
 }
 
 // Manifests has every digest that the lock's names hold or have held, with those of their platforms.
 func (f *File) Manifests() map[digest.Digest]bool {
 	all := map[digest.Digest]bool{}
 	for _, entry := range f.Names {
-		for _, d := range entry.Expired {
+		for _, d := range slices.Concat(entry.Expired, entry.Originals()) {
 			all[d] = true
 		}
 		for _, step := range entry.Timeline() {
 			all[step.Digest] = true
 			for _, platform := range step.Platforms {
 				all[platform.Digest] = true
+				if step.Original {
+					all[platform.SourceDigest] = true
+				}
 			}
 		}
 	}

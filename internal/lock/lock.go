@@ -58,6 +58,8 @@ type Entry struct {
 	InPlace bool `json:"in-place,omitempty"`
 	// ForeignLayers means that the mirror was given the layers that have urls too.
 	ForeignLayers bool `json:"foreign-layers,omitempty"`
+	// Original means that the mirror keeps the SourceDigest too, beside the repair.
+	Original bool `json:"original,omitempty"`
 
 	// History has what the name held before, newest first.
 	History []Entry `json:"history,omitempty"`
@@ -65,6 +67,8 @@ type Entry struct {
 	RolledBackFrom []Entry `json:"rolled-back-from,omitempty"`
 	// Expired are the digests that have left the history, and await a prune.
 	Expired []digest.Digest `json:"expired,omitempty"`
+	// LeftOriginal is what the tag of the name's original still holds, though the name has none now. It awaits a prune.
+	LeftOriginal digest.Digest `json:"left-original,omitempty"`
 	// Pruning has the manifests that a prune which has not ended set out to delete.
 	Pruning []digest.Digest `json:"pruning,omitempty"`
 	// Behind means that a mirror may have missed a change of the history, or the foreign layers, so the name's tag does
@@ -117,7 +121,7 @@ func Parse(data []byte) (*File, error) {
 }
 
 func (e Entry) hasValidDigests() bool {
-	sources := append(slices.Collect(maps.Values(e.Parts)), e.SourceDigest)
+	sources := append(slices.Collect(maps.Values(e.Parts)), e.SourceDigest, e.LeftOriginal)
 	invalid := func(d digest.Digest) bool { return d != "" && d.Validate() != nil }
 	return e.Digest.Validate() == nil && !slices.ContainsFunc(slices.Concat(sources, e.Expired, e.Pruning), invalid) &&
 		!slices.Contains(e.Expired, "") &&

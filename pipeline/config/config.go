@@ -17,6 +17,7 @@ type Config struct {
 	Replicas      []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
 	Imported      bool       `yaml:"imported" doc:"Archives fill the mirror, so nothing is published to it and no source is contacted."`
 	History       *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
+	Originals     bool       `yaml:"originals" doc:"Keep upstream's own image as TAG-original beside each repaired or filtered one."`
 	Flatten       bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
 	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
 	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
@@ -64,6 +65,7 @@ type Image struct {
 	Run          Command       `yaml:"run" doc:"The command that --run starts: a list of arguments, or one line."`
 	Overwrite    *bool         `yaml:"overwrite" doc:"False: a tag that exists on the mirror never moves. Default true."`
 	History      *int          `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Replaces the top level's."`
+	Originals    *bool         `yaml:"originals" doc:"Whether upstream's own image is kept beside a repair. Replaces the top level's."`
 	Verify       *Trust        `yaml:"verify" doc:"The key or keyless identity that must have signed the source."`
 	Allow        []Allowance   `yaml:"allow" doc:"Findings that are accepted."`
 

@@ -74,7 +74,7 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 			}
 		}
 	}
-	problems = append(problems, c.clashesBetweenMirrors(targets)...)
+	problems = slices.Concat(problems, c.clashesBetweenMirrors(targets), c.clashesWithOriginals(targets, owners))
 	return slices.DeleteFunc(targets, func(t Target) bool { return len(t.Names) == 0 }), problems
 }
 

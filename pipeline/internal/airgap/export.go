@@ -5,6 +5,7 @@ package airgap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -126,11 +127,10 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 		return s, err
 	}
 	s.Findings = append(s.Findings, leftOutside(p.root)...)
-	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
-	_, err = e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
-		return true, e.addAttachments(ctx, p)
-	})
-	if err != nil {
+	if err := e.addTree(ctx, p); err != nil {
+		return s, err
+	}
+	if err := e.addOriginal(ctx, p); err != nil {
 		return s, err
 	}
 	entry := p.tag.Locked.Bare() // the other side has a history of its own
@@ -142,6 +142,31 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	defer e.mu.Unlock()
 	e.entries[p.name] = entry
 	return s, nil
+}
+
+func (e *Export) addTree(ctx context.Context, p packing) error {
+	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
+	_, err := e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
+		return true, e.addAttachments(ctx, p)
+	})
+	return err
+}
+
+// addOriginal takes in upstream's own digest, if the lock has one beside the name.
+func (e *Export) addOriginal(ctx context.Context, p packing) error {
+	original := p.tag.Locked.OriginalDigest()
+	if original == "" {
+		return nil
+	}
+	root, err := image.Load(ctx, p.tag.Reader, original.String())
+	if err == nil {
+		p.name, p.root = config.OriginalName(p.name), root.WithForeignLayers(p.tag.Locked.ForeignLayers)
+		_, err = inspect.Whole(ctx, e.Fetcher, p.root)
+	}
+	if err != nil {
+		return fmt.Errorf("the original of %s: %w", p.tag.Name, err)
+	}
+	return e.addTree(ctx, p)
 }
 
 func (e *Export) addAttachments(ctx context.Context, p packing) error {

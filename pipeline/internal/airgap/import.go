@@ -53,6 +53,23 @@ func (p Packed) tag() string {
 	return tag
 }
 
+// Original reads upstream's own tree, or gives nil if the name has none.
+func (p Packed) Original(ctx context.Context) (*image.Node, error) {
+	if p.Entry.OriginalDigest() == "" {
+		return nil, nil
+	}
+	_, tag := config.SplitName(config.OriginalName(p.Name))
+	root, err := image.LoadAll(ctx, p.From, tag)
+	if err != nil {
+		return nil, fmt.Errorf("the original of %s: %w", p.Name, err)
+	}
+	if root.Digest != p.Entry.OriginalDigest() {
+		return nil, fmt.Errorf("the original of %s is %s, and the archive's lock says %s",
+			p.Name, root.Digest, p.Entry.OriginalDigest())
+	}
+	return root.WithForeignLayers(p.Entry.ForeignLayers), nil
+}
+
 // Open checks an archive as a whole, and lists its names. Its errors are the user's to correct.
 func Open(
 	ctx context.Context, file string, archives Archives, resolver resolve.Resolver,
@@ -62,7 +79,7 @@ func Open(
 	if err != nil {
 		return nil, nil, err
 	}
-	refs, err := archives.Images(archive)
+	refs, err := namesIn(archive, packed, archives)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -115,6 +132,16 @@ func Open(
 		notes = append(notes, fmt.Sprintf("%s was read, and not the parts beside it. For those, name %s.", file, list))
 	}
 	return images, notes, nil
+}
+
+// namesIn lists an archive's names without their originals, which its lock has as parts of them.
+func namesIn(archive config.Reference, packed *lock.File, archives Archives) ([]config.Reference, error) {
+	originals := map[string]bool{}
+	for name, entry := range packed.Names {
+		originals[config.OriginalName(name)] = entry.OriginalDigest() != ""
+	}
+	refs, err := archives.Images(archive)
+	return filter.Without(refs, func(ref config.Reference) bool { return originals[nameOf(ref)] }), err
 }
 
 func warnOfUnlisted(cfg *config.Config, file string, names []string) []string {
@@ -198,6 +225,24 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 		return s, fault.Refusal{Reason: err}
 	}
 	root = root.WithForeignLayers(p.Entry.ForeignLayers)
+	if s, err = c.whole(ctx, p, root); err != nil {
+		return s, err
+	}
+	original, err := p.Original(ctx)
+	if err != nil {
+		return s, fault.Refusal{Reason: err}
+	}
+	if original != nil {
+		if ofOriginal, err := c.whole(ctx, p, original); err != nil {
+			return stage.Join(s, stage.Of(ofOriginal.Findings...)), err
+		}
+	}
+	vouched, err := c.vouch(ctx, p, root)
+	return stage.Join(s, vouched), err
+}
+
+// whole fails for a tree of which a blob is neither in the archive nor, for an update, on the mirror.
+func (c Checker) whole(ctx context.Context, p Packed, root *image.Node) (s stage.Summary, err error) {
 	if from, isUpdate := p.From.(*update); isUpdate {
 		if s, err := from.checkBase(ctx, c.Finder, root); err != nil {
 			return s, err
@@ -206,8 +251,7 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
-	vouched, err := c.vouch(ctx, p, root)
-	return stage.Join(s, vouched), err
+	return s, nil
 }
 
 // Fault says why an image is not as the archive's lock says, or not signed, and otherwise gives "". It looks for no

@@ -35,7 +35,7 @@ func CheckWhole(ctx context.Context, file string, archives Archives, signers []a
 	if err != nil {
 		return Whole{}, err
 	}
-	refs, err := archives.Images(archive)
+	refs, err := namesIn(archive, packed, archives)
 	if err != nil {
 		return Whole{}, err
 	}
@@ -58,7 +58,7 @@ func CheckWhole(ctx context.Context, file string, archives Archives, signers []a
 	return whole, nil
 }
 
-// vouchedBlobs lists the blobs of an image and of its attachments, if the lock and the signers vouch for it.
+// vouchedBlobs lists the blobs of an image, its original and their attachments, if the lock and the signers vouch for it.
 func (c Checker) vouchedBlobs(ctx context.Context, p Packed) ([]ocispec.Descriptor, error) {
 	root, err := image.LoadAll(ctx, p.From, p.tag())
 	if err != nil {
@@ -71,8 +71,16 @@ func (c Checker) vouchedBlobs(ctx context.Context, p Packed) ([]ocispec.Descript
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := withAttachments(ctx, c.Finder, root)
-	return image.BlobsOf(nodes), err
+	nodes, err := withAttachments(ctx, c.Finder, root.WithForeignLayers(p.Entry.ForeignLayers))
+	if err != nil {
+		return nil, err
+	}
+	original, err := p.Original(ctx)
+	if original == nil {
+		return image.BlobsOf(nodes), err
+	}
+	ofOriginal, err := withAttachments(ctx, c.Finder, original)
+	return image.BlobsOf(slices.Concat(nodes, ofOriginal)), err
 }
 
 // checkBlobs reads the blobs in the archive's own order, but for those that an update leaves out.

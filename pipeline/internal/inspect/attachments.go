@@ -42,12 +42,10 @@ func SurveyAttachments(ctx context.Context, finder *attach.Finder, subjects []Su
 	}))
 }
 
-// SourceAttachments finds upstream's signatures and the like, for the manifests that have been read.
+// SourceAttachments finds upstream's signatures and the like, also for the platforms that are left out.
 func SourceAttachments(ctx context.Context, finder *attach.Finder, source *image.Node) (attach.BySubject, error) {
-	read := filter.Where(slices.Collect(source.All()), func(n *image.Node) bool {
-		return n.From != nil && n.Kind != image.Unread
-	})
-	found, err := finder.FindAll(ctx, read)
+	upstreams := filter.Where(slices.Collect(source.All()), func(n *image.Node) bool { return n.From != nil })
+	found, err := finder.FindAll(ctx, upstreams)
 	if err != nil {
 		return nil, attachmentError(err)
 	}

@@ -112,9 +112,10 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 		return err
 	}
 	// The name's signature is written last, so it stands for the history that the lock had then.
-	sameHistory := found.Locked.Digest == name.Digest && !found.Locked.Behind
+	sameHistory := found.Locked.Digest == name.Digest && !found.Locked.Behind &&
+		found.Locked.OriginalDigest() == name.Beside.Digest
 	if sameHistory && !l.moves && l.Vouched[plan.TagOf{Name: name.Name, Tag: name.Tag}] {
-		for _, earlier := range name.History {
+		for _, earlier := range append([]plan.Holding{name.Beside}, name.History...) {
 			l.Vouched[plan.TagOf{Name: earlier.Name, Tag: earlier.Tag}] = true
 		}
 		return nil
@@ -127,10 +128,31 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 			return fmt.Errorf("keeping the history of %s: %w", name.Name, err)
 		}
 	}
+	if err := l.original(ctx, name.Beside, how.grown); err != nil {
+		return plan.OriginalError(err)
+	}
 	if state != plan.Moved {
 		return nil
 	}
 	return l.movingOff(ctx, name)
+}
+
+// original reads what the tag of a name's original holds, and should.
+func (l *look) original(ctx context.Context, h plan.Holding, grown bool) error {
+	if h.Digest == "" {
+		return nil
+	}
+	if err := l.lookUp(ctx, h.Tag); err != nil {
+		return err
+	}
+	if err := l.holding(ctx, h, want{grown: grown}); err != nil {
+		return err
+	}
+	old := l.Tags[h.Tag]
+	if _, read := l.Graph[old]; old == "" || old == h.Digest || read || l.Damaged[old] {
+		return nil
+	}
+	return l.mayKeep(ctx, h.Tag, old)
 }
 
 func (l *look) lookUp(ctx context.Context, tag string) error {
@@ -160,7 +182,7 @@ type want struct {
 }
 
 func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
-	fresh := l.Content.Root != nil && l.Content.Root.Digest == h.Digest
+	given, fresh := l.Content.Of(h.Digest)
 	if l.Tags[h.Tag] == h.Digest && !how.grown && l.Depth != Thorough && (l.Depth != Fresh || !fresh) {
 		vouched, err := l.vouches(ctx, h, how)
 		l.Vouched[plan.TagOf{Name: h.Name, Tag: h.Tag}] = vouched
@@ -174,10 +196,10 @@ func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
 	case !fresh:
 		err = l.findCopy(ctx, h, tagged, how.needed)
 	case h.Digest != plan.Unbuilt && (tagged || how.mayHave):
-		l.Contents[h.Digest] = l.Content
-		l.Whole[h.Digest], err = l.holdsWhole(ctx, l.Content.Root)
+		l.Contents[h.Digest] = given
+		l.Whole[h.Digest], err = l.holdsWhole(ctx, given.Root)
 	default:
-		l.Contents[h.Digest] = l.Content // it is new, so asking would only cost requests
+		l.Contents[h.Digest] = given // it is new, so asking would only cost requests
 	}
 	content, available := l.Contents[h.Digest]
 	if err != nil || !available || !tagged && !l.Whole[h.Digest] {
@@ -188,7 +210,7 @@ func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
 }
 
 func (l *look) vouches(ctx context.Context, h plan.Holding, how want) (bool, error) {
-	if len(l.Verifiers) == 0 || how.checked && l.Depth == Checked {
+	if len(l.Verifiers) == 0 || h.Unsigned || how.checked && l.Depth == Checked {
 		return true, nil
 	}
 	gaps, err := l.Finder.Lacks(ctx, l.from, h.Digest, l.requirement(h, false))
@@ -214,12 +236,17 @@ func (l *look) movingOff(ctx context.Context, name plan.Served) error {
 	if !mayKeep {
 		return l.readTree(ctx, old)
 	}
+	return l.mayKeep(ctx, name.Tag, old)
+}
+
+// mayKeep reads a digest that a tag leaves, and that may get a history tag.
+func (l *look) mayKeep(ctx context.Context, tag string, old digest.Digest) error {
 	own, err := l.ownCopy(ctx, plan.Holding{Digest: old})
 	if err != nil {
 		return err
 	}
 	l.Damaged[old] = own.Root == nil
-	return cmp.Or(l.lookUp(ctx, resolve.HistoryTag(name.Tag, old)), l.readTree(ctx, old))
+	return cmp.Or(l.lookUp(ctx, resolve.HistoryTag(tag, old)), l.readTree(ctx, old))
 }
 
 // readTree takes a manifest that cannot be used for one with nothing under it.

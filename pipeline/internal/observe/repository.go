@@ -27,6 +27,9 @@ func Repository(ctx context.Context, from store.Reader, wanted plan.Wanted) (pla
 	var staying []digest.Digest
 	stale := slices.Clone(wanted.Unfinished)
 	for _, s := range wanted.Drop {
+		if s.IfHeld && s.Unsigned { // few names have had originals, so only the listing is asked
+			continue
+		}
 		named = append(named, s.Tag)
 		stale = append(stale, s.Digest)
 	}

@@ -45,7 +45,7 @@ func (l *look) signatures(ctx context.Context, h plan.Holding, content plan.Cont
 func (l *look) isSigned(
 	ctx context.Context, h plan.Holding, subject digest.Digest, repair json.RawMessage,
 ) (bool, error) {
-	if len(l.Verifiers) == 0 {
+	if len(l.Verifiers) == 0 || h.Unsigned {
 		return true, nil
 	}
 	requirement := l.requirement(h, true)

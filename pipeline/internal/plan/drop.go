@@ -88,6 +88,7 @@ func (d *dropper) userOf(stale Stale, kept map[digest.Digest]bool) User {
 	current, exists := d.observed.Tags[stale.Tag]
 	// A lock from before in-place was recorded leaves only the original's tag to tell.
 	_, inPlace := d.observed.Tags[stale.Tag+resolve.OriginalSuffix]
+	inPlace = inPlace && !stale.HasOriginal
 	switch user := d.wanted.InUse.Tags[stale.Tag]; {
 	case !exists && !d.graph.has(stale.Digest):
 		return 0

@@ -61,6 +61,7 @@ func (s *server) add(name Served) {
 	for _, earlier := range name.History {
 		s.keepEarlier(earlier.Among(s.observed.Tags))
 	}
+	s.keepOriginal(name)
 	if state == Moved {
 		s.moveOff(name)
 	}

@@ -81,11 +81,6 @@ func Carry(found attach.BySubject, published []*image.Node) (carried attach.BySu
 			}
 		}
 	}
-	if lost := len(found) - len(carried); lost > 0 {
-		notes = append(notes, fmt.Sprintf(
-			"Upstream's signatures and attachments are not carried for digests that changed or were left out: %d.",
-			lost))
-	}
 	return carried, notes
 }
 

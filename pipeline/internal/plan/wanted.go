@@ -43,6 +43,25 @@ type Content struct {
 	Carried attach.BySubject
 	// Repair is the predicate of the repair attestation, or nil.
 	Repair json.RawMessage
+	// Original is upstream's own tree, if that is kept beside a repair.
+	Original *Content
+}
+
+// Of gives the content whose root is a digest: this one, or its original.
+func (c Content) Of(d digest.Digest) (_ Content, found bool) {
+	if c.Original != nil && c.Original.Root.Digest == d {
+		return *c.Original, true
+	}
+	return c, c.Root != nil && c.Root.Digest == d
+}
+
+// With gives the content with each of its trees replaced.
+func (c Content) With(replace func(root *image.Node) *image.Node) Content {
+	c.Root = replace(c.Root)
+	if c.Original != nil {
+		c.Original = new(c.Original.With(replace))
+	}
+	return c
 }
 
 // Unbuilt stands for the digest of a tree that is known only once it has been built.
@@ -71,6 +90,8 @@ type Holding struct {
 	Former string
 	// ForeignLayers means that the digest is whole only with its layers that have urls.
 	ForeignLayers bool
+	// Unsigned is for an original, which the mirror's key never signs.
+	Unsigned bool
 }
 
 // Among gives the holding its former tag, if only that keeps the digest among a repository's tags.
@@ -87,6 +108,8 @@ type Served struct {
 	// Found is the name as it was looked up, with its entry in the lock as that was read.
 	Found   resolve.Tag
 	History []Holding
+	// Beside has upstream's own digest, or none. Those of earlier digests are in the History.
+	Beside Holding
 	// Expired are the digests that have left the history, and await a prune.
 	Expired      []digest.Digest
 	KeepsHistory bool
@@ -109,8 +132,10 @@ type Stale struct {
 	Reason Reason
 	// Earlier are the lock's digests that the tag may still hold, if the lock says that a mirror missed a move.
 	Earlier []digest.Digest
-	// IfHeld is for a former history tag, which may never have been written: it counts only if it holds the digest.
+	// IfHeld is for a history tag that may never have been written: it counts only if it holds the digest.
 	IfHeld bool
+	// HasOriginal means that the tag of its original is the lock's too.
+	HasOriginal bool
 }
 
 // InUse is what no plan may release, whatever the lock says.
@@ -177,6 +202,7 @@ func (i Image) served(name Name, tag resolve.Tag, first config.Mirror) Served {
 		h.Former = resolve.FormerHistoryTag(s.Tag, earlier.Digest)
 		s.History = append(s.History, h)
 	}
+	s.addOriginals(entry)
 	return s
 }
 

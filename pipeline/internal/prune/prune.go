@@ -3,6 +3,7 @@
 package prune
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -90,6 +91,14 @@ func (r Request) addStaying(wanted *plan.Wanted, mirror config.Mirror, name stri
 			holdings = append(holdings, r.holding(mirror, name, former, earlier))
 		}
 	}
+	original := originalTag(name)
+	if entry.OriginalDigest() != "" {
+		holdings = append(holdings, plan.Holding{Name: name, Tag: original, Digest: entry.OriginalDigest()})
+	}
+	for _, earlier := range entry.KeptWithOriginals() {
+		d := earlier.OriginalDigest()
+		holdings = append(holdings, plan.Holding{Name: name, Tag: resolve.HistoryTag(original, d), Digest: d})
+	}
 	for _, h := range holdings {
 		wanted.InUse.Tags[h.Tag] = plan.AnotherName
 		if h.Digest != "" {
@@ -98,45 +107,84 @@ func (r Request) addStaying(wanted *plan.Wanted, mirror config.Mirror, name stri
 	}
 }
 
+func originalTag(name string) string {
+	_, tag := config.SplitName(config.OriginalName(name))
+	return tag
+}
+
 func (r Request) addStale(wanted *plan.Wanted, mirror config.Mirror, stale resolve.Stale) {
-	entry := stale.Entry
-	_, tag := config.SplitName(stale.Name)
 	// A pod that names the tag may run any of its digests.
 	allKept := stale.Dropped && r.Keep.names(stale)
-	drop := func(tag string, held lock.Entry, reason plan.Reason) {
-		wanted.Drop = append(wanted.Drop, plan.Stale{Holding: r.holding(mirror, stale.Name, tag, held), Reason: reason})
-		ref := store.Tagged(wanted.Repository, tag)
-		if allKept || r.Keep.hasTag(path.Base(ref.Repository), tag) {
-			wanted.InUse.Tags[tag] = plan.KeepList
+	for _, tag := range slices.Concat(r.staleTags(mirror, stale), staleOriginals(stale)) {
+		wanted.Drop = append(wanted.Drop, tag)
+		ref := store.Tagged(wanted.Repository, tag.Tag)
+		if allKept || r.Keep.hasTag(path.Base(ref.Repository), tag.Tag) {
+			wanted.InUse.Tags[tag.Tag] = plan.KeepList
 		} else if r.Reads.Tag(ref) {
-			wanted.InUse.Tags[tag] = plan.Config
+			wanted.InUse.Tags[tag.Tag] = plan.Config
 		}
 	}
-	dropHistory := func(held lock.Entry, reason plan.Reason) {
-		drop(resolve.HistoryTag(tag, held.Digest), held, reason)
-		if former := resolve.FormerHistoryTag(tag, held.Digest); former != "" {
-			drop(former, held, reason)
-			wanted.Drop[len(wanted.Drop)-1].IfHeld = true
+	// An image that was repaired in place is its owner's, whatever became of images.yaml.
+	if _, tag := config.SplitName(stale.Name); stale.Dropped && stale.Entry.InPlace {
+		wanted.InUse.Tags[tag] = plan.Owner
+	}
+	wanted.Unfinished = append(wanted.Unfinished, stale.Entry.Pruning...)
+}
+
+// staleTags lists a stale name's own tag if it is dropped, and the history tags that go.
+func (r Request) staleTags(mirror config.Mirror, stale resolve.Stale) (tags []plan.Stale) {
+	entry := stale.Entry
+	_, tag := config.SplitName(stale.Name)
+	staleAs := func(tag string, held lock.Entry, reason plan.Reason) plan.Stale {
+		return plan.Stale{Holding: r.holding(mirror, stale.Name, tag, held), Reason: reason}
+	}
+	addHistory := func(held lock.Entry, reason plan.Reason) {
+		tags = append(tags, staleAs(resolve.HistoryTag(tag, held.Digest), held, reason))
+		if formerTag := resolve.FormerHistoryTag(tag, held.Digest); formerTag != "" {
+			former := staleAs(formerTag, held, reason)
+			former.IfHeld = true
+			tags = append(tags, former)
 		}
 	}
 	if stale.Dropped {
-		drop(tag, entry, plan.Dropped)
+		own := staleAs(tag, entry, plan.Dropped)
+		own.HasOriginal = entry.Original || entry.LeftOriginal != ""
 		if entry.Behind {
 			earlier := filter.Map(entry.Kept(), func(kept lock.Entry) digest.Digest { return kept.Digest })
-			wanted.Drop[len(wanted.Drop)-1].Earlier = slices.Concat(earlier, entry.Expired)
+			own.Earlier = slices.Concat(earlier, entry.Expired)
 		}
-		// An image that was repaired in place is its owner's, whatever became of images.yaml.
-		if entry.InPlace {
-			wanted.InUse.Tags[tag] = plan.Owner
-		}
+		tags = append(tags, own)
 		for _, earlier := range entry.Timeline() {
-			dropHistory(earlier, plan.Dropped)
+			addHistory(earlier, plan.Dropped)
 		}
 	}
 	for _, d := range entry.Expired {
-		dropHistory(lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
+		addHistory(lock.Entry{Source: entry.Source, Digest: d}, plan.Expired)
 	}
-	wanted.Unfinished = append(wanted.Unfinished, entry.Pruning...)
+	return tags
+}
+
+// staleOriginals lists the tags of a stale name's originals that go. The lock does not say which of its other digests
+// were once originals, so each may have such a tag.
+func staleOriginals(stale resolve.Stale) (tags []plan.Stale) {
+	entry, tag := stale.Entry, originalTag(stale.Name)
+	own := plan.Stale{Holding: plan.Holding{Name: stale.Name, Tag: tag, Digest: entry.LeftOriginal}, Reason: plan.Expired}
+	history := entry.Expired
+	if stale.Dropped {
+		own.Digest, own.Reason = cmp.Or(entry.OriginalDigest(), own.Digest), plan.Dropped
+		held := filter.Map(entry.Timeline(), func(step lock.Entry) digest.Digest { return step.Digest })
+		history = slices.Concat(history, entry.Originals(), held)
+	}
+	// A mirror that missed the name's last original is never given it.
+	own.Earlier = slices.Concat(entry.Originals(), entry.Expired)
+	if own.Digest != "" {
+		tags = append(tags, own)
+	}
+	for _, d := range filter.Distinct(history) {
+		earlier := plan.Holding{Name: stale.Name, Tag: resolve.HistoryTag(tag, d), Digest: d, Unsigned: true}
+		tags = append(tags, plan.Stale{Holding: earlier, Reason: own.Reason, IfHeld: true})
+	}
+	return tags
 }
 
 // holding has every identity under which the name may be signed there. The lock does not say a source's host.

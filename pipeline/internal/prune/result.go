@@ -36,8 +36,9 @@ type Result struct {
 	Parts []Part
 	Notes []string
 	Err   error
-	// open has the digests of which a mirror still has something to prune.
-	open map[digest.Digest]bool
+	// open has the digests of which a mirror still has something to prune, and openTags the tags that hold them.
+	open     map[digest.Digest]bool
+	openTags map[string]bool
 }
 
 // Results gathers the repositories' results by name.
@@ -47,7 +48,7 @@ func Results(repositories []*Repository) map[string]*Result {
 		parts := map[string]*Part{}
 		for _, stale := range r.Wanted.Drop {
 			if results[stale.Name] == nil {
-				results[stale.Name] = &Result{open: map[digest.Digest]bool{}}
+				results[stale.Name] = &Result{open: map[digest.Digest]bool{}, openTags: map[string]bool{}}
 			}
 			parts[stale.Name] = &Part{Repository: r.Wanted.Repository}
 		}
@@ -79,7 +80,9 @@ func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
 		}
 		result := results[stale.Name]
 		result.Tags = append(result.Tags, Tag{store.Tagged(r.Wanted.Repository, stale.Tag), held, untagged[stale.Tag]})
-		result.open[held] = result.open[held] || !untagged[stale.Tag]
+		if !untagged[stale.Tag] {
+			result.open[held], result.openTags[stale.Tag] = true, true
+		}
 	}
 	for _, release := range r.Plan.Released {
 		if part := parts[release.Name]; len(part.Steps) > 0 {
@@ -90,7 +93,9 @@ func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
 		result := results[left.Name]
 		note, settled := r.explain(left)
 		result.Notes = append(result.Notes, note)
-		result.open[left.Digest] = result.open[left.Digest] || !settled
+		if !settled {
+			result.open[left.Digest], result.openTags[left.Tag] = true, true
+		}
 	}
 }
 
@@ -120,8 +125,12 @@ func (r *Result) Entry(stale resolve.Stale) lock.Entry {
 	entry := stale.Entry
 	entry.Pruning = nil
 	entry.Expired = filter.Where(entry.Expired, func(d digest.Digest) bool { return r.open[d] })
-	isOpen := func(step lock.Entry) bool { return r.open[step.Digest] }
-	if stale.Dropped && len(entry.Expired) == 0 && !slices.ContainsFunc(entry.Timeline(), isOpen) {
+	if !r.openTags[originalTag(stale.Name)] {
+		entry.LeftOriginal = ""
+	}
+	isOpen := func(step lock.Entry) bool { return r.open[step.Digest] || r.open[step.OriginalDigest()] }
+	awaits := len(entry.Expired) > 0 || entry.LeftOriginal != ""
+	if stale.Dropped && !awaits && !slices.ContainsFunc(entry.Timeline(), isOpen) {
 		return lock.Entry{}
 	}
 	return entry
@@ -178,7 +187,7 @@ func Spared(entries map[string]lock.Entry, r Request, folder []*Repository) []di
 		repository, _ := config.SplitName(name)
 		isDeleted := func(d digest.Digest) bool { return deleted[manifestIn{repository, d}] }
 		listed := filter.Map(entry.Timeline(), func(step lock.Entry) digest.Digest { return step.Digest })
-		spared = append(spared, filter.Without(slices.Concat(listed, entry.Expired), isDeleted)...)
+		spared = append(spared, filter.Without(slices.Concat(listed, entry.Originals(), entry.Expired), isDeleted)...)
 	}
 	return spared
 }

@@ -96,6 +96,9 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	if trust := settings.Verify; trust != nil {
 		add("verify", keyText(trust.Key), trust.Identity, trust.Issuer, keyText(trust.TrustedRoot))
 	}
+	if r.Config.KeepsOriginals(settings) {
+		add("originals", "true")
+	}
 	if !r.CarriesAttachments() {
 		add("attachments", "false")
 	}

@@ -67,7 +67,7 @@ func (r Resolver) Stale(
 		dropped := !isWanted && !slices.ContainsFunc(r.Config.Mirrors(), func(mirror config.Mirror) bool {
 			return found.Reads.Tag(mirror.At(name))
 		})
-		if chosen && !unsure[repository] && (dropped || len(entry.Expired) > 0) {
+		if chosen && !unsure[repository] && (dropped || len(entry.Expired) > 0 || entry.LeftOriginal != "") {
 			found.Stale = append(found.Stale, Stale{Name: name, Entry: entry, Dropped: dropped})
 		}
 	}

@@ -99,6 +99,10 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 			if failures[i] == nil {
 				continue
 			}
+			if original := goal.Content.Original; original != nil && original.Root.Digest == step.Digest {
+				p.err = plan.OriginalError(failures[i])
+				return p
+			}
 			needsIt := func(name plan.Served) bool { return name.Digest == step.Digest }
 			if slices.ContainsFunc(wanted.Serve, needsIt) || !errors.As(failures[i], new(*spool.SourceError)) {
 				p.err = failures[i]

@@ -12,6 +12,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/observe"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -136,7 +137,7 @@ func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 		found, _ := mirrors(false)
 		return filter.Map(found, open)
 	}
-	goal.Content.Root = goal.Content.Root.ReadingFrom(func(from store.Reader) store.Reader {
+	wrap := func(from store.Reader) store.Reader {
 		from = store.OrElse(from, others)
 		for _, other := range j.sync.lanes {
 			if other != l && from.Name().Host != "" {
@@ -144,7 +145,8 @@ func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 			}
 		}
 		return from
-	})
+	}
+	goal.Content = goal.Content.With(func(root *image.Node) *image.Node { return root.ReadingFrom(wrap) })
 	return goal, j.err
 }
 

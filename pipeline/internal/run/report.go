@@ -176,10 +176,17 @@ func (j *Job) entries(reached []plan.Tag) map[string]lock.Entry {
 		if !found || entry.Source == "" {
 			continue
 		}
-		missed := failed && (tag.Locked.Behind || entry.MovedSince(tag.Locked))
-		entry.Behind = len(entry.Kept())+len(entry.Expired) > 0 && (missed || unsure) ||
-			failed && entry.ForeignLayers && (tag.Locked.Behind || tag.InLock() && !tag.Locked.ForeignLayers)
+		entry.Behind = isBehind(entry, tag.Locked, failed, unsure)
 		entries[name.Name] = entry
 	}
 	return entries
+}
+
+// isBehind reports whether a mirror may lack something of an entry for which the name's tag would vouch. failed and
+// unsure say what became of this run on any mirror.
+func isBehind(entry, locked lock.Entry, failed, unsure bool) bool {
+	hasMore := len(entry.Kept())+len(entry.Expired) > 0 || entry.Original || entry.LeftOriginal != ""
+	changed := locked.Behind || entry.MovedSince(locked) || entry.OriginalDigest() != locked.OriginalDigest()
+	grown := entry.ForeignLayers && (locked.Behind || locked.Digest != "" && !locked.ForeignLayers)
+	return hasMore && (unsure || failed && changed) || failed && grown
 }

@@ -81,7 +81,12 @@ func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, signers []attach.Signer) error {
 	key := store.In(job.To, job.Subject.Digest)
 	work := &subjectWork{Job: job, Settings: a.Settings}
+	// An original is signed for no name, and so gets no bundle of ours either.
+	copiesOnly := len(job.Own) == 0 && len(signers) > 0
 	work.Signers = signers
+	if copiesOnly {
+		work.Signers = nil
+	}
 	if work.Ready == nil {
 		work.Ready = readyNow
 	}
@@ -101,7 +106,9 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	if err := work.run(ctx); err != nil {
 		return err
 	}
-	batch.record(key, wanted, work.signed)
+	if !copiesOnly { // another tree may share the digest, and want it signed
+		batch.record(key, wanted, work.signed)
+	}
 	return nil
 }
 

@@ -95,7 +95,11 @@ func (r *replay) learnWanted() {
 		r.staying[h.Tag] = true
 	}
 	for _, name := range r.wanted.Serve {
-		for _, h := range append([]plan.Holding{name.Holding}, name.History...) {
+		holdings := append([]plan.Holding{name.Holding}, name.History...)
+		if name.Beside.Digest != "" {
+			holdings = append(holdings, name.Beside)
+		}
+		for _, h := range holdings {
 			r.holdings[h.Tag] = append(r.holdings[h.Tag], h)
 			all = append(all, h)
 		}

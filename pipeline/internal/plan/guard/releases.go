@@ -25,6 +25,11 @@ func (r *replay) checkReleases() error {
 			damaged = append(damaged, old)
 		}
 		roots = append(roots, r.mayMoveOff(name)...)
+		if old := r.tags[name.Beside.Tag]; r.observed.Damaged[old] {
+			damaged = append(damaged, old)
+		} else if mayLeaveOriginal(name, old) {
+			roots = append(roots, old)
+		}
 	}
 	allowed, lost := setOf(closure(roots, r.under)), setOf(closure(damaged, r.under))
 	inUse := r.inUse()
@@ -54,6 +59,14 @@ func (r *replay) mayMoveOff(name plan.Served) (digests []digest.Digest) {
 		digests = append(digests, old)
 	}
 	return digests
+}
+
+// mayLeaveOriginal reports whether the tag of a name's original may leave a digest without another tag.
+func mayLeaveOriginal(name plan.Served, old digest.Digest) bool {
+	if locked := name.Found.Locked; locked.Digest != "" {
+		return !name.KeepsHistory && locked.HadOriginal(old)
+	}
+	return name.Found.Current != ""
 }
 
 // isOwners reports whether a name that is its own source holds what its owner pushed, and not a repair of that.

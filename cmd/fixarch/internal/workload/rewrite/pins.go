@@ -18,7 +18,7 @@ func NoteLostPins(cfg *config.Config, report *pipeline.Report) {
 	for _, target := range targets {
 		entry := target.Image
 		pin := target.Source.Digest
-		if pin == "" || entry.Verbatim() || keepsPin(cfg, entry) {
+		if pin == "" || entry.Verbatim() || cfg.KeepsOriginals(entry) || keepsPin(cfg, entry) {
 			continue
 		}
 		for _, image := range report.Images {
@@ -30,7 +30,7 @@ func NoteLostPins(cfg *config.Config, report *pipeline.Report) {
 			if replaced && named && image.Line == entry.Line {
 				image.Notes = append(image.Notes, fmt.Sprintf("The pinned digest %s is not on the mirror, because "+
 					"the repair changes it. Point the workloads that pin it at the new digest with "+
-					"`fixarch rewrite`, or list the source again without its tag to keep the old one too.", pin))
+					"`fixarch rewrite`, or keep the old one too with `originals: true`.", pin))
 			}
 		}
 	}
