@@ -20,11 +20,14 @@ type command struct {
 	events    func(Event)
 	reporters []*reporter
 	started   time.Time
+	version   string
+	// stale are the names that a prune would remove.
+	stale []string
 }
 
 // begin starts a command. With rehash, a folder's blob is read before it is believed to be there.
 func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool) (r *command, err error) {
-	r = &command{events: options.Events, started: time.Now()}
+	r = &command{events: options.Events, started: time.Now(), version: options.Version}
 	if r.events == nil {
 		r.events = func(Event) {}
 	}
@@ -47,6 +50,7 @@ func (r *command) report(ctx context.Context, name string) (*Report, error) {
 	report := &Report{
 		Version: reportVersion, Command: name, Config: r.Config.File,
 		Images: []*Image{}, Notes: r.Notes, LastingNotes: r.LastingNotes,
+		Only: r.Options.Only, Stale: r.stale,
 	}
 	report.setTime(r.started, time.Now())
 	if name != "audit" && r.Config.Mirror != (config.Mirror{}) {

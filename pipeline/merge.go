@@ -50,6 +50,8 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		merged.Command, merged.Config, merged.Mirror = r.Command, r.Config, r.Mirror
 		merged.Images = append(merged.Images, r.Images...)
 		merged.Workloads = append(merged.Workloads, r.Workloads...)
+		merged.Only = filter.AppendNew(merged.Only, r.Only...)
+		merged.Stale = filter.SortedSet(merged.Stale, r.Stale)
 		merged.Changed = merged.Changed || r.Changed
 		merged.coverTimeOf(&r)
 		merged.Notes = filter.AppendNew(merged.Notes, r.Notes...)

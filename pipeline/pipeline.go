@@ -41,6 +41,9 @@ type Options struct {
 	Keyring Keyring
 	Builder Builder
 
+	// Version is fixarch's, for the attestation of a repair.
+	Version string
+
 	// Lock is the lock's path. Empty: use none.
 	Lock string
 	// Only keeps the images whose source or name matches one of these patterns, in which * is any text.

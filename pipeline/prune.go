@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fixarch/fixarch/internal/lock"
@@ -170,16 +171,17 @@ func (r *command) mentionStale(fresh map[string]lock.Entry) {
 	}
 	// Choosing the images has found any mistake.
 	found, _ := r.Resolver().Stale(entries, selected, r.Selection(false))
-	var names, digests int
+	var digests int
 	for _, s := range found.Stale {
 		if s.Dropped {
-			names++
+			r.stale = append(r.stale, s.Name)
 		} else {
 			digests += len(s.Entry.Expired)
 		}
 	}
-	if names > 0 {
-		r.Note("`fixarch prune` would delete names that the config no longer asks for: %d.", names)
+	if len(r.stale) > 0 {
+		r.Note("`fixarch prune` would delete names that the config no longer asks for: %d. They are %s.",
+			len(r.stale), strings.Join(r.stale, ", "))
 	}
 	if digests > 0 {
 		r.Note("`fixarch prune` would delete digests past their history: %d.", digests)

@@ -13,6 +13,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -28,6 +29,11 @@ type PublishOptions struct {
 	Recheck bool
 	// Run starts each repaired platform, and every platform of an image that has `run`, before tagging.
 	Run bool
+	// Plan, if set, is the JSON report of a plan. Publish takes its source digests, and refuses an image whose settings,
+	// result or tags on the mirror are not the plan's.
+	Plan string
+	// Gate, if set, is asked about each new platform once that is on the mirror by digest, before it is signed.
+	Gate Gate
 }
 
 // Publish brings the mirror up to date. Each tag moves last, once every platform,
@@ -36,6 +42,16 @@ type PublishOptions struct {
 func Publish(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
 	if err := refuseImported(cfg); err != nil {
 		return nil, err
+	}
+	if how.Plan != "" && how.Locked {
+		return nil, run.Usage("--plan takes the digests from a plan, and --locked from the lock: choose one")
+	}
+	var planned *reviewed
+	if how.Plan != "" {
+		var err error
+		if planned, options, err = readPlan([]byte(how.Plan), cfg, options); err != nil {
+			return nil, err
+		}
 	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
@@ -46,7 +62,7 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 		return nil, err
 	}
 	var signers []attach.Signer
-	stages, tasks, err := r.newStages(ctx, how, func() (_ []attach.Verifier, err error) {
+	stages, tasks, err := r.newStages(ctx, how, planned, func() (_ []attach.Verifier, err error) {
 		signers, err = r.LoadSigners(ctx)
 		return run.AsVerifiers(signers), err
 	})
@@ -55,6 +71,12 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 	}
 	stages.builder = r.Builder()
 	sync := stages.sync()
+	if planned != nil {
+		sync.Resolve, sync.Want, sync.Admit = stages.resolveAsPlanned, stages.wantAsPlanned, stages.admitAsPlanned
+	}
+	if how.Gate != nil {
+		sync.Gate = newGatekeeper(how.Gate).check
+	}
 	if sync.Destinations, err = r.Destinations(ctx, signers); err != nil {
 		return nil, err
 	}
@@ -86,14 +108,23 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 		return nil, err
 	}
 	defer r.Close()
-	stages, tasks, err := r.newStages(ctx, how, func() ([]attach.Verifier, error) {
+	stages, tasks, err := r.newStages(ctx, how, nil, func() ([]attach.Verifier, error) {
 		return r.LoadVerifiersIfAny(ctx, "The plan leaves signatures out"), nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	r.Sync(ctx, tasks, stages.sync())
-	r.mentionStale(nil)
+	var inputs sched.Once[*run.Task, *Inputs]
+	sync := stages.sync()
+	sync.Want = func(ctx context.Context, j *run.Job, source resolve.Image) (run.Goal, error) {
+		inputs.Get(j.Task, func() *Inputs { return inputsOf(cfg, source) })
+		return stages.want(ctx, j, source)
+	}
+	r.Sync(ctx, tasks, sync)
+	for _, reporter := range r.reporters {
+		reporter.image.Inputs, _ = inputs.Peek(reporter.task)
+	}
+	r.mentionStale(r.Entries())
 	return r.report(ctx, "plan")
 }
 
@@ -157,7 +188,7 @@ func (s stages) fromSource(
 	}
 	content, sum, err := s.prepare(ctx, j, following, sum)
 	if err == nil && s.resolver.Config.Signing != nil {
-		content.Repair, err = plan.RepairPredicate(source, sum, s.repairs.Paths)
+		content.Repair, err = plan.RepairPredicate(source, sum, s.repairs.Paths, s.version)
 	}
 	if err != nil {
 		return run.Goal{Failure: sum, Release: release}, err

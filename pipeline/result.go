@@ -20,6 +20,8 @@ type Report struct {
 	Mirror string `json:"mirror,omitempty"`
 	// Shard is "I/N" for a part of a run.
 	Shard string `json:"shard,omitempty"`
+	// Only has the patterns that chose the images.
+	Only []string `json:"only,omitempty"`
 	// Time is when the run ended.
 	Time            time.Time `json:"time,omitzero"`
 	DurationSeconds float64   `json:"duration-seconds,omitempty"`
@@ -30,7 +32,9 @@ type Report struct {
 	Images  []*Image `json:"images"`
 	// Workloads are those of the manifests that an audit has read.
 	Workloads []*Workload `json:"workloads,omitempty"`
-	Notes     []string    `json:"notes,omitempty"`
+	// Stale are the names that the config no longer asks for, which a prune would remove.
+	Stale []string `json:"stale,omitempty"`
+	Notes []string `json:"notes,omitempty"`
 	// LastingNotes are those of the Notes that each run repeats, such as the tags that a selector chose.
 	LastingNotes []string `json:"-"`
 }
@@ -81,6 +85,17 @@ type Image struct {
 	// Steps are those of the image's plans that were taken, or would be, in order for each repository.
 	Steps    []PlanStep `json:"steps,omitempty"`
 	Released []Release  `json:"released,omitempty"`
+	// Inputs are set in a plan.
+	Inputs *Inputs `json:"inputs,omitempty"`
+}
+
+// Inputs are what an image would be made from, to which a publish of its plan is held.
+type Inputs struct {
+	// Settings is a hash of the image's settings.
+	Settings     digest.Digest `json:"settings"`
+	SourceDigest digest.Digest `json:"source-digest,omitempty"`
+	// Parts has the source digest of each of platform-tags.
+	Parts map[string]digest.Digest `json:"parts,omitempty"`
 }
 
 // PlanStep is one step of a plan. docs/reports.md lists the actions.

@@ -32,11 +32,14 @@ type stages struct {
 	repairs    repair.Settings
 	// builder is nil for a plan, which makes only the repairs that need none.
 	builder *build.Service
+	// reviewed is nil unless a plan is being published.
+	reviewed *reviewed
+	version  string
 }
 
 // newStages does all that can stop a whole publish or plan, and chooses the images.
 func (r *command) newStages(
-	ctx context.Context, how PublishOptions, loadKeys func() ([]attach.Verifier, error),
+	ctx context.Context, how PublishOptions, planned *reviewed, loadKeys func() ([]attach.Verifier, error),
 ) (s stages, tasks []*run.Task, err error) {
 	if how.Locked && how.Refresh {
 		return s, nil, run.Usage("--locked keeps the base images in the lock, and --refresh moves them: choose one")
@@ -44,8 +47,11 @@ func (r *command) newStages(
 	if r.Config.Signing == nil {
 		r.Note("The mirror is unsigned, because the config has no signing section.")
 	}
-	s = stages{how: how, resolver: r.Resolver(), fetcher: r.Fetcher}
+	s = stages{how: how, resolver: r.Resolver(), fetcher: r.Fetcher, reviewed: planned, version: r.version}
 	s.resolver.Locked = how.Locked
+	if planned != nil {
+		s.resolver.Planned = planned.selected
+	}
 	// Whatever contacts nobody goes first.
 	if how.Locked {
 		if tasks, err = r.ChooseFromLock(ctx, s.resolver); err != nil {

@@ -178,7 +178,7 @@ func (a *Allowance) finish(s section) {
 	}
 	if slices.Contains([]finding.Code{
 		finding.UnsupportedFormat, finding.LimitExceeded, finding.MissingContent, finding.UntrustedSource,
-		finding.RunFailed, finding.MissingTag, finding.MovedTag, finding.MissingSignature,
+		finding.RunFailed, finding.GateFailed, finding.MissingTag, finding.MovedTag, finding.MissingSignature,
 	}, a.Code) {
 		s.reject("code", "%s cannot be accepted: it means that the image could not be checked or is not whole", a.Code)
 	}

@@ -110,6 +110,10 @@ var catalogue = map[Code]struct {
 		"Set USER, ENTRYPOINT, CMD, WORKDIR and ENV in the Dockerfile as upstream has them, " +
 			"or start it `FROM source`. If the change is meant, accept it with `allow`.",
 	},
+	GateFailed: {
+		Error, "The command of `publish --gate` refused a new platform.",
+		"Read its output above. The image is neither signed nor tagged until the gate passes.",
+	},
 	RunFailed: {
 		Error, "The image was started and did not work.",
 		"Read the output above, then correct the image or its `run` command.",

@@ -43,6 +43,7 @@ const (
 	LimitExceeded     Code = "limit-exceeded"
 	UntrustedSource   Code = "untrusted-source"
 	RunFailed         Code = "run-failed"
+	GateFailed        Code = "gate-failed"
 	ConfigDrift       Code = "config-drift"
 )
 

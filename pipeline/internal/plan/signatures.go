@@ -85,7 +85,10 @@ func Carry(found attach.BySubject, published []*image.Node) (carried attach.BySu
 }
 
 // RepairPredicate is what the attestation of a repaired image says. It is nil for an image that keeps its digest.
-func RepairPredicate(source resolve.Image, done stage.Summary, paths portable.Paths) (json.RawMessage, error) {
+// Two that have the same sources count as one, so another version of fixarch writes none anew.
+func RepairPredicate(
+	source resolve.Image, done stage.Summary, paths portable.Paths, version string,
+) (json.RawMessage, error) {
 	if !done.NewDigest() {
 		return nil, nil
 	}
@@ -97,7 +100,8 @@ func RepairPredicate(source resolve.Image, done stage.Summary, paths portable.Pa
 		Sources   []part            `json:"sources"`
 		Findings  []finding.Finding `json:"findings"`
 		Platforms []lock.Platform   `json:"platforms"`
-	}{[]part{}, append([]finding.Finding{}, done.Repaired().Findings...), done.Platforms}
+		Version   string            `json:"fixarch-version,omitempty"`
+	}{[]part{}, append([]finding.Finding{}, done.Repaired().Findings...), done.Platforms, version}
 	for _, p := range source.Present() {
 		predicate.Sources = append(predicate.Sources, part{paths.Ref(p.Ref).String(), p.Digest})
 	}

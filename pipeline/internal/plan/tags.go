@@ -3,6 +3,8 @@ package plan
 import (
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 )
 
@@ -40,4 +42,16 @@ func StateOf(tag resolve.Tag, published digest.Digest) State {
 		return Moved
 	}
 	return Held
+}
+
+// NewPlatforms lists the platforms of a tree, but for those that the lock has under a tag which is where it says.
+func NewPlatforms(root *image.Node, tags []resolve.Tag) []*image.Node {
+	served := map[digest.Digest]bool{}
+	for _, tag := range tags {
+		for _, p := range tag.Locked.Platforms {
+			served[p.Digest] = served[p.Digest] || tag.Current == tag.Locked.Digest
+		}
+	}
+	isNew := func(n *image.Node) bool { return n.Kind == image.Image && !served[n.Digest] }
+	return filter.Where(image.Images(root), isNew)
 }

@@ -89,6 +89,12 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 }
 
 func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selection) ([]string, error) {
+	if r.Planned != nil {
+		if chosen := r.Planned(image); len(chosen) > 0 {
+			return chosen, nil
+		}
+		return nil, fault.Refuse("the plan has no tag for the selector; plan again, and review that")
+	}
 	if s.FromLock {
 		if chosen := image.Tags.Select(r.LockedTags(r.Lock, image)); len(chosen) > 0 {
 			return chosen, nil

@@ -34,6 +34,9 @@ type Resolver struct {
 	WithURLs func(store.Reader) store.Reader
 	// Locked takes the sources' digests from the lock, and not from upstream.
 	Locked bool
+	// Planned, if set, gives a selector's tags, and Pinned has the source's digests: those of a plan that was reviewed.
+	Planned func(*config.Image) []string
+	Pinned  *lock.Entry
 }
 
 func (r Resolver) paths() portable.Paths { return portable.Paths{ConfigFile: r.Config.File} }
@@ -175,6 +178,8 @@ func (r Resolver) partDigest(ctx context.Context, p Part, tags []Tag) (digest.Di
 		return p.digestIn(tags[0].Locked.Latest()), nil
 	case p.Ref.Digest != "" || p.InPlace != "":
 		return p.Ref.Digest, nil
+	case r.Pinned != nil:
+		return p.digestIn(*r.Pinned), nil
 	}
 	return p.From.Resolve(ctx, p.Ref.Tag)
 }

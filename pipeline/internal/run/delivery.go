@@ -41,13 +41,18 @@ var (
 	errCopyUnknown = errors.New("only a mirror that cannot be read may still hold it whole")
 )
 
-// begin observes the mirror, makes the image's plans, has them checked, and copies their content.
+// begin observes the mirror, makes the image's plans, has them checked, copies their content, and has that pass
+// the gate.
 func (l *lane) begin(ctx context.Context, j *Job) *delivery {
 	d := &delivery{job: j}
 	goal, err := j.want(ctx, l)
+	defer l.endTurn(j)
 	var tags []resolve.Tag
 	if err == nil {
 		tags, err = j.lookUps[l.at].wait()
+	}
+	if err == nil && l.sync.Admit != nil {
+		err = l.sync.Admit(j, j.source, tags)
 	}
 	if err != nil {
 		d.err = err
@@ -70,6 +75,7 @@ func (l *lane) begin(ctx context.Context, j *Job) *delivery {
 		}
 	}
 	j.doneCopying()
+	d.err = l.passGate(ctx, d, goal)
 	return d
 }
 
@@ -89,6 +95,7 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 		}
 		failures := make([]error, len(p.Copy))
 		p.err = sched.Each(p.Copy, func(i int, step plan.Step) error {
+			step.RootByTag = step.RootByTag && l.sync.Gate == nil // the gate reads it before it has a tag
 			failures[i] = j.writers[l.at].Copy(ctx, p.Repository, step)
 			return failures[i]
 		})

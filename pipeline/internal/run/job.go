@@ -39,6 +39,7 @@ type shared struct {
 	leader int
 	source resolve.Image
 	err    error
+	gating gating
 
 	mu   sync.Mutex
 	goal Goal
@@ -104,7 +105,7 @@ func (j *Job) Sink(repositories []config.Reference) blob.Sink {
 
 func (j *Job) resolve(ctx context.Context) {
 	j.resolving.Do(func() {
-		j.shared = &shared{}
+		j.shared = &shared{gating: gating{led: make(chan struct{})}}
 		for _, l := range j.sync.lanes {
 			j.lookUps = append(j.lookUps, j.sync.run.newLookUp(ctx, j.Target, l.Mirror.Mirror))
 			if l.to != nil {

@@ -39,6 +39,10 @@ type Sync struct {
 	FromUpstream bool
 	// AllOrNone copies every image before any tag moves, and moves none if one is corrupt.
 	AllOrNone bool
+	// Admit, if set, may refuse an image on one mirror, by what its tags hold there.
+	Admit func(*Job, resolve.Image, []resolve.Tag) error
+	// Gate, if set, is asked about each new platform before it is signed.
+	Gate Gate
 	// BeforeMoving, if set, is called before each name moves.
 	BeforeMoving func(name string) error
 }

@@ -107,6 +107,7 @@ func (j *job) display() progress.Display {
 func (j *job) pipelineOptions() (options pipeline.Options, err error) {
 	options = j.options
 	options.Jobs = j.jobs
+	options.Version = version()
 	options.CacheDir = j.cacheDir
 	options.Keyring = keyring{j.app}
 	options.Keychain = cloud.Keychain{}

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"context"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/fixarch/fixarch/pipeline"
+	"github.com/fixarch/fixarch/pipeline/config"
 )
 
 func (a *app) publishCommand() *cobra.Command {
@@ -15,16 +19,53 @@ pushes it to the mirror. A tag moves only when every platform, blob and
 signature is there. A run with nothing to do writes nothing.`,
 		Example: `  fixarch publish --config images.yaml
   fixarch publish --only 'coredns*' --run
-  fixarch publish --locked --shard 0/4 --report report.html`,
+  fixarch publish --locked --shard 0/4 --report report.html
+  fixarch publish --plan plan.json --gate 'grype --fail-on high {image}'`,
 		Args: cobra.NoArgs,
 	}
 	j, how := a.newPublishJob(cmd)
 	j.addRun(cmd, &how.Run,
 		"before tagging, start each repaired platform, and each image that has a run command, inside BuildKit")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return runWithConfig(cmd.Context(), j, pipeline.Publish, *how)
+	plan := cmd.Flags().String("plan", "",
+		"publish the digests in this JSON report of plan, and refuse what differs; a `file`, or - for standard input")
+	gate := cmd.Flags().String("gate", "",
+		"a `command` that must pass each new platform before it is signed; {image} and {platform} are filled in")
+	gateTimeout := cmd.Flags().Duration("gate-timeout", 10*time.Minute, "the time that --gate has for one platform")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		// An empty value, as from a variable that is not set, must not turn a check off.
+		if cmd.Flags().Changed("plan") {
+			if how.Plan, err = a.readPlan(*plan); err != nil {
+				return err
+			}
+		}
+		publish := pipeline.Publish
+		if cmd.Flags().Changed("gate") {
+			publish = throughGate(*gate, *gateTimeout)
+		} else if cmd.Flags().Changed("gate-timeout") {
+			return usage("--gate-timeout goes with --gate")
+		}
+		return runWithConfig(cmd.Context(), j, publish, *how)
 	}
 	return cmd
+}
+
+func (a *app) readPlan(file string) (string, error) {
+	plan, err := a.readFile(file, "--plan")
+	if err == nil && len(plan) == 0 {
+		err = usage("--plan: %s is empty: write it with `fixarch plan --report plan.json`", displayName(file))
+	}
+	return string(plan), err
+}
+
+func throughGate(line string, timeout time.Duration) command[pipeline.PublishOptions] {
+	return func(
+		ctx context.Context, cfg *config.Config, options pipeline.Options, how pipeline.PublishOptions,
+	) (_ *pipeline.Report, err error) {
+		if how.Gate, err = newCommandGate(line, timeout, cfg.Signing); err != nil {
+			return nil, err
+		}
+		return pipeline.Publish(ctx, cfg, options, how)
+	}
 }
 
 // newPublishJob makes a job with the flags that publish and plan share.

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/shlex"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
+)
+
+// gateOutputBytes is how much of what a gate prints is kept, from its start and from its end each.
+const gateOutputBytes = 4096
+
+// commandGate runs a program for each platform.
+type commandGate struct {
+	words   []string
+	env     []string
+	timeout time.Duration
+}
+
+// newCommandGate splits a command line as a shell would, and expands nothing.
+func newCommandGate(command string, timeout time.Duration, signing *config.Signing) (commandGate, error) {
+	words, err := shlex.Split(command)
+	switch {
+	case err != nil || len(words) == 0:
+		return commandGate{}, usage("--gate %q is not a command: write it like 'syft scan {image}'", command)
+	case timeout <= 0:
+		return commandGate{}, usage("--gate-timeout must be more than 0")
+	case slices.ContainsFunc(words, shellOperator.MatchString):
+		return commandGate{}, usage("--gate uses no shell, so it cannot pipe or redirect: put that in a script")
+	}
+	if _, err := exec.LookPath(words[0]); err != nil {
+		return commandGate{}, usage("--gate: %w; install it, or give its path", err)
+	}
+	// A scanner parses a stranger's files, and has no use for the signing key.
+	secrets := []string{"COSIGN_PASSWORD"}
+	if signing != nil && strings.HasPrefix(signing.Key, "env://") {
+		secrets = append(secrets, strings.TrimPrefix(signing.Key, "env://"))
+	}
+	env := filter.Without(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(secrets, name)
+	})
+	return commandGate{words, env, timeout}, nil
+}
+
+var (
+	shellOperator = regexp.MustCompile(`^(\|\|?|&&?|[12]?>>?|<|2>&1)$`)
+	// plainPlatform keeps an image's own text from becoming a flag, or code in a command that starts a shell itself.
+	plainPlatform = regexp.MustCompile(`^[a-z][a-z0-9/.:_-]*$`)
+)
+
+func (g commandGate) Check(ctx context.Context, image, platform string) error {
+	if !plainPlatform.MatchString(platform) {
+		platform = "unknown/unknown"
+	}
+	words := filter.Map(g.words, strings.NewReplacer("{image}", image, "{platform}", platform).Replace)
+	ctx, cancel := context.WithTimeout(ctx, g.timeout)
+	defer cancel()
+	var output bothEnds
+	command := exec.CommandContext(ctx, words[0], words[1:]...) //nolint:gosec // the user's own command
+	command.Env, command.Stdout, command.Stderr = g.env, &output, &output
+	command.WaitDelay = time.Second // a process that it has left behind may hold its output open
+	endWithChildren(command)
+	err := command.Run()
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	how := "ended with " + err.Error()
+	if ctx.Err() != nil {
+		how = fmt.Sprintf("did not end within %s, which is --gate-timeout", g.timeout)
+	}
+	return errors.New(strings.TrimSpace(fmt.Sprintf("the gate %s %s\n%s", words[0], how, &output)))
+}
+
+// bothEnds keeps the start and the end of what is written to it.
+type bothEnds struct {
+	start, end []byte
+	size       int64
+}
+
+func (b *bothEnds) Write(p []byte) (int, error) {
+	b.size += int64(len(p))
+	room := min(len(p), gateOutputBytes-len(b.start))
+	b.start = append(b.start, p[:room]...)
+	b.end = append(b.end, p[room:]...)
+	b.end = b.end[max(0, len(b.end)-gateOutputBytes):]
+	return len(p), nil
+}
+
+func (b *bothEnds) String() string {
+	var gap string
+	if omitted := b.size - int64(len(b.start)+len(b.end)); omitted > 0 {
+		gap = fmt.Sprintf("\n(%d bytes are left out)\n", omitted)
+	}
+	return strings.ToValidUTF8(string(b.start)+gap+string(b.end), "\uFFFD")
+}

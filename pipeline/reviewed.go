@@ -1,0 +1,255 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/text"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve"
+	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
+	"github.com/fixarch/fixarch/pipeline/internal/run"
+	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// inputsOf is what a plan records of an image, so that a publish can be held to it.
+func inputsOf(cfg *config.Config, source resolve.Image) *Inputs {
+	entry, image := source.Entry, source.Image
+	overwrite := image.Overwrite == nil || *image.Overwrite
+	// The lock's fingerprint leaves out what decides only how a result is published.
+	settings := fmt.Sprintln(entry.Settings, cfg.HistoryOf(image), overwrite, cfg.Signing != nil)
+	return &Inputs{Settings: digest.FromString(settings), SourceDigest: entry.SourceDigest, Parts: entry.Parts}
+}
+
+// reviewed is a plan that a publish is held to.
+type reviewed struct {
+	config *config.Config
+	paths  portable.Paths
+	// byName has the plan's images under their first name, and tags their sources' tags by repository.
+	byName map[string]*Image
+	tags   map[string][]string
+}
+
+// readPlan fails for anything but a whole plan of this config. The options it gives are for the plan's own images,
+// unless they choose others.
+func readPlan(data []byte, cfg *config.Config, options Options) (*reviewed, Options, error) {
+	plan, err := parsePlan(data)
+	if err != nil {
+		return nil, options, err
+	}
+	r := &reviewed{
+		config: cfg, paths: portable.Paths{ConfigFile: cfg.File},
+		byName: map[string]*Image{}, tags: map[string][]string{},
+	}
+	for _, image := range plan.Images {
+		if len(image.Names) > 0 {
+			r.byName[image.Names[0].Reference] = image
+		}
+		if at := strings.LastIndex(image.Source, ":"); at >= 0 {
+			r.tags[image.Source[:at]] = append(r.tags[image.Source[:at]], image.Source[at+1:])
+		}
+	}
+	if len(options.Only) == 0 {
+		options.Only = plan.Only
+	}
+	if options.Shard.Count == 0 && plan.Shard != "" {
+		if _, err := fmt.Sscanf(plan.Shard, "%d/%d", &options.Shard.Index, &options.Shard.Count); err != nil {
+			return nil, options, run.Usage("the plan is damaged, since %q is not a shard: plan again", plan.Shard)
+		}
+	}
+	return r, options, r.checkConfig(plan)
+}
+
+func parsePlan(data []byte) (*Report, error) {
+	const howToPlan = "write it with `fixarch plan --report plan.json`"
+	plan := &Report{}
+	switch err := json.Unmarshal(text.Decode(data), plan); {
+	case plan.Version > reportVersion:
+		return nil, run.Usage("the plan has version %d, which needs a newer fixarch: this one reads version %d",
+			plan.Version, reportVersion)
+	case err != nil:
+		return nil, run.Usage("the plan is not a whole JSON report (%w): %s", err, howToPlan)
+	case plan.Version != reportVersion || plan.Images == nil || slices.Contains(plan.Images, nil):
+		return nil, run.Usage("the plan is not a report of fixarch's: %s", howToPlan)
+	case plan.Command != "plan":
+		return nil, run.Usage("the plan is a report of %q, and not of plan: %s", plan.Command, howToPlan)
+	}
+	for _, image := range plan.Images {
+		if image.Inputs == nil && isPublishable(image) {
+			return nil, run.Usage("the plan does not say what %s is made from, as those of earlier releases do not: %s",
+				image.Source, howToPlan)
+		}
+		if !hasValidDigests(image) {
+			return nil, run.Usage("the plan is damaged, since %s has an invalid digest: %s", image.Source, howToPlan)
+		}
+	}
+	return plan, nil
+}
+
+func isPublishable(image *Image) bool {
+	return slices.Contains([]Status{Healthy, Mended, Copied}, image.Status)
+}
+
+func hasValidDigests(image *Image) bool {
+	digests := []digest.Digest{image.Digest, image.SourceDigest}
+	if in := image.Inputs; in != nil {
+		digests = slices.AppendSeq(append(digests, in.Settings, in.SourceDigest), maps.Values(in.Parts))
+	}
+	for _, name := range image.Names {
+		digests = append(digests, name.Previous)
+	}
+	return !slices.ContainsFunc(digests, func(d digest.Digest) bool { return d != "" && d.Validate() != nil })
+}
+
+// checkConfig fails if the plan has another mirror, or an image that the config lacks.
+func (r *reviewed) checkConfig(plan *Report) error {
+	const advice = "publish it with the config that it was made from, or plan again"
+	if mirror := r.paths.Mirror(r.config.Mirror).String(); plan.Mirror != mirror {
+		return run.Usage("the plan is from another config: it is for the mirror %s, and %s names %s; %s",
+			plan.Mirror, r.config.File, mirror, advice)
+	}
+	sources, selected := map[string]bool{}, map[*config.Image][]string{}
+	for i := range r.config.Images {
+		if image := &r.config.Images[i]; image.Tags.IsSelector() {
+			selected[image] = r.selected(image)
+			sources[r.paths.Ref(image.Source).String()] = true // a selector that failed has no tag
+		}
+	}
+	targets, err := r.config.Targets(selected)
+	if err != nil {
+		return err
+	}
+	for _, target := range targets {
+		sources[r.paths.Ref(target.Source).String()] = true
+	}
+	for _, image := range plan.Images {
+		if !sources[image.Source] {
+			return run.Usage("the plan is from another config: it has %s, and %s does not; %s",
+				image.Source, r.config.File, advice)
+		}
+	}
+	return nil
+}
+
+// selected gives the tags that a selector chose for the plan.
+func (r *reviewed) selected(image *config.Image) []string {
+	return image.Tags.Select(filter.SortedSet(r.tags[r.paths.Ref(image.Source).String()]))
+}
+
+func notAsPlanned(format string, args ...any) error {
+	return fault.Refuse("%s; plan again, and review that", fmt.Sprintf(format, args...))
+}
+
+// image gives the plan for a task, which has the same source and names, or refuses the task.
+func (r *reviewed) image(t *run.Task) (*Image, error) {
+	planned := r.byName[t.Names[0]]
+	if planned == nil || planned.Source != t.Title {
+		return nil, notAsPlanned("the plan does not have it as %s", t.Names[0])
+	}
+	if !isPublishable(planned) {
+		return nil, notAsPlanned("it is %s in the plan", planned.Status)
+	}
+	names := filter.Map(planned.Names, func(name Name) string { return name.Reference })
+	if !slices.Equal(filter.SortedSet(names), filter.SortedSet(t.Names)) {
+		return nil, notAsPlanned("its names are not the plan's, which are %s", strings.Join(names, ", "))
+	}
+	return planned, nil
+}
+
+func (s stages) resolveAsPlanned(ctx context.Context, j *run.Job) (resolve.Image, error) {
+	planned, err := s.reviewed.image(j.Task)
+	if err != nil {
+		return resolve.Image{}, err
+	}
+	s.resolver.Pinned = &lock.Entry{SourceDigest: planned.Inputs.SourceDigest, Parts: planned.Inputs.Parts}
+	source, err := s.resolve(ctx, j)
+	if err != nil {
+		return source, err
+	}
+	return source, s.reviewed.checkSource(planned, source)
+}
+
+func (s stages) wantAsPlanned(ctx context.Context, j *run.Job, source resolve.Image) (run.Goal, error) {
+	goal, err := s.want(ctx, j, source)
+	if errors.Is(err, store.ErrNotFound) {
+		return goal, fmt.Errorf("upstream no longer has what was planned, so plan again: %w", err)
+	}
+	if err != nil {
+		return goal, err
+	}
+	return goal, checkResult(s.reviewed.byName[j.Names[0]], goal.Success.Summary)
+}
+
+func (s stages) admitAsPlanned(j *run.Job, source resolve.Image, tags []resolve.Tag) error {
+	return s.reviewed.checkTags(s.reviewed.byName[j.Names[0]], source.Entry, tags)
+}
+
+// checkSource is for what has been resolved with the plan's digests. Only a source that lies under one of its own names
+// can still have another.
+func (r *reviewed) checkSource(planned *Image, source resolve.Image) error {
+	want, got := planned.Inputs, inputsOf(r.config, source)
+	if got.Settings != want.Settings {
+		return notAsPlanned("its settings have changed since the plan")
+	}
+	if got.SourceDigest != want.SourceDigest || !maps.Equal(got.Parts, want.Parts) {
+		return notAsPlanned("its source has moved since the plan, and is also where it would be published")
+	}
+	return r.checkTags(planned, source.Entry, source.Tags)
+}
+
+// checkTags lets a tag hold what the plan found there, or its result, so that a plan can be published again after a
+// failure.
+func (r *reviewed) checkTags(planned *Image, source lock.Entry, tags []resolve.Tag) error {
+	for _, tag := range tags {
+		reference := r.paths.Ref(tag.Ref).String()
+		name := planned.Names[slices.IndexFunc(planned.Names, func(n Name) bool { return n.Reference == reference })]
+		found, result := name.Previous, planned.Digest
+		if name.State == Unchanged {
+			found = planned.Digest
+		}
+		if result == "" && tag.Locked.SameSource(source) && tag.Locked.Settings == source.Settings {
+			result = tag.Locked.Digest // the plan could not know what would be built
+		}
+		if tag.Current != found && (tag.Current != result || result == "") {
+			return notAsPlanned("%s holds %s, and when the plan was made it held %s",
+				reference, orNothing(tag.Current), orNothing(found))
+		}
+	}
+	return nil
+}
+
+func orNothing(d digest.Digest) string {
+	if d == "" {
+		return "nothing"
+	}
+	return d.String()
+}
+
+// checkResult compares the digests, or for an image that had still to be built, all that the plan knew of it.
+func checkResult(planned *Image, result stage.Summary) error {
+	if planned.Digest != "" && planned.Digest != result.Digest {
+		return notAsPlanned("the result is %s, and the plan says %s", result.Digest, planned.Digest)
+	}
+	if planned.Digest == "" && !slices.EqualFunc(planned.Platforms, result.Platforms, isAsPlanned) {
+		return notAsPlanned("its platforms would not be repaired as the plan says")
+	}
+	return nil
+}
+
+func isAsPlanned(planned, got Platform) bool {
+	sameBuild := planned.Build == nil || got.Build != nil && got.Build.Inputs == planned.Build.Inputs
+	samePatch := planned.Patch == nil || got.Patch != nil && got.Patch.Inputs == planned.Patch.Inputs
+	sameDigest := planned.Digest == "" || planned.Digest == got.Digest
+	return planned.Platform == got.Platform && planned.Action == got.Action && sameDigest && sameBuild && samePatch
+}
