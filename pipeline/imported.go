@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -24,9 +25,11 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 	for i, f := range findings {
 		next := &findings[i].Next
 		switch {
+		case command == "import" && cfg.Imported && strings.Contains(f.Next, "fixarch publish"):
+			*next = "Find out who else writes to the mirror."
 		case command == "import", !f.Counts():
 		case !cfg.Imported:
-			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) && cfg.Signing.SignedAs == "" {
+			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) {
 				*next = "Run `fixarch publish --recheck` where the private key is. If this mirror was imported, " +
 					"its signatures carry the first mirror's names: give that mirror as `signing.signed-as`."
 			}

@@ -115,6 +115,7 @@ func TestTheSecondReleasesSplitArchiveAndUpdateAreImported(t *testing.T) {
 		archive string
 		want    map[string]lockedName
 	}{{parts[0], first}, {"update.tar", last}} {
+		wantsNewerArchive(t, step.archive)
 		fixarch("import", step.archive, "--config", "images.yaml")
 		fixarch("verify")
 		for name, want := range step.want {

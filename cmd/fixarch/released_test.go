@@ -75,10 +75,21 @@ func TestFilesOfTheFirstReleaseStillWork(t *testing.T) {
 
 	tags := mirrorTags()
 	Check(errors.Join(os.RemoveAll("mirror"), os.RemoveAll("upstream"), os.Remove("images.lock")))
+	wantsNewerArchive(t, "export.tar")
 	fixarch("import", "export.tar", "--config", "images.yaml")
 	fixarch("verify")
 	if imported := mirrorTags(); !maps.Equal(imported, tags) {
 		t.Errorf("the archive gave %v, and the mirror had %v", imported, tags)
+	}
+}
+
+// wantsNewerArchive checks that init says what a release's archive lacks.
+func wantsNewerArchive(t *testing.T, archive string) {
+	t.Helper()
+	var output bytes.Buffer
+	args := []string{"init", "--from-archive", archive, "--mirror", "oci:site", "--config", "site.yaml"}
+	if code := cli.Run(t.Context(), args, nil, &output, &output); code != 2 || !strings.Contains(output.String(), "earlier release") {
+		t.Errorf("%s: exit code %d\n%s", args, code, &output)
 	}
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -113,7 +112,10 @@ func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 	site.mirror.Delete("app/blobs/" + vendor.base.Digest.String())
 	site.has(site.run(1, "verify"), "missing-content", "fixarch import")
 
-	Check(os.Remove(w.path("node.tar")))
+	w.run(0, "export", "--to", "whole.tar")
+	w.run(0, "init", "--from-archive", "whole.tar", "--config", "served/images.yaml", "--mirror", w.serve("whole.tar"))
+	w.run(0, "verify", "--config", "served/images.yaml")
+
 	w.lacks(w.run(0, "export", "--platform", amd64, "--to", "node.tar"), "layer-outside")
 	ctr := w.containerd()
 	ctr("images", "import", "node.tar")

@@ -148,6 +148,12 @@ func TestKeylessSigning(t *testing.T) {
 		w.noWrites(0, "publish")
 		equal(w, "log entries of an unchanged run", log.entries.Load(), logged)
 		w.run(0, "verify")
+
+		// A site needs only the archive, which brings the trusted root or the key.
+		w.run(0, "export", "--to", name+".tar")
+		w.run(0, "init", "--from-archive", name+".tar", "--mirror", w.mirror.Host+"/site", "--config", name+"/images.yaml")
+		w.run(0, "import", name+".tar", "--config", name+"/images.yaml")
+		w.run(0, "verify", "--config", name+"/images.yaml")
 	}
 	w.checkChain(issuer, log, func() {
 		w.config("signing: {"+keyless+", formats: sig}", "images: {source: '${UP}/app:1', names: alone}")

@@ -169,6 +169,8 @@ func TestASiteFollowsUpdatesAndPrunes(t *testing.T) {
 	site.run(0, "init", "--add", "--from-archive", "update.tar")
 	site.has(site.read("images.yaml"), "# ours", "app:1.0")
 	site.has(site.run(1, "verify"), "has missed a move")
+	site.write("served.yaml", strings.Replace(site.read("images.yaml"), site.mirror.Host, site.serve("--prefix", "k8s", "first.tar.001", "update.tar"), 1))
+	site.lacks(site.run(0, "verify", "--config", "served.yaml", "--lock", "images.lock"), "history")
 	site.run(0, "import", "update.tar")
 	site.run(0, "verify")
 	equal(w, "the name", site.mirror.Digest("k8s/tool:1"), after.Digest)
@@ -183,6 +185,10 @@ func TestASiteFollowsUpdatesAndPrunes(t *testing.T) {
 	site.has(site.run(0, "import", "first.tar.001"), "does not list app:1.0", "fixarch init --add --from-archive first.tar.001")
 	site.run(0, "init", "--add", "--from-archive", "first.tar.001")
 	site.run(0, "verify")
+
+	// A config from outside is told why the public key does not find its names.
+	site.write("copied.yaml", "mirror: "+mirror+"\nsigning: {public-key: cosign.pub}\nimages: ${UP}/tool:1\n")
+	site.has(site.run(1, "verify", "--config", "copied.yaml", "--lock", "images.lock"), "signing.signed-as")
 
 	// Somebody else's archive brings a key of its own.
 	w.write("cosign.key", site.read("other.key"))

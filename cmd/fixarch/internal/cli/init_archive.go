@@ -87,6 +87,9 @@ func (a *app) readArchive(ctx context.Context, f initFlags, own *config.Signing)
 // chooseSigner puts the key that was demanded, and that has signed the archive, in place of the one that it brings.
 func chooseSigner(ctx context.Context, f initFlags, archive *pipeline.Archive) error {
 	switch {
+	case archive.Signing == nil && f.archiveKey != "":
+		return usage("%s has that key's signatures, and says that its mirror is unsigned: "+
+			"export it again with a config that has `signing`", f.archive)
 	case archive.Signing == nil:
 		return nil
 	case f.archiveKey != "":

@@ -59,7 +59,8 @@ func (r Request) signedAs(s *facts.Signing) string {
 	if r.mirrorAsTyped == "" && slices.Contains(s.SignedAs, r.Mirror.String()) {
 		return ""
 	}
-	return s.SignedAs[0]
+	// Beside another place, "source" lacks the names that stand in for it.
+	return s.SignedAs[max(0, slices.IndexFunc(s.SignedAs, func(place string) bool { return place != "source" }))]
 }
 
 func (r Request) checkingSection(s *facts.Signing) string {
