@@ -3,7 +3,6 @@ package pipeline
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -25,8 +24,6 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 	for i, f := range findings {
 		next := &findings[i].Next
 		switch {
-		case command == "import" && cfg.Imported && strings.Contains(f.Next, "fixarch publish"):
-			*next = "Find out who else writes to the mirror."
 		case command == "import", !f.Counts():
 		case !cfg.Imported:
 			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) {
@@ -37,7 +34,8 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 			*next = "Add it outside, and follow the new archive with `fixarch init --add --from-archive FILE`."
 		case slices.Contains(ofMirror, f.Code):
 			*next = fmt.Sprintf("Load the archive that has it with `fixarch import FILE --config %s`, or give that to "+
-				"`fixarch serve`. If the mirror has a newer one, run `fixarch init --add --from-archive FILE`.", cfg.File)
+				"`fixarch serve`. If the mirror has a newer one, run `fixarch init --add --from-archive FILE`.",
+				cfg.File)
 		case f.Code != finding.RunAsNonRoot:
 			*next = "Repair it outside and bring a new archive, or accept it with `allow`."
 			findings[i].Patch = ""

@@ -74,8 +74,8 @@ func loadRoot(file string) (root.TrustedMaterial, error) {
 	return root.NewTrustedRootFromJSON(content)
 }
 
-// Public gives all that somebody else needs in order to check the same signatures with no network: the key's PEM, or for
-// an identity the trusted root's JSON.
+// Public gives all that somebody else needs in order to check the same signatures with no network: the key's PEM, or
+// for an identity the trusted root's JSON.
 func (v *Verifier) Public() ([]byte, error) {
 	if v.options.SigVerifier == nil {
 		return json.Marshal(v.options.TrustedMaterial)

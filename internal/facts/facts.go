@@ -1,5 +1,5 @@
 // Package facts is what an export archive says of its mirror, so that an images.yaml can be written behind the gap.
-// It is never a copy of the first one, which may hold secrets. Nobody signs the facts, so each is checked as it is read.
+// It is never a copy of the first one, which may hold secrets. Nobody signs the facts, so none is trusted.
 package facts
 
 import (

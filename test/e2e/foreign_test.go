@@ -21,7 +21,7 @@ type vendorSite struct {
 }
 
 // withForeignBase pushes app:1, whose program is in a foreign layer, to registries that take such images.
-func (w *world) withForeignBase() (*vendorSite, Manifest) {
+func (w *world) withForeignBase() *vendorSite {
 	w.up, w.mirror = w.newRegistry(rig.AllowURLs), w.newRegistry(rig.AllowURLs)
 	w.setenv("UP="+w.up.Host, "MIRROR="+w.mirror.Host)
 	vendor := &vendorSite{base: Layer(Program("app", StandIn(amd64)))}
@@ -36,7 +36,8 @@ func (w *world) withForeignBase() (*vendorSite, Manifest) {
 	w.Cleanup(vendor.Close)
 	vendor.base.MediaType = "application/vnd.docker.image.rootfs.foreign.diff.tar.gzip"
 	vendor.base.URLs = []string{vendor.URL + "/base?signature=secret"}
-	return vendor, w.pushOnBase(vendor, "first")
+	w.pushOnBase(vendor, "first")
+	return vendor
 }
 
 func (w *world) pushOnBase(vendor *vendorSite, build string) Manifest {
@@ -51,7 +52,7 @@ func (r registry) holds(repository string, blob Blob) bool {
 
 func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	replica := w.newRegistry(rig.AllowURLs)
 	settings := []string{"images: ${UP}/app:1", "replicas: [" + replica.Host + ", 'oci:folder']"}
 	w.signed(settings...)
@@ -124,7 +125,7 @@ func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 
 func TestAForeignLayerThatCannotBeHadMovesNoTag(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	vendor.base.Content = []byte("something else")
 	w.config("images: ${UP}/app:1", "foreign-layers: copy")
 	w.has(w.run(3, "publish"), "corrupt")
@@ -156,7 +157,7 @@ func TestDistributionAsShippedRefusesLayersWithURLs(t *testing.T) {
 // The air-gap guide warns of this.
 func TestContainerdAsksTheMirrorForAForeignLayerOnlyAfterA404(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	w.config("images: ${UP}/app:1", "foreign-layers: copy")
 	w.run(0, "publish")
 	ctr := w.containerd()

@@ -74,8 +74,8 @@ func OpenEarlier(file string, archives Archives, mirror resolve.Mirror) (e *Earl
 			return nil, err
 		}
 		for _, ref := range refs {
-			name := nameOf(ref)
-			e.images = append(e.images, earlierImage{name, archives.Reader(ref), ref.Tag, packed.Names[name].ForeignLayers})
+			entry := packed.Names[nameOf(ref)]
+			e.images = append(e.images, earlierImage{nameOf(ref), archives.Reader(ref), ref.Tag, entry.ForeignLayers})
 		}
 	}
 	slices.SortFunc(e.images, func(a, b earlierImage) int { return strings.Compare(a.name, b.name) })

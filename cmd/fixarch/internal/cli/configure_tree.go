@@ -115,7 +115,8 @@ func (t *tree) merge(f clients.File, existing []byte) error {
 	backup := unusedName(name + ".before-fixarch")
 	t.created = append(t.created, newFile{backup, existing, 0o600})
 	t.changed = append(t.changed, newFile{name: name, content: merged})
-	t.said = append(t.said, fmt.Sprintf("Merged into %s, and kept the old file as %s. Restart its service.", name, backup))
+	t.said = append(t.said,
+		fmt.Sprintf("Merged into %s, and kept the old file as %s. Restart its service.", name, backup))
 	return nil
 }
 

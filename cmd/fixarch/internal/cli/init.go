@@ -107,7 +107,8 @@ follows an update.`,
 	flags.StringSliceVar(&f.versions, "kubernetes", nil, "add kubeadm's images for this `version`; repeatable")
 	flags.StringArrayVar(&f.lists, "from-list", nil, "add the images in "+listHelp)
 	flags.StringVar(&f.sync, "from-sync", "", "translate this regsync or skopeo sync `file` (- for standard input)")
-	flags.StringVar(&f.archive, "from-archive", "", "write the files of a site from this export `file`, or any of its parts")
+	flags.StringVar(&f.archive, "from-archive", "",
+		"write the files of a site from this export `file`, or any of its parts")
 	flags.StringVar(&f.archiveKey, "archive-key", "",
 		"the public `key` that must have signed the archive (default: the one that it brings)")
 	flags.BoolVar(&f.dropMissing, "drop-missing", false,

@@ -176,7 +176,8 @@ func (a *app) followArchive(ctx context.Context, f initFlags, request scaffold.R
 	if err != nil {
 		return usage("%w", err)
 	}
-	done := fmt.Sprintf("Images added to %s: %d. Names with a new digest in its lock: %d.\n", f.config, result.Added, moved)
+	done := fmt.Sprintf("Images added to %s: %d. Names with a new digest in its lock: %d.\n",
+		f.config, result.Added, moved)
 	if cfg.Signing != nil && archive.Signing.Signer() != "" {
 		done += "The archive has the signatures that " + cmp.Or(f.archiveKey, f.config) + " demands.\n"
 	}

@@ -37,9 +37,11 @@ func mergeContainerd(existing []byte, pause string) (merged []byte, notes []stri
 		if plugin == plugin3 {
 			sandbox = setting{[]string{"plugins", plugin, "pinned_images"}, "sandbox", pause}
 		}
-		settings = append(settings, sandbox, setting{[]string{"plugins", plugin, "registry"}, "config_path", certsFolder})
+		hosts := setting{[]string{"plugins", plugin, "registry"}, "config_path", certsFolder}
+		settings = append(settings, sandbox, hosts)
 	}
-	if disabled, _ := file["disabled_plugins"].([]any); slices.Contains(disabled, "cri") || slices.Contains(disabled, plugin2) {
+	disabled, _ := file["disabled_plugins"].([]any)
+	if slices.Contains(disabled, "cri") || slices.Contains(disabled, plugin2) {
 		notes = append(notes, "its disabled_plugins has CRI, which the kubelet needs: take that out")
 	}
 	lines := strings.SplitAfter(string(existing), "\n")

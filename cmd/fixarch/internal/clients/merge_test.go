@@ -37,7 +37,7 @@ func TestMergingIntoContainerdsConfig(t *testing.T) {
 		}
 	}
 	for existing, want := range map[string]string{
-		"version = ": "not TOML",
+		"version": "not TOML",
 		"version = 2\n[" + cri + ".registry.mirrors.'docker.io']\nendpoint = ['x']":  "registry.mirrors",
 		"version = 2\n[" + cri + ".registry.configs.'m.example'.tls]\nca_file = 'x'": "tls",
 	} {

@@ -77,7 +77,8 @@ func (r Request) checkingSection(s *facts.Signing) string {
 		lines = append(lines, "formats: "+list(s.Formats, archived))
 	}
 	if place := r.signedAs(s); place != "" {
-		lines = append(lines, "# The signatures carry the names that the images had outside.", "signed-as: "+archived(place))
+		lines = append(lines,
+			"# The signatures carry the names that the images had outside.", "signed-as: "+archived(place))
 	}
 	return "signing:\n  " + strings.Join(lines, "\n  ") + "\n"
 }

@@ -151,7 +151,9 @@ func says(t config.Target, image facts.Image) bool {
 	sameSource := own.Source == image.Source ||
 		source.Host == "" && t.Source.Host == "" && path.Base(own.Source) == path.Base(image.Source)
 	unaccepted := func(a facts.Allowance) bool {
-		return !slices.ContainsFunc(own.Allow, func(b facts.Allowance) bool { return a.Code == b.Code && a.Path == b.Path })
+		return !slices.ContainsFunc(own.Allow, func(b facts.Allowance) bool {
+			return a.Code == b.Code && a.Path == b.Path
+		})
 	}
 	return sameSource && own.Copy == image.Copy && own.Recipe == image.Recipe &&
 		!slices.ContainsFunc(image.Allow, unaccepted)

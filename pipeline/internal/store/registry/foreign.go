@@ -67,8 +67,8 @@ func (w *withURLs) open(ctx context.Context, blob ocispec.Descriptor) (io.ReadCl
 	return nil, errors.Join(failures...)
 }
 
-// get asks for an address that a stranger's manifest may have chosen. So it sends no login, and at no step of a redirect
-// does it use plain HTTP where a registry's request would not.
+// get asks for an address that a stranger's manifest may have chosen. So it sends no login, and at no step of a
+// redirect does it use plain HTTP where a registry's request would not.
 func (c *Client) get(ctx context.Context, address string, offset int64) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil || request.URL.Scheme != "https" && request.URL.Scheme != "http" {
@@ -82,7 +82,8 @@ func (c *Client) get(ctx context.Context, address string, offset int64) (io.Read
 	client := http.Client{Transport: roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		host := c.host(r.URL.Host)
 		if !host.mayBePlain(r.URL) {
-			return nil, fmt.Errorf("%s has no TLS: to allow that, set `plain-http: true` for it under registries", r.URL.Host)
+			return nil, fmt.Errorf("%s has no TLS: to allow that, set `plain-http: true` for it under registries",
+				r.URL.Host)
 		}
 		return host.fetch(r)
 	})}
@@ -118,7 +119,7 @@ func (d *webDownload) Read(p []byte) (int, error) {
 			return n, nil
 		}
 		d.failures++
-		if err == nil || err == io.EOF || d.failures >= maxAttempts { // an EOF inside another error is a broken connection
+		if err == nil || errors.Is(err, io.EOF) || d.failures >= maxAttempts {
 			return 0, err
 		}
 		_ = d.Close()

@@ -132,7 +132,9 @@ func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) 
 		return nil
 	}
 	put.streak = w.host.outages.others.streak(put.repository)
-	err := w.host.retry(ctx, put.streak, func() error { return markRefusedURLs(w.host.callOnce(ctx, put, checkStored), m) })
+	err := w.host.retry(ctx, put.streak, func() error {
+		return markRefusedURLs(w.host.callOnce(ctx, put, checkStored), m)
+	})
 	if err == nil {
 		w.host.knownManifests.Store(w.name.Repository, m.Digest)
 	}
