@@ -22,8 +22,6 @@ type shape struct {
 	// mirror is the labels there, or refused or unchanged.
 	mirror string
 	check  func(w *world, source, mirrored Manifest)
-	// hasURLs needs registries that take layers with urls.
-	hasURLs bool
 }
 
 const (
@@ -33,12 +31,14 @@ const (
 
 func (s shape) test(t *testing.T) {
 	w := newWorld(t)
-	if s.hasURLs {
+	made, hasURLs := s.make(w), false
+	made.Walk(func(m Manifest) { hasURLs = hasURLs || strings.Contains(string(m.Content), `"urls"`) })
+	if hasURLs {
 		w.up, w.mirror = w.newRegistry(rig.AllowURLs), w.newRegistry(rig.AllowURLs)
 		w.setenv("UP="+w.up.Host, "MIRROR="+w.mirror.Host)
 	}
 	name := cmp.Or(s.repository, "app:1")
-	source := w.up.Push(name, s.make(w))
+	source := w.up.Push(name, made)
 	w.config("images: [{source: '${UP}/" + name + "', " + s.settings + "}]")
 
 	faulty := map[bool]int{true: 1}[s.mirror != unchanged]
@@ -279,7 +279,7 @@ func TestHealthyShapesPassUnchanged(t *testing.T) {
 		}), settings: "platforms: arm64"},
 		"Windows versions with foreign layers": {make: fixed(func() Manifest {
 			return List(right(amd64), windows("windows/amd64:10.0.17763.1", "windows/amd64:10.0.17763.1").Build(), windows("windows/amd64:10.0.20348.2", "windows/amd64:10.0.20348.2").Build())
-		}), codes: "unverified", hasURLs: true},
+		}), codes: "unverified"},
 		"foreign files that upper layers remove": {make: fixed(func() Manifest {
 			return List(Image{Entry: arm64, Cmd: []string{"app"}, Layers: []Blob{
 				Layer(Program("bin/app", StandIn(amd64)), Program("bin/old", StandIn(amd64)), Program("sbin/old", StandIn(amd64))),

@@ -135,8 +135,8 @@ func signerNote(f initFlags, s *facts.Signing) string {
 }
 
 func nextInside(f initFlags) string {
-	return fmt.Sprintf("Next: fixarch serve %s or fixarch import %[1]s%s, and then fixarch verify%[2]s",
-		f.archive, f.configFlag())
+	return fmt.Sprintf("Next: give the archive to fixarch serve or to fixarch import%s, and run fixarch verify%[1]s",
+		f.configFlag())
 }
 
 // followArchive is init --add --from-archive.
