@@ -10,7 +10,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
-	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
 // shape is an image, what audit says of it, and what publish leaves on the mirror.
@@ -34,8 +33,7 @@ func (s shape) test(t *testing.T) {
 	made, hasURLs := s.make(w), false
 	made.Walk(func(m Manifest) { hasURLs = hasURLs || strings.Contains(string(m.Content), `"urls"`) })
 	if hasURLs {
-		w.up, w.mirror = w.newRegistry(rig.AllowURLs), w.newRegistry(rig.AllowURLs)
-		w.setenv("UP="+w.up.Host, "MIRROR="+w.mirror.Host)
+		w.allowURLs()
 	}
 	name := cmp.Or(s.repository, "app:1")
 	source := w.up.Push(name, made)

@@ -20,10 +20,15 @@ type vendorSite struct {
 	status atomic.Int64
 }
 
-// withForeignBase pushes app:1, whose program is in a foreign layer, to registries that take such images.
-func (w *world) withForeignBase() *vendorSite {
+// allowURLs gives the world new registries, which take layers with urls.
+func (w *world) allowURLs() {
 	w.up, w.mirror = w.newRegistry(rig.AllowURLs), w.newRegistry(rig.AllowURLs)
 	w.setenv("UP="+w.up.Host, "MIRROR="+w.mirror.Host)
+}
+
+// withForeignBase pushes app:1, whose program is in a foreign layer, to registries that take such images.
+func (w *world) withForeignBase() *vendorSite {
+	w.allowURLs()
 	vendor := &vendorSite{base: Layer(Program("app", StandIn(amd64)))}
 	vendor.Server = httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {
 		vendor.downloads.Add(1)

@@ -92,6 +92,7 @@ func (w *world) imagesOnMirror(manifests string) []string {
 
 func TestAListOfImagesForOnePlatformPublishesAtTheFirstTry(t *testing.T) {
 	w := newWorld(t)
+	w.allowURLs()
 	w.up.Push("intel:1", right(amd64))
 	w.up.Push("agent:windows-amd64", List(windows("windows/amd64", "windows/amd64").Build()))
 	w.write("roles.yaml", "kind: Role\n")
