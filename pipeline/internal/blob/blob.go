@@ -24,8 +24,12 @@ import (
 type Fetcher struct {
 	spool  *spool.Spool
 	cache  *scan.Cache
+	spill  *scan.Spill
 	memory *sched.Budget
 	scan   func(context.Context, func() (scan.Download, error)) (*scan.Layer, error)
+
+	// keySuffix keeps the facts of a scanner that identifies apart from the others in the cache.
+	keySuffix string
 
 	scans sched.Once[digest.Digest, *scan.Layer]
 	// seen has what each repository answered when it was asked for a blob.
@@ -45,7 +49,15 @@ func NewFetcher(s *spool.Spool, options Options) *Fetcher {
 		options.Memory = sched.ProcessBudget()
 	}
 	scanner := scan.Scanner{Memory: options.Memory, Spill: options.Spill}
-	return &Fetcher{spool: s, cache: options.Cache, memory: options.Memory, scan: scanner.Scan}
+	return &Fetcher{spool: s, cache: options.Cache, spill: options.Spill, memory: options.Memory, scan: scanner.Scan}
+}
+
+// Identifying is a fetcher of the same run whose scans are for scan.Compare.
+func (f *Fetcher) Identifying() *Fetcher {
+	scanner := scan.Scanner{Memory: f.memory, Spill: f.spill, Identifies: true}
+	return &Fetcher{
+		spool: f.spool, cache: f.cache, spill: f.spill, memory: f.memory, scan: scanner.Scan, keySuffix: " identified",
+	}
 }
 
 // Source is a blob to read, and who hears of its download.
@@ -120,7 +132,7 @@ func (f *Fetcher) facts(
 	ctx context.Context, lease *spool.Lease, layer ocispec.Descriptor,
 ) (facts *scan.Layer, downloaded bool, err error) {
 	// Only a download shows that a manifest has a layer's size wrong, so facts hold for one size alone.
-	key := digest.FromString(fmt.Sprint(layer.Digest, " ", layer.Size))
+	key := digest.FromString(fmt.Sprint(layer.Digest, " ", layer.Size, f.keySuffix))
 	facts, err = f.scans.Do(ctx, key, func() (_ *scan.Layer, err error) {
 		defer fault.Recover(&err, "scanning the layer "+layer.Digest.String())
 		if known := f.cache.Get(key); known != nil {

@@ -59,6 +59,8 @@ type Content struct {
 	// Text is the whole of a file that start-up depends on, such as a shell script or /etc/passwd.
 	Text      string
 	TextState TextState
+	// Identity is set only by a Scanner that identifies.
+	Identity *Identity
 }
 
 // size estimates the bytes of memory that the content takes.
@@ -70,6 +72,9 @@ func (c *Content) size() int {
 		for module, version := range c.Code.Modules {
 			size += moduleBytes + len(module) + len(version)
 		}
+	}
+	if c.Identity != nil {
+		size += identityBytes
 	}
 	if c.Dynamic != nil {
 		size += c.Dynamic.Size()

@@ -19,12 +19,7 @@ func totals(layers []*Layer) (nodes, bytes int64) {
 // Merge gives the file system that containerd makes of layers on overlayfs: each is unpacked alone, and then laid
 // over those below. If the result would be past a limit, its Err says so.
 func Merge(layers []*Layer) *FileSystem {
-	_, bytes := totals(layers)
-	var u unpacker
-	u.err = limits.Check("the size of an image's names, scripts and facts of programs", bytes, limits.ImageFactBytes)
-	for _, layer := range layers {
-		u.unpack(layer)
-	}
+	u := unpackAll(layers)
 	fs := &FileSystem{root: &node{attributes: impliedFolder}, err: u.err}
 	if u.err != nil {
 		return fs
@@ -35,6 +30,16 @@ func Merge(layers []*Layer) *FileSystem {
 		overlay(fs.root, root)
 	}
 	return fs
+}
+
+func unpackAll(layers []*Layer) *unpacker {
+	_, bytes := totals(layers)
+	u := &unpacker{}
+	u.err = limits.Check("the size of an image's names, scripts and facts of programs", bytes, limits.ImageFactBytes)
+	for _, layer := range layers {
+		u.unpack(layer)
+	}
+	return u
 }
 
 // overlay moves what a layer's folder holds into the merged folder of that path.

@@ -34,6 +34,8 @@ const (
 type Scanner struct {
 	Memory *sched.Budget
 	Spill  *Spill
+	// Identifies gives each file an Identity, for Compare, and keeps no text and no dynamic section.
+	Identifies bool
 }
 
 // Download is a layer that may still be on its way.
@@ -68,7 +70,7 @@ func (s Scanner) attempt(ctx context.Context, open func() (Download, error), zst
 	}
 	buffers := s.Memory.Buffers.Lease(blob.Ended)
 	defer buffers.Release()
-	r := reader{spill: s.Spill, zstdWindow: zstdWindow, buffers: buffers}
+	r := reader{spill: s.Spill, zstdWindow: zstdWindow, buffers: buffers, identifies: s.Identifies}
 	r.grow = func(bytes int64) { _ = buffers.Grow(ctx, bytes) } // if the run is stopped, the next read fails
 	return r.read(ctx, blob)
 }
@@ -77,6 +79,7 @@ func (s Scanner) attempt(ctx context.Context, open func() (Download, error), zst
 type reader struct {
 	spill      *Spill
 	zstdWindow int64
+	identifies bool
 	buffers    *sched.Lease
 	// grow waits for more memory for the buffers.
 	grow func(bytes int64)
@@ -168,10 +171,13 @@ func (r reader) readTar(ctx context.Context, unpacked io.Reader, into *Layer) er
 		}
 		record := describe(header)
 		into.Faults.checkHeader(header, record)
-		if record.kind == Regular {
-			if record.content, err = contents.read(member, record, header.Size); err != nil {
-				return fmt.Errorf("%s: %w", record.path, err)
-			}
+		if r.identifies {
+			record.content, err = contents.identify(member, record, header)
+		} else if record.kind == Regular {
+			record.content, err = contents.read(member, record, header.Size)
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return fmt.Errorf("%s: %w", record.path, err)
 		}
 		if err := records.write(record); err != nil {
 			return err

@@ -136,7 +136,13 @@ func isArchive(name string) bool {
 		return false
 	}
 	defer file.Close()
-	var head [262]byte
+	var head [archiveHeadBytes]byte
 	_, _ = file.ReadAt(head[:], 0) // a shorter file leaves zeros
-	return string(head[257:]) == "ustar" || compression.Detect(head[:]) != compression.None
+	return startsAnArchive(head[:])
+}
+
+const archiveHeadBytes = 262
+
+func startsAnArchive(head []byte) bool {
+	return len(head) == archiveHeadBytes && string(head[257:]) == "ustar" || compression.Detect(head) != compression.None
 }

@@ -33,7 +33,17 @@ type job struct {
 }
 
 func (a *app) newJob(cmd *cobra.Command, configDefault string) *job {
-	j := &job{output: newOutput(a, cmd)}
+	return newJobFor(newOutput(a, cmd), cmd, configDefault)
+}
+
+// newQuery is newJob for a command whose result is no report on images, and has fewer formats.
+func (a *app) newQuery(cmd *cobra.Command, configDefault string) *job {
+	format := addChoice(cmd, "output", "o", "the report on standard output", "text", "json", "markdown")
+	return newJobFor(&output{app: a, to: a.stdout, format: format}, cmd, configDefault)
+}
+
+func newJobFor(o *output, cmd *cobra.Command, configDefault string) *job {
+	j := &job{output: o}
 	cmd.Flags().StringVarP(&j.config, "config", "c", configDefault, configHelp)
 	cmd.Flags().DurationVar(&j.options.StallTimeout, "stall-timeout", time.Minute,
 		"retry a request that makes no progress for this long")
