@@ -139,6 +139,7 @@ conda_programs() {
 }
 once kubernetes conda_programs kubernetes-server=1.34.3 kubernetes-helm=4.2 kustomize=5.8 kyverno-cli=1.17.1
 once kubectl conda_programs kubernetes-client=1.34.3
+once syft conda_programs syft=1.44
 once helm3 conda_programs kubernetes-helm=3.19
 
 # Two more registries. Debian's is only unpacked, so no service starts.

@@ -1,5 +1,5 @@
-# Shows in each pull request what a change to images.yaml would do to the mirror.
-# Copy to .github/workflows/, and pin the fixarch Action to a commit.
+# Comments on each pull request with what its change to images.yaml would do to the mirror, and keeps that plan for
+# release.yml. Copy to .github/workflows/, and pin the fixarch Action to a commit.
 name: Plan the mirror
 
 on:
@@ -9,6 +9,7 @@ on:
 permissions:
   contents: read
   packages: read
+  pull-requests: write
 
 jobs:
   plan:
@@ -25,3 +26,23 @@ jobs:
       - uses: fixarch/fixarch/ci/action@main
         with:
           command: plan
+          args: |
+            --report=plan.json
+            --report=plan.md
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plan
+          path: plan.json
+      # A fork's token cannot comment, and its plan is in the job's summary.
+      - name: Comment
+        if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork && hashFiles('plan.md') != '' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          NUMBER: ${{ github.event.pull_request.number }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+        run: |
+          # A comment has room for 65,536 characters.
+          if [ "$(wc -c <plan.md)" -gt 65000 ]; then echo "The plan is too long for a comment: see the job's summary." >plan.md; fi
+          printf '\nThis is the plan of %s.\n' "$COMMIT" >>plan.md
+          gh pr comment "$NUMBER" --body-file plan.md

@@ -121,7 +121,7 @@ func TestWorkflowsAndTheReleaseConfigAreValid(t *testing.T) {
 		Must(filepath.Glob(filepath.Join(rig.Root(), ".github", "workflows", "*"))),
 		Must(filepath.Glob(filepath.Join(rig.Root(), "ci", "github", "*"))),
 	)
-	equal(w, "workflows", len(files), 5)
+	equal(w, "workflows", len(files), 6)
 	for _, file := range files {
 		w.has(string(Must(os.ReadFile(file))), "permissions:")
 		w.write(

@@ -13,17 +13,6 @@ import (
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
 
-func projectFile(name string) string {
-	return string(Must(os.ReadFile(filepath.Join(rig.Root(), name))))
-}
-
-func codeBlocks(page, language string) (all []string) {
-	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(page, -1) {
-		all = append(all, match[1])
-	}
-	return all
-}
-
 // pushControlPlane gives upstream what kubeadm lists. Each of etcd's two images has the other's platform, in both its
 // config and the manifest list.
 func (w *world) pushControlPlane() (etcdName string, etcd Manifest) {

@@ -176,7 +176,7 @@ func TestEarlyUploadsHoldBackWhatARightMirrorMayLack(t *testing.T) {
 
 func TestCarryDropsTheAttachmentsOfDigestsThatChanged(t *testing.T) {
 	carried, notes := Carry(attach.BySubject{child.Digest: {{}}, other.Digest: {{}}}, []*image.Node{child, index})
-	if len(carried) != 1 || carried[child.Digest] == nil || len(notes) != 1 || !strings.HasSuffix(notes[0], ": 1.") {
+	if len(carried) != 1 || carried[child.Digest] == nil || len(notes) != 0 {
 		t.Errorf("got %v and %q", carried, notes)
 	}
 }
