@@ -63,7 +63,8 @@ func (a *app) rewrite(f rewriteFlags, names []string) error {
 		return err
 	}
 	if cfg.Mirror.Host == "" {
-		return usage("the mirror is a folder, which nodes cannot pull from: set `mirror` to a registry")
+		return usage("the mirror is a folder, which nodes cannot pull from: " +
+			"set `mirror` to a registry, or to the address at which `fixarch serve` has the folder")
 	}
 	mirror, err := a.loadMirror(cfg, f.lock)
 	if err != nil {
