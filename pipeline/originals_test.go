@@ -20,7 +20,7 @@ import (
 )
 
 // attachTo puts layers under one of a digest's tags, as a vendor's cosign would.
-func attachTo(r *fake.Registry, subject digest.Digest, suffix string, layers int) Manifest {
+func attachTo(r *fake.Registry, subject digest.Digest, suffix string, layers int) {
 	types := map[string]string{
 		".sig": "application/vnd.dev.cosign.simplesigning.v1+json", ".att": "application/vnd.dsse.envelope.v1+json",
 		".sbom": "text/spdx+json",
@@ -30,7 +30,7 @@ func attachTo(r *fake.Registry, subject digest.Digest, suffix string, layers int
 		blobs = append(blobs, NewBlob(types[suffix], fmt.Append(nil, subject, suffix, i)))
 	}
 	set := Artifact(ocispec.Manifest{}, NewBlob(ocispec.MediaTypeImageConfig, []byte("{}")), blobs...)
-	return r.Push("app:sha256-"+subject.Encoded()+suffix, set)
+	r.Push("app:sha256-"+subject.Encoded()+suffix, set)
 }
 
 // pushFaulty gives upstream's app:1 a mislabelled arm64, and attestations on its list.

@@ -29,8 +29,8 @@ type PublishOptions struct {
 	Recheck bool
 	// Run starts each repaired platform, and every platform of an image that has `run`, before tagging.
 	Run bool
-	// Plan, if set, is the JSON report of a plan. Publish takes its source digests, and refuses an image whose settings,
-	// result or tags on the mirror are not the plan's.
+	// Plan, if set, is the JSON report of a plan. Publish takes its source digests, and refuses an image whose
+	// settings, result or tags on the mirror are not the plan's.
 	Plan string
 	// Gate, if set, is asked about each new platform once that is on the mirror by digest, before it is signed.
 	Gate Gate

@@ -63,7 +63,8 @@ func OpenEarlier(file string, archives Archives, mirror resolve.Mirror) (e *Earl
 			from := mirror.Open(mirror.Address.At(name))
 			e.images = append(e.images, earlierImage{name, from, entry.Digest.String(), entry.ForeignLayers})
 			if d := entry.OriginalDigest(); d != "" {
-				e.images = append(e.images, earlierImage{config.OriginalName(name), from, d.String(), entry.ForeignLayers})
+				original := earlierImage{config.OriginalName(name), from, d.String(), entry.ForeignLayers}
+				e.images = append(e.images, original)
 			}
 		}
 	} else {

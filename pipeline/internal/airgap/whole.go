@@ -58,7 +58,8 @@ func CheckWhole(ctx context.Context, file string, archives Archives, signers []a
 	return whole, nil
 }
 
-// vouchedBlobs lists the blobs of an image, its original and their attachments, if the lock and the signers vouch for it.
+// vouchedBlobs lists the blobs of an image, its original and their attachments, if the lock and the signers vouch
+// for it.
 func (c Checker) vouchedBlobs(ctx context.Context, p Packed) ([]ocispec.Descriptor, error) {
 	root, err := image.LoadAll(ctx, p.From, p.tag())
 	if err != nil {

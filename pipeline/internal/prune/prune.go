@@ -168,7 +168,8 @@ func (r Request) staleTags(mirror config.Mirror, stale resolve.Stale) (tags []pl
 // were once originals, so each may have such a tag.
 func staleOriginals(stale resolve.Stale) (tags []plan.Stale) {
 	entry, tag := stale.Entry, originalTag(stale.Name)
-	own := plan.Stale{Holding: plan.Holding{Name: stale.Name, Tag: tag, Digest: entry.LeftOriginal}, Reason: plan.Expired}
+	left := plan.Holding{Name: stale.Name, Tag: tag, Digest: entry.LeftOriginal}
+	own := plan.Stale{Holding: left, Reason: plan.Expired}
 	history := entry.Expired
 	if stale.Dropped {
 		own.Digest, own.Reason = cmp.Or(entry.OriginalDigest(), own.Digest), plan.Dropped

@@ -48,7 +48,8 @@ newest. ` + daemon.HealthPath + ` needs no password. SIGTERM lets the pulls unde
 	}
 	s := &serveFlags{app: a}
 	flags := cmd.Flags()
-	flags.StringVarP(&s.config, "config", "c", defaultConfig, "with no PATH, the images.yaml `file` that names the folder")
+	flags.StringVarP(&s.config, "config", "c", defaultConfig,
+		"with no PATH, the images.yaml `file` that names the folder")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:5000", "the `address` and port; :5000 is every address")
 	flags.StringVar(&s.how.Prefix, "prefix", "", "a `path` to put the names under, such as k8s")
 	flags.StringVar(&s.how.ArchiveKey, "archive-key", "", "the public `key` that must have signed the archives")
