@@ -59,7 +59,7 @@ func changeOf(old, now lock.Entry) string {
 		return "removed"
 	case slices.ContainsFunc(now.RolledBackFrom, func(later lock.Entry) bool { return sameDigest(later, old) }):
 		return "rolled-back"
-	case old.Digest != now.Digest && old.SameSource(now) && len(repairsOf(now)) > 0:
+	case old.Digest != now.Digest && old.SameSource(now) && now.Repaired():
 		return "repaired"
 	case old.Digest != now.Digest:
 		return "moved"

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
+	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
@@ -75,7 +77,21 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 	}
 	i.load(ctx, destinations)
 	report, err := r.report(ctx, "import")
-	return report, errors.Join(err, r.SaveLock(r.Entries()))
+	return report, errors.Join(err, r.SaveLock(r.importedEntries()))
+}
+
+// importedEntries dates the names whose tags have moved, which `init --from-archive` may have put in the lock earlier.
+func (r *command) importedEntries() map[string]lock.Entry {
+	entries := r.Entries()
+	for _, reporter := range r.reporters {
+		for at, name := range reporter.task.Target.Names { // the first mirror's come first
+			entry, found := entries[name]
+			if state := reporter.image.Names[at].State; found && (state == Created || state == Moved) {
+				entries[name] = entry.Dated(lock.Entry{}, time.Now())
+			}
+		}
+	}
+	return entries
 }
 
 func (r *command) openArchive(ctx context.Context, file string) ([]airgap.Packed, []string, error) {

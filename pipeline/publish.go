@@ -82,6 +82,7 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 	}
 	r.Sync(ctx, tasks, sync)
 	r.mentionStale(r.Entries())
+	r.mentionNeedless()
 	report, err := r.report(ctx, "publish")
 	if how.Locked {
 		return report, err
@@ -125,6 +126,7 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 		reporter.image.Inputs, _ = inputs.Peek(reporter.task)
 	}
 	r.mentionStale(r.Entries())
+	r.mentionNeedless()
 	return r.report(ctx, "plan")
 }
 

@@ -65,6 +65,10 @@ type Image struct {
 	ManifestFile string `json:"manifest-file,omitempty"`
 	ManifestLine int    `json:"manifest-line,omitempty"`
 	Status       Status `json:"status"`
+	// Repaired is set by Verify, for an image that has another digest than its source. Repairs then has what was done
+	// with each platform that was repaired.
+	Repaired bool              `json:"repaired,omitempty"`
+	Repairs  map[string]Action `json:"repairs,omitempty"`
 	// Error is why the image failed, or was refused without a finding.
 	Error string `json:"error,omitempty"`
 	// Cause is the same for images that one thing has failed, though their errors name different content.

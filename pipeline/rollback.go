@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -135,7 +136,7 @@ func (r *rollback) writeAhead(name string) error {
 	if _, done := r.written[name]; done {
 		return nil
 	}
-	entry := r.moved[name]
+	entry := r.moved[name].Dated(r.Lock.Names[name], time.Now())
 	entry.Behind = true // until every mirror has it
 	if err := r.WriteLock(map[string]lock.Entry{name: entry}); err != nil {
 		return err

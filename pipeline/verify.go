@@ -13,6 +13,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -45,7 +46,7 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 	if err != nil {
 		return nil, err
 	}
-	v := verification{resolver: r.Resolver(), mirrors: r.ReadOnlyMirrors()}
+	v := &verification{resolver: r.Resolver(), mirrors: r.ReadOnlyMirrors()}
 	var memory store.Memory
 	for i, mirror := range v.mirrors {
 		v.mirrors[i].Open = func(ref config.Reference) store.Reader { return memory.Reader(mirror.Open(ref)) }
@@ -59,6 +60,11 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 		v.contents[0].Builder = r.Builder()
 	}
 	r.Each(ctx, tasks, v.verify)
+	for _, reporter := range r.reporters {
+		if repairs, _ := v.repairs.Peek(reporter.task); repairs != nil {
+			reporter.image.Repaired, reporter.image.Repairs = true, repairs
+		}
+	}
 	return r.report(ctx, "verify")
 }
 
@@ -67,9 +73,11 @@ type verification struct {
 	// mirrors has the first mirror and its replicas, and contents a check for each.
 	mirrors  []resolve.Mirror
 	contents []check.Content
+	// repairs has nil for an image that is not repaired.
+	repairs sched.Once[*run.Task, map[string]Action]
 }
 
-func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, error) {
+func (v *verification) verify(ctx context.Context, t *run.Task) (run.Outcome, error) {
 	var sum stage.Summary
 	var failures []error
 	for i, mirror := range v.mirrors {
@@ -91,7 +99,7 @@ func (v verification) verify(ctx context.Context, t *run.Task) (run.Outcome, err
 	return run.Outcome{Summary: sum}, cmp.Or(errors.Join(failures...), fault.IfAny(sum.Findings))
 }
 
-func (v verification) verifyOn(
+func (v *verification) verifyOn(
 	ctx context.Context, t *run.Task, mirror resolve.Mirror, content check.Content,
 ) (stage.Summary, error) {
 	tags, ofTags, err := checkTags(ctx, v.resolver, t.Target, mirror)
@@ -101,6 +109,13 @@ func (v verification) verifyOn(
 	ofContent, err := content.Check(ctx, tags)
 	if err != nil {
 		return stage.Join(ofTags, ofContent), err
+	}
+	if mirror.Address == v.mirrors[0].Address {
+		repairs, err := content.Signatures.Repairs(ctx, tags)
+		if err != nil {
+			return stage.Join(ofTags, ofContent), err
+		}
+		v.repairs.Get(t, func() map[string]Action { return repairs })
 	}
 	ofHistory, err := content.History(ctx, tags)
 	if err != nil {

@@ -177,3 +177,21 @@ images:
 	released("publish")
 	released("export --to export.tar")
 }
+
+func TestReleasedLocksCanBeListedAndCompared(t *testing.T) {
+	for _, release := range []string{"871a32d", "f3dc01f"} {
+		dir := t.TempDir()
+		WriteFiles(dir, unpack(filepath.Join(testdata, release+".tar.gz"))...)
+		t.Chdir(dir)
+		Check(os.WriteFile("empty.lock", []byte(`{"lock-version": 1, "names": {}}`), 0o644))
+		for args, want := range map[string]string{
+			"list": "unknown", "diff empty.lock images.lock": " added, 0 unchanged.", "diff images.lock empty.lock": " removed, ",
+		} {
+			var output bytes.Buffer
+			code := cli.Run(t.Context(), append(strings.Fields(args), "--cache-dir", dir), nil, &output, &output)
+			if code != 0 || !strings.Contains(output.String(), want) {
+				t.Errorf("%s: %s: exit code %d\n%s", release, args, code, &output)
+			}
+		}
+	}
+}

@@ -3,6 +3,7 @@ package lock
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 )
@@ -50,6 +51,9 @@ func (e Entry) HoldsAgainst(now Entry) bool {
 func (e Entry) After(old Entry, keep int) Entry {
 	e = e.Bare()
 	e.Pruning = old.Pruning
+	if e.Digest == old.Digest {
+		e.Changed = old.Changed
+	}
 	var expired []digest.Digest
 	for _, earlier := range append([]Entry{old.step()}, old.Kept()...) {
 		switch {
@@ -66,6 +70,15 @@ func (e Entry) After(old Entry, keep int) Entry {
 		}
 	}
 	return e.settleOriginals(old)
+}
+
+// Dated is the entry as it takes the place of an old one at a time. Only a new digest changes its day.
+func (e Entry) Dated(old Entry, now time.Time) Entry {
+	e.Changed = old.Changed
+	if e.Digest != old.Digest {
+		e.Changed = now.UTC().Format(time.DateOnly)
+	}
+	return e
 }
 
 // Ahead is After for a lock that moves before its mirror does. A rollback holds against the entry that it undid.

@@ -48,6 +48,8 @@ type Entry struct {
 	SettingsWithCredentials digest.Digest `json:"-"`
 	Rules                   int           `json:"rules"`
 	Digest                  digest.Digest `json:"digest"`
+	// Changed is the day, in UTC, on which the name got the Digest. Earlier releases wrote none.
+	Changed string `json:"changed,omitempty"`
 	// Platforms, Findings and Notes let an unchanged run report without reading a layer.
 	Platforms []Platform        `json:"platforms,omitempty"`
 	Findings  []finding.Finding `json:"findings,omitempty"`
@@ -80,6 +82,10 @@ type Entry struct {
 func (e Entry) HasSettings(locked digest.Digest) bool {
 	return locked == e.Settings || locked != "" && locked == e.SettingsWithCredentials
 }
+
+// Repaired reports whether the name has another digest than its source. An entry from an export without a lock has no
+// settings, and does not know.
+func (e Entry) Repaired() bool { return e.Settings != "" && e.Digest != e.SourceDigest }
 
 // New is an empty lock.
 func New() *File { return &File{Version: version, Names: map[string]Entry{}} }
@@ -218,7 +224,9 @@ func Merge(files []*File) (*File, error) {
 				if _, updated := slices.BinarySearch(f.Updated, name); done || updated != updatedPass {
 					continue
 				}
-				if earlier, found := merged.Names[name]; found && !earlier.Equal(entry) {
+				earlier, found := merged.Names[name]
+				entry.Changed = max(entry.Changed, earlier.Changed) // a run may pass midnight
+				if earlier.Changed = entry.Changed; found && !earlier.Equal(entry) {
 					return nil, fmt.Errorf("the locks disagree about %s: merge only the shards of one run", name)
 				}
 				merged.Names[name] = entry

@@ -71,6 +71,8 @@ type PatchFile struct {
 	Source       string        `json:"source,omitempty"`
 	SourceDigest digest.Digest `json:"source-digest,omitempty"`
 	SourcePath   string        `json:"source-path,omitempty"`
+	// Was is set if the file that was replaced needed no repair for its platform.
+	Was Soundness `json:"was,omitempty"`
 
 	Commit          string        `json:"commit,omitempty"`
 	ModuleSum       string        `json:"module-sum,omitempty"`
@@ -82,6 +84,16 @@ type PatchFile struct {
 	// LDFlagsUnknown means that the program may have lost version strings.
 	LDFlagsUnknown bool `json:"ldflags-unknown,omitempty"`
 }
+
+// Soundness is what was right about a file before a patch replaced it.
+type Soundness string
+
+const (
+	// Identical is a file that had the new bytes already.
+	Identical Soundness = "identical"
+	// Native is a program that was built for its platform.
+	Native Soundness = "native"
+)
 
 // Pins gives the digest of each image that files were taken from or built with. p may be nil.
 func Pins(p *Patch) map[string]digest.Digest {

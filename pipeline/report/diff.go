@@ -26,7 +26,7 @@ func WriteDiff(w io.Writer, d *pipeline.Diff, format Format, options Options) er
 	return imageSheet(d, format == Markdown).write(w, format, options)
 }
 
-func writeJSON[T *pipeline.Diff](w io.Writer, value T) error {
+func writeJSON[T *pipeline.Diff | *pipeline.Listing](w io.Writer, value T) error {
 	out, err := inertJSON(value)
 	if err == nil {
 		_, err = io.WriteString(w, out)

@@ -20,8 +20,8 @@ func lockSheet(d *pipeline.Diff) sheet {
 	var changes []string
 	for _, n := range d.Names {
 		before, after := cmp.Or(n.Old, n.New), cmp.Or(n.New, n.Old)
-		repair := repairWords(after.Repairs)
-		if was := repairWords(before.Repairs); was != repair {
+		repair := repairWords(after)
+		if was := repairWords(before); was != repair {
 			repair = fromTo(cmp.Or(was, "none"), cmp.Or(repair, "none"))
 		}
 		g.rows = append(g.rows, gridRow{
@@ -46,8 +46,11 @@ var actionWords = map[pipeline.Action]string{
 
 func actionWord(action pipeline.Action) string { return cmp.Or(actionWords[action], string(action)) }
 
-func repairWords(actions []pipeline.Action) string {
-	return strings.Join(filter.Map(actions, func(action pipeline.Action) string {
+func repairWords(n *pipeline.LockedName) string {
+	if n.Repaired && len(n.Repairs) == 0 {
+		return "new index"
+	}
+	return strings.Join(filter.Map(n.Repairs, func(action pipeline.Action) string {
 		if action == pipeline.LeaveOut {
 			return "filtered"
 		}
@@ -71,7 +74,7 @@ func sourceOf(n *pipeline.LockedName) string {
 // repairLines has a line for each platform that is not as upstream has it.
 func repairLines(n *pipeline.LockedName) (lines []string) {
 	for _, p := range n.Platforms {
-		if len(n.Repairs) == 0 || !slices.Contains(n.Repairs, p.Action) {
+		if !slices.Contains(n.Repairs, p.Action) {
 			continue
 		}
 		line := p.Platform + " " + actionWord(p.Action)

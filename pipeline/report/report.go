@@ -85,7 +85,7 @@ func Write(w io.Writer, r *pipeline.Report, format Format, options Options) (err
 	return err
 }
 
-func inertJSON[T *pipeline.Report | *pipeline.Diff | sarifLog](value T) (string, error) {
+func inertJSON[T *pipeline.Report | *pipeline.Diff | *pipeline.Listing | sarifLog](value T) (string, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetIndent("", "  ")

@@ -63,6 +63,8 @@ func (v view) healthyStatusOf(image *pipeline.Image) verdict {
 		return verdict{"unchanged", good}
 	case v.Command == "export":
 		return verdict{"ok", good}
+	case image.Repaired:
+		return verdict{"repaired", good}
 	}
 	return verdict{"healthy", good}
 }
@@ -96,6 +98,8 @@ func (iv imageView) verdictOf(r row) verdict {
 		return verdict{"warning", caution}
 	case len(r.Findings) > 0:
 		return verdict{"accepted", good}
+	case iv.Repairs[r.Platform.Platform] != "":
+		return verdict{actionWord(iv.Repairs[r.Platform.Platform]), good}
 	}
 	return verdict{"ok", good}
 }

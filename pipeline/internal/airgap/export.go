@@ -134,6 +134,7 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 		return s, err
 	}
 	entry := p.tag.Locked.Bare() // the other side has a history of its own
+	entry.Changed = ""           // and its own days
 	if !p.tag.InLock() {
 		entry = lock.Entry{Source: e.Resolver.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
 	}

@@ -118,11 +118,15 @@ func HoldsStatement(
 	ctx context.Context, from store.Reader, layers []ocispec.Descriptor,
 	verifier Verifier, subject digest.Digest, s Statement,
 ) (bool, error) {
-	layers = filter.Where(layers, func(layer ocispec.Descriptor) bool {
-		return cmp.Or(layer.Annotations[PredicateKey], s.PredicateType) == s.PredicateType
-	})
 	saysSo := func(payload []byte) bool { return s.saidBy(payload, subject) }
-	return anySigned(ctx, from, slices.Values(layers), verifier, subject, saysSo)
+	return anySigned(ctx, from, slices.Values(ofPredicate(layers, s.PredicateType)), verifier, subject, saysSo)
+}
+
+// ofPredicate leaves out the layers that say they have another type.
+func ofPredicate(layers []ocispec.Descriptor, predicateType string) []ocispec.Descriptor {
+	return filter.Where(layers, func(layer ocispec.Descriptor) bool {
+		return cmp.Or(layer.Annotations[PredicateKey], predicateType) == predicateType
+	})
 }
 
 func anySigned(

@@ -111,10 +111,14 @@ func (s Statement) SameSources(other Statement) bool {
 // saidBy reports whether a signed payload says the same. Two repairs
 // from the same source digests count as one, however their findings are worded.
 func (s Statement) saidBy(payload []byte, subject digest.Digest) bool {
-	isSubject := func(r resource) bool { return r.Digest[subject.Algorithm()] == subject.Encoded() }
 	var other Statement
 	return json.Unmarshal(payload, &other) == nil && other.PredicateType == s.PredicateType &&
-		slices.ContainsFunc(other.Subject, isSubject) && s.SameSources(other)
+		other.isAbout(subject) && s.SameSources(other)
+}
+
+func (s Statement) isAbout(subject digest.Digest) bool {
+	isSubject := func(r resource) bool { return r.Digest[subject.Algorithm()] == subject.Encoded() }
+	return slices.ContainsFunc(s.Subject, isSubject)
 }
 
 type sourceDigest struct{ Digest digest.Digest }

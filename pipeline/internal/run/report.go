@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -177,7 +178,7 @@ func (j *Job) entries(reached []plan.Tag) map[string]lock.Entry {
 			continue
 		}
 		entry.Behind = isBehind(entry, tag.Locked, failed, unsure)
-		entries[name.Name] = entry
+		entries[name.Name] = entry.Dated(tag.Locked, time.Now())
 	}
 	return entries
 }

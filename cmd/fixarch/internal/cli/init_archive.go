@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
@@ -44,6 +45,9 @@ func (a *app) initFromArchive(ctx context.Context, f initFlags, request scaffold
 	files, err := signerFile(filepath.Dir(f.config), archive.Signing)
 	if err != nil {
 		return err
+	}
+	for name, entry := range archive.Lock.Names {
+		archive.Lock.Names[name] = entry.Dated(lock.Entry{}, time.Now())
 	}
 	files = append([]newFile{{f.config, result.Content, 0o644}, {lockName, archive.Lock.Bytes(), 0o644}}, files...)
 	if err := createAll(files); err != nil {
@@ -198,7 +202,7 @@ func followLock(name string, cfg *config.Config, update *lock.File) (moved int, 
 	}
 	entries := map[string]lock.Entry{}
 	for name, entry := range update.Names {
-		entries[name] = entry.Ahead(old.Names[name], history[name])
+		entries[name] = entry.Ahead(old.Names[name], history[name]).Dated(old.Names[name], time.Now())
 		if entries[name].Digest != old.Names[name].Digest {
 			moved++
 		}

@@ -53,9 +53,13 @@ func newJobFor(o *output, cmd *cobra.Command, configDefault string) *job {
 }
 
 func (j *job) addSelection(cmd *cobra.Command) {
+	j.addOnly(cmd)
+	cmd.Flags().StringVar(&j.shard, "shard", "", "work on part `I/N` of the images, with I from 0")
+}
+
+func (j *job) addOnly(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&j.options.Only, "only", nil,
 		"work only on sources or names that match `pattern`, in which * is any text; repeatable")
-	cmd.Flags().StringVar(&j.shard, "shard", "", "work on part `I/N` of the images, with I from 0")
 }
 
 func (j *job) addLock(cmd *cobra.Command) {

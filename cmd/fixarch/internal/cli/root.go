@@ -126,7 +126,7 @@ Exit codes: 0 done; 1 an image is faulty; 2 bad flags or a bad images.yaml;
 	root.AddCommand(
 		a.publishCommand(), a.planCommand(), a.auditCommand(), a.verifyCommand(), a.initCommand(), a.configureCommand(),
 		a.rewriteCommand(), a.rollbackCommand(), a.pruneCommand(), a.exportCommand(), a.importCommand(),
-		a.diffCommand(), a.serveCommand(), a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
+		a.listCommand(), a.diffCommand(), a.serveCommand(), a.mergeCommand(), a.keygenCommand(), a.versionCommand(),
 	)
 	return root
 }

@@ -99,7 +99,7 @@ func (p Patcher) changes(ctx context.Context, n *image.Node) (changes []change, 
 		return nil, err
 	}
 	for _, f := range targets {
-		if code := f.old.Code; f.Go != nil && code != nil && code.Damage == "" && p.isOwn(code.Platform) {
+		if f.Go != nil && p.isNative(f.old) {
 			continue // the program is right, and the fault lies elsewhere
 		}
 		p.Progress.Step(fmt.Sprintf("patching %s: %s", p.Platform, f.Target))
@@ -182,11 +182,20 @@ func (p Patcher) change(ctx context.Context, v *view, f target) (c change, err e
 		return c, err
 	}
 	c.record.Change = replaced
-	if !f.exists {
+	switch {
+	case !f.exists:
 		c.record.Change = added
 		c.header.Mode = modeFor(c.name)
+	case c.digest == old.digest:
+		c.record.Was = lock.Identical
+	case p.isNative(f.old) && !libraryName.MatchString(f.realPath): // a library may be replaced for its version
+		c.record.Was = lock.Native
 	}
 	return c, nil
+}
+
+func (p Patcher) isNative(file scan.Entry) bool {
+	return file.Code != nil && file.Code.Damage == "" && p.isOwn(file.Code.Platform)
 }
 
 // modeFor is the mode of an added file. It goes by the content, since its mode on disk differs between checkouts.
