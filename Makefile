@@ -49,13 +49,15 @@ test-programs: ## build the Go programs that the tests would otherwise build as 
 	cd test/tools/regsync && $(GO_BUILD_TOOL) tool
 	cd test/tools/apidiff && $(GO_BUILD_TOOL) tool
 
-fuzz: ## fuzz each reader of what images hold, for FUZZTIME
+fuzz: ## fuzz the readers of what images hold and of manifests, for FUZZTIME
 	go test -run '^$$' -fuzz FuzzReadExecutable -fuzztime $(FUZZTIME) ./platforms
 	go test -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME) ./pipeline/internal/scan
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./internal/compression/gunzip
 	go test -run '^$$' -fuzz FuzzCollector -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pipeline/internal/scan/dynamic
 	go test -run '^$$' -fuzz FuzzParseCache -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose/ldso
 	go test -run '^$$' -fuzz FuzzFollow -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose/shell
+	go test -run '^$$' -fuzz FuzzJSON -fuzztime $(FUZZTIME) ./internal/document
+	go test -run '^$$' -fuzz FuzzBlocks -fuzztime $(FUZZTIME) ./internal/document
 	go test -run '^$$' -fuzz FuzzGather -fuzztime $(FUZZTIME) ./pipeline/internal/diagnose
 
 bench: build ## compare with regsync, crane and skopeo; needs "make tools"

@@ -18,7 +18,8 @@ type File struct {
 
 	data    []byte
 	content string
-	// linesBefore is what a piece adds to its own lines.
+	// isPiece marks a part of a long file, which is only read. linesBefore is what it adds to its own lines.
+	isPiece     bool
 	linesBefore int
 }
 
@@ -74,8 +75,7 @@ func (f *File) Single(maxValues int) (*Node, error) {
 
 // parse takes the content as it is. Only if that fails does it tidy it, and then as little as will do.
 func (f *File) parse(maxValues int) ([]*Node, error) {
-	s := newSource(f.content, nil)
-	s.values.left, s.linesBefore = maxValues, f.linesBefore
+	s := f.sourceOf(f.content, maxValues)
 	roots, err := s.parse()
 	for kind := pasted; kind <= indented; kind++ {
 		if err == nil && !s.misread || errors.Is(err, ErrTooManyValues) || kind > pasted && f.KeepValues {
@@ -85,9 +85,8 @@ func (f *File) parse(maxValues int) ([]*Node, error) {
 		if tidied == s.text {
 			continue
 		}
-		next := newSource(tidied, nil)
+		next := f.sourceOf(tidied, maxValues)
 		next.shifts = moved
-		next.values.left, next.linesBefore = maxValues, f.linesBefore
 		// What only looked like debris was content, if the file does not parse without it.
 		if nextRoots, nextErr := next.parse(); nextErr == nil || err != nil {
 			s = next
@@ -98,6 +97,10 @@ func (f *File) parse(maxValues int) ([]*Node, error) {
 		return nil, s.explain(invalid)
 	}
 	return roots, err
+}
+
+func (f *File) sourceOf(content string, maxValues int) *source {
+	return &source{text: content, values: &budget{maxValues}, isPiece: f.isPiece, linesBefore: f.linesBefore}
 }
 
 // Embedded parses a scalar that itself holds YAML or JSON, as a ConfigMap's values do.
@@ -111,6 +114,7 @@ type source struct {
 	// lines and parserLines have the offset of each line, once one was asked for. Only the parser ends a line at
 	// U+0085, U+2028 and U+2029.
 	lines, parserLines []int
+	isPiece            bool
 	linesBefore        int
 	// misread means that a scalar holds debris.
 	misread bool

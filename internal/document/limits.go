@@ -6,9 +6,16 @@ var ErrTooManyValues = &Error{Message: "its aliases and merge keys take it over 
 
 // MaxValues bounds the keys, scalars, lists and maps that a file stands for. What is written out always fits, since
 // the listing of a large cluster has many millions. Only aliases and merge keys can make much of little.
-func (f *File) MaxValues() int { return maxValues(f.content) }
+func (f *File) MaxValues() int {
+	if f.isPiece {
+		return valuesPerByte * len(f.content) // so that the pieces together stay within the file's limit
+	}
+	return maxValues(f.content)
+}
 
-func maxValues(content string) int { return max(2_000_000, 2*len(content)) }
+const valuesPerByte = 2
+
+func maxValues(content string) int { return max(2_000_000, valuesPerByte*len(content)) }
 
 // EstimateValues is never less than the number of values that the file has written out. It counts the marks that can
 // bring one, so those in comments and quotes count too. It is for use before the parser, which has no limit of its

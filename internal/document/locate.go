@@ -2,6 +2,7 @@ package document
 
 import (
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -21,10 +22,15 @@ var (
 	parserBreaks = strings.NewReplacer("\r\n", "\r\n", "\r", "\n", "\u0085", " \n", "\u2028", "  \n", "\u2029", "  \n")
 )
 
+var rareBreaks = []string{"\r", "\u0085", "\u2028", "\u2029"}
+
 func lineStarts(text string, breaks *strings.Replacer) []int {
 	lines := strings.TrimPrefix(text, "\ufeff") // a byte order mark has no column
 	starts := []int{len(text) - len(lines)}
-	for line := range strings.Lines(breaks.Replace(lines)) {
+	if slices.ContainsFunc(rareBreaks, func(mark string) bool { return strings.Contains(lines, mark) }) {
+		lines = breaks.Replace(lines)
+	}
+	for line := range strings.Lines(lines) {
 		starts = append(starts, starts[len(starts)-1]+len(line))
 	}
 	return starts

@@ -1,8 +1,6 @@
 package document
 
 import (
-	"slices"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -58,8 +56,8 @@ func (n *Node) Get(key string) *Node {
 	if n == nil {
 		return nil
 	}
-	for _, pair := range slices.Backward(n.Pairs) {
-		if pair.Key.Value == key && pair.Value.Kind != Null {
+	for i := len(n.Pairs) - 1; i >= 0; i-- {
+		if pair := n.Pairs[i]; pair.Key.Value == key && pair.Value.Kind != Null {
 			return pair.Value
 		}
 	}

@@ -2,122 +2,97 @@ package document
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
+	"errors"
+	"io"
 	"iter"
-	"regexp"
-	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/fixarch/fixarch/internal/text"
 )
 
-// piece is a part of a file, with the text that makes a document of it.
-type piece struct {
-	from, to   int
-	head, tail string
+// Stream is a file that may be too long to hold as text. It keeps what it has read compressed, since standard input
+// cannot be read again.
+type Stream struct {
+	from   io.Reader
+	packer *s2.Writer
+	packed bytes.Buffer
 }
 
-// Pieces cuts a long file between its documents, and between the `items` of a list, so that its trees need not be in
-// memory together. Each piece has at least size bytes, and knows its lines in the file. A piece can fail to parse where
-// the whole would not, as when it uses an anchor of another. A file that cannot be cut gives none, and so does
-// one in UTF-16.
-func Pieces(data []byte, size int) iter.Seq[*File] {
-	pieces := yamlPieces(data, size)
-	if bytes.HasPrefix(data, []byte("{")) {
-		pieces = jsonPieces(data, size)
+// NewStream reads UTF-8, or UTF-16 with a byte order mark.
+func NewStream(file io.Reader) *Stream {
+	s := &Stream{}
+	s.packer = s2.NewWriter(&s.packed, s2.WriterConcurrency(1), s2.WriterBlockSize(256<<10))
+	s.from = io.TeeReader(text.NewStrictReader(file), s.packer)
+	return s
+}
+
+// Whole gives all of the file for reading, whatever pieces were taken before. It ends the stream.
+func (s *Stream) Whole() (*File, error) {
+	_, err := io.Copy(io.Discard, s.from)
+	if err := errors.Join(err, s.packer.Close()); err != nil {
+		return nil, err
 	}
+	var content strings.Builder
+	_, err = io.Copy(&content, s2.NewReader(&s.packed))
+	return &File{content: content.String()}, err
+}
+
+// cutter finds the places at which a text can be cut.
+type cutter interface {
+	// next looks further along a text that starts at the last cut, for a cut after at least size bytes.
+	// It gives the zero cut if it needs more text, and false if the cuts so far were wrong.
+	next(text []byte, size int) (_ cut, ok bool)
+}
+
+// cut ends a piece at an offset. The tail makes a whole document of that piece, and the head of the next one.
+type cut struct {
+	at         int
+	tail, head string
+}
+
+// Pieces cuts a long file between its documents, and between the `items` of a list, so that neither its text nor its
+// trees need be in memory together. Each piece knows its lines in the file, and all but the last have at least size
+// bytes.
+//
+// Only Whole can be trusted once a piece is nil, as for a short file, or fails to parse, as when it uses an anchor of
+// another.
+func (s *Stream) Pieces(size int) iter.Seq[*File] {
 	return func(yield func(*File) bool) {
-		lines, counted := 0, 0
-		for _, p := range pieces {
-			lines += bytes.Count(data[counted:p.from], []byte("\n"))
-			counted = p.from
-			linesOfHead := bytes.Count([]byte(p.head), []byte("\n"))
-			file := New(slices.Concat([]byte(p.head), data[p.from:p.to], []byte(p.tail)))
-			file.linesBefore = lines - linesOfHead
-			if !yield(file) {
+		var pending bytes.Buffer
+		_, err := io.CopyN(&pending, s.from, int64(size))
+		var cuts cutter = &yamlCutter{}
+		if bytes.HasPrefix(pending.Bytes(), []byte("{")) {
+			cuts = &jsonCutter{}
+		}
+		var last cut
+		lines := 0
+		take := func(c cut) *File {
+			body := pending.Next(c.at)
+			piece := &File{
+				content: last.head + string(body) + c.tail,
+				isPiece: true, linesBefore: lines - strings.Count(last.head, "\n"),
+			}
+			last, lines = c, lines+bytes.Count(body, []byte("\n"))
+			return piece
+		}
+		for {
+			switch c, ok := cuts.next(pending.Bytes(), size); {
+			case ok && c.at > 0:
+				if !yield(take(c)) {
+					return
+				}
+			case ok && err == nil:
+				// Doubling keeps a cutter from going over one long line or string again and again.
+				_, err = io.CopyN(&pending, s.from, int64(max(size, pending.Len())))
+			case ok && errors.Is(err, io.EOF) && last.at > 0:
+				yield(take(cut{at: pending.Len()}))
+				return
+			default:
+				yield(nil)
 				return
 			}
 		}
 	}
-}
-
-// typedList matches the kind of a list whose items have none of their own.
-var typedList = regexp.MustCompile(`^kind: +\w+List`)
-
-func yamlPieces(data []byte, size int) (pieces []piece) {
-	var next piece
-	inItems := false
-	for line := range bytes.Lines(data) {
-		trimmed := string(bytes.TrimRight(line[:min(len(line), 16)], " \r\n"))
-		isItem := inItems && bytes.HasPrefix(line, []byte("- "))
-		if (isItem || trimmed == "---") && next.to-next.from >= size {
-			pieces = append(pieces, next)
-			next = piece{from: next.to, to: next.to}
-			if isItem {
-				next.head = "items:\n"
-			}
-		}
-		if startsKey := !isItem && trimmed != "" && line[0] != ' ' && line[0] != '#'; startsKey {
-			inItems = trimmed == "items:"
-			if typedList.Match(line) {
-				return nil
-			}
-		}
-		next.to += len(line)
-	}
-	if pieces == nil {
-		return nil
-	}
-	return append(pieces, next)
-}
-
-// jsonPieces cuts one list as kubectl or the API server writes it.
-func jsonPieces(data []byte, size int) (pieces []piece) {
-	if len(data) < 2*size {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	_, _ = decoder.Token() // the caller has seen the bracket
-	kind := json.RawMessage(`""`)
-	for decoder.More() {
-		var err error
-		switch key, _ := decoder.Token(); key {
-		case "items":
-			pieces, err = itemPieces(decoder, size)
-		case "kind":
-			err = decoder.Decode(&kind)
-		case "apiVersion", "metadata":
-			err = decoder.Decode(new(json.RawMessage))
-		default:
-			return nil
-		}
-		if err != nil {
-			return nil
-		}
-	}
-	if _, err := decoder.Token(); err != nil || len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		return nil
-	}
-	for i := range pieces {
-		pieces[i].head, pieces[i].tail = fmt.Sprintf(`{"kind": %s, "items": [`, kind), "]}"
-	}
-	return pieces
-}
-
-func itemPieces(decoder *json.Decoder, size int) (pieces []piece, err error) {
-	if bracket, _ := decoder.Token(); bracket != json.Delim('[') {
-		return nil, Errorf(0, "items is no list")
-	}
-	var item json.RawMessage
-	for decoder.More() {
-		if err := decoder.Decode(&item); err != nil {
-			return nil, err
-		}
-		end := int(decoder.InputOffset())
-		if last := len(pieces) - 1; last >= 0 && pieces[last].to-pieces[last].from < size {
-			pieces[last].to = end
-		} else {
-			pieces = append(pieces, piece{from: end - len(item), to: end})
-		}
-	}
-	_, err = decoder.Token()
-	return pieces, err
 }

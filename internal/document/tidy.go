@@ -111,7 +111,7 @@ func (d debris) respell(r rune, isSyntax bool) (_ rune, kept bool) {
 // holdsDebris reports whether the parser has taken debris for content. To YAML, a no-break space that indents a key
 // is part of its name, and a log line can be a key or go on a value.
 func (n *Node) holdsDebris() bool {
-	if strings.ContainsAny(n.Value, "\u00a0\u200b\ufeff") && strayRune.MatchString(n.Value) {
+	if !isPrintable(n.Value) && strings.ContainsAny(n.Value, "\u00a0\u200b\ufeff") && strayRune.MatchString(n.Value) {
 		return true
 	}
 	if !n.IsBare() {
@@ -120,6 +120,9 @@ func (n *Node) holdsDebris() bool {
 	if n.column == 1 && klogLine.MatchString(n.Value) {
 		return true
 	}
+	if !strings.Contains(n.Value, "[") {
+		return false
+	}
 	at := checkLine.FindStringIndex(n.Value)
 	if at == nil {
 		return false
@@ -127,6 +130,16 @@ func (n *Node) holdsDebris() bool {
 	// In the middle of a line, as after `echo`, it is content.
 	before := strings.TrimRight(n.source.text[:n.Whole().Slice(at[0], at[1]).inSource().from], " \t")
 	return strings.HasSuffix(before, "\n") || strings.HasSuffix(before, "\r")
+}
+
+// isPrintable reports whether a text has only ASCII, and no control character.
+func isPrintable(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // shifts lead from a tidied text back to the file's content.

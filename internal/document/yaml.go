@@ -13,6 +13,11 @@ import (
 )
 
 func (s *source) parseYAML() ([]*Node, error) {
+	if s.isPiece {
+		if roots, ok := s.parseBlocks(); ok {
+			return roots, nil
+		}
+	}
 	var roots []*Node
 	decoder := yaml.NewDecoder(strings.NewReader(s.text))
 	anchors := map[*yaml.Node]*Node{}

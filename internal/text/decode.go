@@ -46,18 +46,34 @@ const chunkBytes = 64 << 10
 // ReadAll gives the bytes of a text file as they are. It stops at the first stretch that is not text.
 func ReadAll(r io.Reader) ([]byte, error) {
 	var file bytes.Buffer
-	decoded := NewReader(io.TeeReader(r, &file))
-	for {
-		chunk, err := io.ReadAll(io.LimitReader(decoded, chunkBytes))
-		switch {
-		case err != nil:
-			return nil, err
-		case isBinary(chunk):
-			return nil, errBinary
-		case len(chunk) < chunkBytes:
-			return file.Bytes(), nil
+	if _, err := io.Copy(io.Discard, NewStrictReader(io.TeeReader(r, &file))); err != nil {
+		return nil, err
+	}
+	return file.Bytes(), nil
+}
+
+// NewStrictReader is NewReader, and fails at the first stretch that is not text.
+func NewStrictReader(file io.Reader) io.Reader { return &strictReader{from: NewReader(file)} }
+
+type strictReader struct {
+	from  io.Reader
+	chunk bytes.Buffer
+	// err follows the chunk, and every later read gives it again.
+	err error
+}
+
+func (r *strictReader) Read(p []byte) (int, error) {
+	if r.chunk.Len() == 0 && r.err == nil {
+		_, r.err = io.CopyN(&r.chunk, r.from, chunkBytes)
+		if isBinary(r.chunk.Bytes()) {
+			r.chunk.Reset()
+			r.err = errBinary
 		}
 	}
+	if r.chunk.Len() == 0 {
+		return 0, r.err
+	}
+	return r.chunk.Read(p)
 }
 
 // isBinary reports whether a chunk is not text. It knows a tar or a disk by its runs of zeros, firmware by its runs of
@@ -71,7 +87,7 @@ func isBinary(chunk []byte) bool {
 	}
 	controls := 0
 	for _, b := range content {
-		if b > 0 && b < '\t' || b > '\r' && b < '\x1a' {
+		if b < '\x1a' && (b > 0 && b < '\t' || b > '\r') {
 			controls++
 		}
 	}

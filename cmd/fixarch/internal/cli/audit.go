@@ -94,11 +94,12 @@ func (a *app) references(args, lists []string) ([]config.Reference, pod.List, er
 	var empty []string
 	collector.Name(refs...)
 	for _, name := range lists {
-		data, err := a.readFile(name, "--from-list")
+		from, err := a.open(name, "--from-list")
 		if err != nil {
-			return nil, pod.List{}, err
+			return nil, pod.List{}, usage("--from-list: %w", err)
 		}
-		listed, skipped, err := collector.Read(name, data)
+		listed, skipped, err := collector.Read(name, from)
+		from.Close()
 		a.reportSkipped(name, skipped)
 		if errors.Is(err, workload.ErrNoImage) {
 			empty = append(empty, displayName(name))

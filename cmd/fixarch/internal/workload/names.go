@@ -24,8 +24,13 @@ func isImageList(name string) bool { return mayMention(name) && imageList.MatchS
 
 // mayMention is a quick test, which spares the patterns nearly every key of a large file.
 func mayMention(name string) bool {
-	name = strings.ToLower(name)
-	return strings.Contains(name, "image") || strings.Contains(name, "img")
+	const lower = 'a' - 'A'
+	for i := 0; i+2 < len(name); i++ {
+		if name[i]|lower == 'i' && name[i+1]|lower == 'm' && (name[i+2]|lower == 'a' || name[i+2]|lower == 'g') {
+			return true
+		}
+	}
+	return false
 }
 
 var (
@@ -38,6 +43,12 @@ var (
 	prefixName   = regexp.MustCompile(`(?i)(registry|repository|repo|(^|[-_.])hub)([-_.]?(url|prefix))?$`)
 	checksumName = regexp.MustCompile(`(?i)checksum|hash`)
 )
+
+func namesPrefix(name string) bool {
+	lower := strings.ToLower(name)
+	mayMatch := strings.Contains(lower, "reg") || strings.Contains(lower, "repo") || strings.Contains(lower, "hub")
+	return mayMatch && prefixName.MatchString(name)
+}
 
 // objectionTo says why a value of this name is nothing that a node pulls. It is "" for most names.
 func objectionTo(name string) string {

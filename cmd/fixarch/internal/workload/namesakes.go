@@ -67,9 +67,16 @@ func (s setting) subject() string {
 
 func (s setting) mentionsImage() bool { return mentionsImage(s.name) }
 
+// mayBeVersion is a quick test for the part without which no others make an image.
+func (s setting) mayBeVersion() bool {
+	name := nameSeparators.Replace(strings.ToLower(s.name))
+	return strings.HasSuffix(name, "tag") || strings.HasSuffix(name, "version") || strings.HasSuffix(name, "digest")
+}
+
 // readNamesakes takes the images whose parts have names that start alike, as AGENT_IMAGE and AGENT_IMAGE_TAG do.
 func (f *finder) readNamesakes(settings []setting, p place) {
-	if p.inSecret || len(settings) < 2 || !slices.ContainsFunc(settings, setting.mentionsImage) {
+	if p.inSecret || len(settings) < 2 || !slices.ContainsFunc(settings, setting.mentionsImage) ||
+		!slices.ContainsFunc(settings, setting.mayBeVersion) {
 		return
 	}
 	for _, group := range filter.GroupBy(settings, setting.subject) {

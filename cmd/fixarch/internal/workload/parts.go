@@ -104,6 +104,9 @@ func (p parts) String() string {
 
 // readParts takes an image that is written as several keys, and gives the values that it has used.
 func (f *finder) readParts(n *document.Node, at place) []*document.Node {
+	if !mayMention(at.key) && field(n, "image", "repository", "repo", "imageRepository") == nil {
+		return nil
+	}
 	underImageKey := namesImage(at.key)
 	// An item of a list needs a name as its label. An entry has its key for that, so its name completes an owner's.
 	repository := n.Get("repository").Text()

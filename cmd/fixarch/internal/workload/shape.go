@@ -41,11 +41,18 @@ func mayHold(text string, least shape) bool {
 	return strings.Contains(text, ":") && (least == word || strings.ContainsAny(text, "/@"))
 }
 
+// isNoName is a quick test for what no reference can be, such as a time or IfNotPresent.
+func isNoName(text string) bool {
+	colons := strings.Count(text, ":")
+	return !strings.ContainsAny(text, "/@") && (colons > 1 || colons == 0 && strings.ToLower(text) != text)
+}
+
 // maxReference is the length past which a text is not tried as a reference.
 const maxReference = 512
 
 func shapeOf(text string) (config.Reference, shape) {
-	if text == "" || len(text) > maxReference || strings.Contains(text, "://") || address.MatchString(text) {
+	if text == "" || len(text) > maxReference || strings.Contains(text, "://") || isNoName(text) ||
+		address.MatchString(text) {
 		return config.Reference{}, other
 	}
 	ref, err := config.ParseReference(text)

@@ -69,7 +69,7 @@ func (f *finder) readValue(e document.Excerpt, p place) {
 
 // isStartOfName reports whether a setting gives the registry or path under which a program looks for its images.
 func isStartOfName(text, name string) bool {
-	return strings.ContainsAny(text, ".:") && prefixName.MatchString(name) && startsNames(text)
+	return strings.ContainsAny(text, ".:") && namesPrefix(name) && startsNames(text)
 }
 
 // startsNames reports whether a text is a host, perhaps with a path, that an image's name could follow.

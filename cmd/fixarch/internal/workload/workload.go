@@ -4,13 +4,13 @@
 package workload
 
 import (
+	"bytes"
 	"errors"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
-	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -43,53 +43,9 @@ var ErrNoImage = errors.New("it names no image: " +
 
 // Parse gives each image once, in order. One in a registry with no tag or digest is `latest`.
 func Parse(data []byte) ([]config.Reference, []Skipped, error) {
-	found, err := Read(data, func(List) struct{} { return struct{}{} })
+	nothing := func(List) struct{} { return struct{}{} }
+	found, err := Read(bytes.NewReader(data), nothing, func(*struct{}, struct{}) {})
 	return found.References, found.Skipped, err
-}
-
-// Found is what Read has made of a file.
-type Found[T any] struct {
-	References []config.Reference
-	Skipped    []Skipped
-	// Extracts has one for each piece in which the file was read, and none for a plain list.
-	Extracts []T
-}
-
-// pieceBytes is about how much of a long file is parsed at a time.
-const pieceBytes = 256 << 10
-
-// Read is Parse, and also keeps an extract of the documents, which must not hold on to them.
-func Read[T any](data []byte, extract func(List) T) (found Found[T], err error) {
-	for piece := range document.Pieces(data, pieceBytes) {
-		// The whole file may still parse, and otherwise gives the better error.
-		if found.add(piece, extract) != nil {
-			found = Found[T]{}
-			break
-		}
-	}
-	if found.Extracts == nil {
-		file := document.New(data)
-		if plain := file.Plain(); structured.MatchString(plain) {
-			err = found.add(file, extract)
-		} else {
-			found.References, err = readLines(plain)
-		}
-	}
-	if err == nil && len(found.References) == 0 {
-		err = ErrNoImage
-	}
-	found.References = filter.Distinct(filter.Map(found.References, WithDefaultTag))
-	return found, err
-}
-
-func (f *Found[T]) add(file *document.File, extract func(List) T) error {
-	list, err := find(file)
-	for _, use := range list.Uses {
-		f.References = append(f.References, use.Reference)
-	}
-	f.Skipped = append(f.Skipped, list.Skipped...)
-	f.Extracts = append(f.Extracts, extract(list))
-	return err
 }
 
 // Find reads YAML or JSON, and says where each image stands. A file with no image is no error.

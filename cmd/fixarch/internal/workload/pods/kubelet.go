@@ -121,6 +121,9 @@ const maxValueBytes = 32 << 10
 
 // expand fills in $(NAME) as the kubelet does.
 func (v variables) expand(text string) string {
+	if !strings.Contains(text, "$") {
+		return text
+	}
 	room := maxValueBytes
 	return reference.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$$" {

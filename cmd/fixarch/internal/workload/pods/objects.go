@@ -64,6 +64,9 @@ func (f file) readObject(n *document.Node, kind string) object {
 			o.specs = append(o.specs, read)
 		}
 	}
+	if kind == "Pod" && len(o.specs) > 0 {
+		o.pods, o.key = 1, keyOf(o.specs[0])
+	}
 	return o
 }
 

@@ -18,6 +18,9 @@ type object struct {
 	identity
 	place pod.Place
 	specs []pod.Spec
+	// pods counts the pods that it stands for, and key is that of their spec.
+	pods int
+	key  string
 	// owner is zero for an object that has none. templateHash is the label that a Deployment gives its pods.
 	owner        identity
 	templateHash string
@@ -71,7 +74,9 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 		isTop := func(o object) bool { return o.identity == top }
 		group = append(filter.Where(group, isTop), filter.Without(group, isTop)...)
 		w := pod.Workload{Kind: top.kind, Namespace: top.namespace, Name: top.name, Place: group[0].place}
-		w.Pods = len(filter.Where(group, func(o object) bool { return o.kind == "Pod" }))
+		for _, o := range group {
+			w.Pods += o.pods
+		}
 		specs := specsOf(group)
 		w.Specs = filter.Map(filter.GroupBy(specs, keyOf), func(same []pod.Spec) pod.Spec { return same[0] })
 		workloads = append(workloads, w)
@@ -98,8 +103,9 @@ func specsOf(group []object) (specs []pod.Spec) {
 
 // keyOf is the same for specs that differ only in where they stand.
 func keyOf(spec pod.Spec) string {
-	containers := filter.Map(spec.Containers, func(c pod.Container) []string {
-		return []string{c.Name, c.Image, c.Start.Key()}
-	})
-	return fmt.Sprintf("%q %q %#v", containers, spec.Unjudged, spec.Nodes)
+	key := fmt.Appendf(nil, "%q %#v", spec.Unjudged, spec.Nodes)
+	for _, c := range spec.Containers {
+		key = fmt.Appendf(key, " %q %s %s", c.Name, c.Image, c.Start.Key())
+	}
+	return string(key)
 }

@@ -2,6 +2,8 @@
 package pods
 
 import (
+	"io"
+
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/internal/filter"
@@ -17,18 +19,16 @@ type Collector struct {
 }
 
 // Read is workload.Parse, and also gathers the file's workloads. Its name is - for standard input.
-func (c *Collector) Read(name string, data []byte) ([]config.Reference, []workload.Skipped, error) {
+func (c *Collector) Read(name string, from io.Reader) ([]config.Reference, []workload.Skipped, error) {
 	if name == "-" {
 		name = ""
 	}
-	found, err := workload.Read(data, func(list workload.List) extract { return extractOf(name, list) })
-	if found.Extracts == nil {
+	found, err := workload.Read(from, func(list workload.List) extract { return extractOf(name, list) }, (*extract).add)
+	if found.IsPlain {
 		c.Name(found.References...)
 	}
-	for _, e := range found.Extracts {
-		c.objects = append(c.objects, e.objects...)
-		c.Name(e.named...)
-	}
+	c.objects = append(c.objects, found.Extract.objects...)
+	c.Name(found.Extract.named...)
 	return found.References, found.Skipped, err
 }
 
@@ -37,6 +37,35 @@ type extract struct {
 	objects []object
 	// named are the references that are no container's image.
 	named []config.Reference
+	// replicas has the position of the first of each set of pods that differ only in their names.
+	replicas map[replica]int
+}
+
+// replica is all that counts of a pod under its owner.
+type replica struct {
+	owner        identity
+	templateHash string
+	isPast       bool
+	spec         string
+}
+
+// add only counts a pod that is like an earlier one, so that memory does not grow with the replicas.
+func (e *extract) add(next extract) {
+	if e.replicas == nil {
+		e.replicas = map[replica]int{}
+	}
+	e.named = append(e.named, next.named...)
+	for _, o := range next.objects {
+		if o.kind == "Pod" && o.owner != (identity{}) {
+			key := replica{o.owner, o.templateHash, o.isPast, o.key}
+			if first, found := e.replicas[key]; found {
+				e.objects[first].pods++
+				continue
+			}
+			e.replicas[key] = len(e.objects)
+		}
+		e.objects = append(e.objects, o)
+	}
 }
 
 func extractOf(name string, list workload.List) (e extract) {

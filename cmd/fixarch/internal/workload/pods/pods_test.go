@@ -19,7 +19,7 @@ func read(t *testing.T, files ...string) pod.List {
 	t.Helper()
 	var c pods.Collector
 	for i, text := range files {
-		if _, _, err := c.Read(fmt.Sprint(i, ".yaml"), []byte(strings.ReplaceAll(text, "APP", "r.example/app:1"))); err != nil {
+		if _, _, err := c.Read(fmt.Sprint(i, ".yaml"), strings.NewReader(strings.ReplaceAll(text, "APP", "r.example/app:1"))); err != nil {
 			t.Fatal(err)
 		}
 	}
