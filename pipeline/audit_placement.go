@@ -16,6 +16,8 @@ import (
 // outcome is how one container did.
 type outcome struct {
 	pod.Container
+	// pod is "" unless the container is that of a pod under its owner.
+	pod   string
 	image *Image
 	// fits is empty if the image as a whole could not be judged.
 	fits []diagnose.Fit
@@ -39,7 +41,7 @@ func (o outcome) lacks(node platforms.Platform) bool {
 func (o outcome) describe(f diagnose.PodFinding) WorkloadFinding {
 	place := o.PlaceOf(f.Setting)
 	return WorkloadFinding{
-		Finding: f.Finding, Container: o.Name, Image: o.image.Source,
+		Finding: f.Finding, Pod: o.pod, Container: o.Name, Image: o.image.Source,
 		File: place.File, Line: place.Line, Repair: f.Repair,
 	}
 }
@@ -80,7 +82,7 @@ func (p placer) place(w pod.Workload) *Workload {
 	if len(p.required) == 0 && len(nodes) > 0 && !slices.ContainsFunc(result.Platforms, isAdmitted) {
 		findings = append(findings, p.unschedulable(nodes[0]))
 	}
-	result.Findings = append([]WorkloadFinding{}, filter.Distinct(findings)...)
+	result.Findings = append([]WorkloadFinding{}, withoutRepeats(findings)...)
 	if slices.ContainsFunc(result.Findings, WorkloadFinding.Counts) {
 		result.Status = Faulty
 	}
@@ -88,6 +90,20 @@ func (p placer) place(w pod.Workload) *Workload {
 		result.Status = Failed
 	}
 	return result
+}
+
+// withoutRepeats leaves out what a pod shares with its owner's template, or with an earlier pod.
+func withoutRepeats(findings []WorkloadFinding) (kept []WorkloadFinding) {
+	seen := map[WorkloadFinding]bool{}
+	for _, f := range filter.Distinct(findings) {
+		anywhere := f
+		anywhere.Pod, anywhere.File, anywhere.Line = "", "", 0
+		if f.Pod == "" || !seen[anywhere] {
+			kept = append(kept, f)
+		}
+		seen[anywhere] = true
+	}
+	return kept
 }
 
 func containersOf(specs []specOutcome) (all []outcome) {
@@ -154,9 +170,7 @@ func placement(specs []specOutcome, node platforms.Platform) Placement {
 		}
 	}
 	for _, spec := range specs {
-		for _, container := range spec.unjudged {
-			unread = filter.AppendNew(unread, "the image of the container "+container)
-		}
+		unread = filter.AppendNew(unread, spec.unjudged...)
 	}
 	name := node.String()
 	switch {

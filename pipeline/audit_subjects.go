@@ -136,15 +136,16 @@ func (s *subject) leaveOutUnmet(found *inspect.Diagnosis) (notes []string) {
 func (all subjects) workloads(what AuditOptions) []*Workload {
 	return filter.Map(what.Pods.Workloads, func(w pod.Workload) *Workload {
 		specs := filter.Map(w.Specs, func(spec pod.Spec) specOutcome {
-			return specOutcome{spec.Nodes, filter.Map(spec.Containers, all.outcomeOf), spec.Unjudged}
+			containers := filter.Map(spec.Containers, func(c pod.Container) outcome { return all.outcomeOf(c, spec.Pod) })
+			return specOutcome{spec.Nodes, containers, spec.Unjudged}
 		})
 		return placer{specs, what.Platforms}.place(w)
 	})
 }
 
-func (all subjects) outcomeOf(c pod.Container) outcome {
+func (all subjects) outcomeOf(c pod.Container, ofPod string) outcome {
 	s := all.byAsked[c.Image]
-	o := outcome{Container: c, image: s.reporter.image}
+	o := outcome{Container: c, pod: ofPod, image: s.reporter.image}
 	if s.fits != nil {
 		o.fits = s.fits[s.positions[c.Start.Key()]]
 	}

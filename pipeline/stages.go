@@ -208,11 +208,13 @@ func (s stages) assemble(
 		return content, said, err
 	}
 	said.Notes = tree.Notes
+	said.RunNotes = repair.UnusedPatch(source.Image, d.repairs)
 	content.Root = tree.Root
 	if tree.Root == nil {
 		content.Root = &image.Node{Kind: image.Index, Children: tree.Leaves}
 		content.Root.Digest = plan.Unbuilt
-		said.RunNotes = []string{"The digest and the size of the rebuilt platforms are known only once they are built."}
+		said.RunNotes = append(said.RunNotes,
+			"The digest and the size of the rebuilt platforms are known only once they are built.")
 	} else {
 		said.Digest = tree.Root.Digest
 	}

@@ -45,6 +45,8 @@ const (
 // WorkloadFinding is a finding about one container.
 type WorkloadFinding struct {
 	finding.Finding
+	// Pod names a listed pod that has the finding, unless its owner's template is listed and has it too.
+	Pod       string `json:"pod,omitempty"`
 	Container string `json:"container"`
 	// Image is the Source of one of the report's images.
 	Image string `json:"image"`

@@ -48,6 +48,9 @@ func (n *Node) setScalar(value string, isString bool) {
 // IsBare reports whether a scalar has no quotes, and a list or a map no brackets.
 func (n *Node) IsBare() bool { return n.style == 0 }
 
+// IsTagged reports whether YAML's tag, such as !reset, stands before a value.
+func (n *Node) IsTagged() bool { return n.style&yaml.TaggedStyle != 0 }
+
 // Pair is one entry of a mapping.
 type Pair struct{ Key, Value *Node }
 

@@ -1,7 +1,10 @@
 // Package pod describes workloads as values: how each of their containers is started, and on which nodes.
 package pod
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // List is the workloads of some manifests.
 type List struct {
@@ -29,7 +32,9 @@ type Place struct {
 // Spec is one kind of pod.
 type Spec struct {
 	Containers []Container
-	// Unjudged names the containers whose image is not known.
+	// Pod names the first pod that has it, if that is listed under its owner.
+	Pod string
+	// Unjudged says in words what is not known, such as the image of a container.
 	Unjudged []string
 	Nodes    Nodes
 }
@@ -40,9 +45,9 @@ type Container struct {
 	// Image is a whole reference, as config.Reference spells it.
 	Image string
 	Start Start
-	// Place is that of its image, and Lines has those of its settings in the same file.
+	// Place is that of its image, and Settings has those of its settings.
 	Place
-	Lines map[Setting]int
+	Settings map[Setting]Place
 }
 
 // Setting is the part of a container that a finding is about. A Check's Name is one too.
@@ -64,8 +69,5 @@ func (s Setting) IsCheck() bool {
 
 // PlaceOf gives the place of a setting, or the container's own if the manifest does not have it.
 func (c Container) PlaceOf(setting Setting) Place {
-	if line := c.Lines[setting]; line > 0 {
-		return Place{c.File, line}
-	}
-	return c.Place
+	return cmp.Or(c.Settings[setting], c.Place)
 }

@@ -25,6 +25,8 @@ type Start struct {
 	AddCapabilities, DropCapabilities []string
 	// Mounts are the paths under which the image's own files do not count.
 	Mounts []string
+	// NoExec are those of the Mounts in which no file has execute permission.
+	NoExec []string
 	// MayMountMore means that an operator may add mounts of its own.
 	MayMountMore bool
 	Checks       []Check
@@ -38,6 +40,8 @@ type Start struct {
 type Check struct {
 	Name    Setting
 	Command []string
+	// AsOther means that it has a user of its own, whose rights are not checked.
+	AsOther bool
 }
 
 // OfHealthcheck is the setting for Start.Healthcheck.

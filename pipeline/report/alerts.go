@@ -49,6 +49,9 @@ func alerts(r *pipeline.Report) (all []alert) {
 		for _, i := range issuesOf(w) {
 			a := alert{Finding: i.Finding, subject: titleOf(w) + ", container " + i.Container, line: i.Line}
 			a.Next = i.Remedy()
+			if i.Pod != "" { // not in the subject, which names the alert beyond the life of one pod
+				a.Message += " (pod " + i.Pod + ")"
+			}
 			if i.File != "" {
 				a.file = slashed(i.File)
 			}

@@ -114,7 +114,7 @@ func (w workloadView) Repair() string {
 
 // Reasons explain the cells that no finding does.
 func (w workloadView) Reasons() (reasons []string) {
-	if w.Status == pipeline.Failed && len(w.Platforms) == 0 {
+	if w.Status != pipeline.Faulty && len(w.Platforms) == 0 {
 		return []string{"None of its images could be read."}
 	}
 	for _, p := range w.Platforms {
@@ -128,10 +128,14 @@ func (w workloadView) Reasons() (reasons []string) {
 	return reasons
 }
 
-// Where names the container, its image and the line of the manifest.
+// Where names any pod, the container, its image and the line of the manifest.
 func (i issue) Where() string {
-	return fmt.Sprintf("container %s, image %s, line %d of %s", i.Container, i.Image, i.Line,
+	where := fmt.Sprintf("container %s, image %s, line %d of %s", i.Container, i.Image, i.Line,
 		cmp.Or(i.File, "standard input"))
+	if i.Pod == "" {
+		return where
+	}
+	return "pod " + i.Pod + ", " + where
 }
 
 // Remedy says whether a patch would repair it, and gives the next step.

@@ -162,3 +162,38 @@ images:
 		})
 	}
 }
+
+func TestAFindingNamesItsPodUnlessTheOwnersTemplateHasItToo(t *testing.T) {
+	w := newWorld(t)
+	w.pushWorkloadImages()
+	w.stdin = w.deploymentOf("web", "", "command: [/absent]", "healthy") + fmt.Sprintf(`---
+kind: Pod
+metadata: {name: web-h-1, labels: {pod-template-hash: h}, ownerReferences: [{kind: ReplicaSet, name: web-h}]}
+spec:
+  containers:
+  - {name: healthy, image: '%s/healthy:1', command: [/absent], volumeMounts: [{name: token, mountPath: /token}]}
+  - {name: injected, image: '%[1]s/foreign:1'}
+`, w.up.Host)
+	args := []string{"audit", "--platform", arm64, "--from-list", "-"}
+	where := func(f pipeline.WorkloadFinding) string { return f.Pod + "/" + f.Container }
+	equal(w, "findings", fmt.Sprint(filter.Map(w.report(1, args...).Workloads[0].Findings, where)), "[/healthy web-h-1/injected]")
+	w.has(w.run(1, args...), "pod web-h-1, container injected")
+}
+
+func TestAPatchRepairsAForeignFileThatOnlyAPodStarts(t *testing.T) {
+	w := newWorld(t)
+	helper := Program("opt/helper", StandIn(amd64))
+	w.up.Push("stray:1", List(right(amd64, helper), right(arm64, helper)))
+	w.write("app.yaml", w.deploymentOf("a", "", "command: [/opt/helper]", "stray"))
+	workload := w.report(1, "audit", "--from-list", "app.yaml").Workloads[0]
+	equal(w, "before", inShort(workload), "faulty: amd64 starts, arm64 fails; error wrong-binary patch")
+	w.has(workload.Findings[0].Patch, "/opt/helper: {go:")
+
+	w.write("helper", string(StandIn(arm64)))
+	w.config("images: {source: '${UP}/stray:1', patch: {files: {/opt/other: {file: ./helper}}}}")
+	w.has(w.run(0, "publish"), "The patch is not used")
+	w.config("images: {source: '${UP}/stray:1', patch: {files: {/opt/helper: {file: ./helper}}}}")
+	w.lacks(w.run(0, "publish"), "The patch is not used")
+	w.run(0, "verify")
+	equal(w, "after", inShort(w.report(0, "audit", "--mirrored", "--from-list", "app.yaml").Workloads[0]), "healthy: amd64 starts, arm64 starts")
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -101,7 +102,7 @@ func (r fileRules) withMore(problems, more []Problem) []Problem {
 	return problems
 }
 
-// strayFiles has a warning for each foreign file that nothing explains.
+// strayFiles has a warning for each foreign file that nothing explains, or an error if the patch names it.
 func (r fileRules) strayFiles() []Problem {
 	chosenAmong := map[string]bool{}
 	for _, f := range r.own.Files {
@@ -111,7 +112,23 @@ func (r fileRules) strayFiles() []Problem {
 	}
 	stray := filter.Without(r.evidence.Elsewhere, func(f File) bool { return chosenAmong[f.RealPath] })
 	return filter.Map(foreignTo(r.Platform, stray), func(f File) Problem {
-		return foreignProblem(finding.ForeignFile, f, r.Platform)
+		if !r.policy.patches(f, r.Platform) {
+			return foreignProblem(finding.ForeignFile, f, r.Platform)
+		}
+		p := foreignProblem(finding.MixedBinaries, f, r.Platform)
+		p.Message += ", and the patch replaces it"
+		return p
+	})
+}
+
+// patches reports whether the patch replaces a file. Its author has thereby said that something starts it.
+func (p Policy) patches(f File, platform platforms.Platform) bool {
+	if p.Patch == nil || p.Strategy != config.Auto || p.accepts(finding.ForeignFile, f.Path) {
+		return false
+	}
+	return slices.ContainsFunc(p.Patch.For(p.Checks.Tag, platform).Files, func(file config.PatchFile) bool {
+		lacksChecksum := file.URL != "" && len(file.SHA256) == 0
+		return file.Target == f.RealPath && !file.Remove && !lacksChecksum
 	})
 }
 

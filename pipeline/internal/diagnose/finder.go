@@ -48,6 +48,8 @@ func (f finder) followName(l launch) (found bool) {
 	if origin := f.changes.originOf(view.candidates(command)...); origin != "" && l.isLater() {
 		l = l.atMost(shell.Possible)
 		name, entry, found = view.find(origin)
+	} else if !found && view.pod != nil && podRules(f).checkMountedMode(l, view, command) {
+		return false
 	} else if !found {
 		f.reportMissing(l, view, command)
 	} else if l.isLater() && f.changes.wrote(name, entry.Path) {

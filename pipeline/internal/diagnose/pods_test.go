@@ -31,6 +31,7 @@ func TestAContainerIsJudgedAsItsWorkloadStartsIt(t *testing.T) {
 		return pod.Start{Checks: []pod.Check{{Name: "livenessProbe", Command: command}}}
 	}
 	as := func(user string) image.Process { return image.Process{Entrypoint: []string{"ok"}, User: user} }
+	settings := func(mount string) pod.Start { return pod.Start{Mounts: []string{mount}, NoExec: []string{mount}} }
 	checked := starts("ok")
 	checked.Healthcheck.Test = []string{"CMD", "/app"}
 	const binds = "\x01\x00\x00\x02\x00\x04\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
@@ -59,6 +60,20 @@ func TestAContainerIsJudgedAsItsWorkloadStartsIt(t *testing.T) {
 		"an unknown library path":                 {starts("/app"), pod.Start{Env: []string{"LD_LIBRARY_PATH=" + pod.Unknown}}, ""},
 		"more variables":                          {starts("app"), pod.Start{MoreEnv: true}, ""},
 		"more variables, no program":              {starts("absent"), pod.Start{MoreEnv: true}, "entrypoint-missing"},
+		"more variables and a mount":              {starts("absent"), pod.Start{MoreEnv: true, Mounts: []string{"/mnt"}}, "~entrypoint-missing"},
+		"the same with its own PATH":              {starts("absent"), pod.Start{MoreEnv: true, Env: []string{"PATH=/bin"}, Mounts: []string{"/mnt"}}, "entrypoint-missing"},
+		"the same with only a token":              {starts("absent"), pod.Start{MoreEnv: true, Mounts: []string{"/mnt"}, NoExec: []string{"/mnt"}}, "entrypoint-missing"},
+		"a ConfigMap's script":                    {starts("/mnt/start"), settings("/mnt"), "not-executable: its volume"},
+		"the same behind a shell":                 {starts("sh", "-c", "/mnt/start"), settings("/mnt"), "not-executable"},
+		"the same behind a link":                  {starts("/link"), settings("/mnt"), "not-executable"},
+		"the same on PATH":                        {starts("start"), settings("/usr/bin/start"), "not-executable"},
+		"the same, only read":                     {starts("sh", "/mnt/start"), settings("/mnt"), ""},
+		"the same, only sourced":                  {starts("sh", "-c", ". /mnt/start; ok"), settings("/mnt"), ""},
+		"the same, only an argument":              {starts("ok", "/mnt/start"), settings("/mnt"), ""},
+		"the same, tested first":                  {starts("sh", "-c", "[ -x /mnt/start ] && /mnt/start; ok"), settings("/mnt"), ""},
+		"the same, allowed to fail":               {starts("sh", "-c", "/mnt/start || sh /mnt/start"), settings("/mnt"), ""},
+		"a volume inside a ConfigMap":             {starts("/mnt/bin/start"), pod.Start{Mounts: []string{"/mnt", "/mnt/bin/"}, NoExec: []string{"/mnt"}}, ""},
+		"an added group":                          {as(""), pod.Start{ByDocker: true, ExtraGroups: []string{"7", "absent"}}, `user-unknown: group_add names "absent"`},
 		"a mounted library folder":                {starts("/app"), pod.Start{Mounts: []string{"/usr/lib/"}}, ""},
 		"a mounted folder of PATH":                {starts("absent"), pod.Start{Mounts: []string{"/usr/local/bin"}}, ""},
 		"a link into a mount":                     {starts("/link"), pod.Start{Mounts: []string{"/mnt"}}, ""},

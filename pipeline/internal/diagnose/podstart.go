@@ -133,7 +133,11 @@ func (r podRules) checkHasCommand(command []string) {
 func (r podRules) followChecks(user *account) {
 	for _, check := range r.view.pod.Checks {
 		r.setting = check.Name
-		r.followCheck(check.Command, user)
+		if check.AsOther {
+			r.followCheck(check.Command, nil)
+		} else {
+			r.followCheck(check.Command, user)
+		}
 	}
 }
 
@@ -141,11 +145,14 @@ func (r podRules) followChecks(user *account) {
 func (r podRules) reportMissing(l launch, view *view, command string, p Problem) {
 	start, isPath := r.view.pod, strings.Contains(command, "/")
 	// A variable that is not known may be PATH, and a mounted script may write what a probe runs.
-	mayBeFound := start.MoreEnv && !isPath && len(view.index.named(command)) > 0 || r.ranMounted && l.inCheck && isPath
+	_, hasPath := image.Process{Env: start.Env}.Getenv("PATH")
+	mayBeElsewhere := start.MoreEnv && !hasPath && !isPath
+	mayBeFound := mayBeElsewhere && len(view.index.named(command)) > 0 || r.ranMounted && l.inCheck && isPath
 	if l.isIndirect() || mayBeFound || !shell.IsExact(command) {
 		return
 	}
-	isSure := (l.Exec || !r.hasBuiltInPrograms(view)) && !start.MayMountMore && !r.ranMounted
+	mayBeMounted := start.MayMountMore || mayBeElsewhere && len(start.Mounts) > len(start.NoExec)
+	isSure := (l.Exec || !r.hasBuiltInPrograms(view)) && !mayBeMounted && !r.ranMounted
 	switch {
 	case l.Certainty == shell.Certain:
 		p.Fatal = isSure && r.certainty(l) == shell.Certain
@@ -153,6 +160,38 @@ func (r podRules) reportMissing(l launch, view *view, command string, p Problem)
 	case l.inPlainScript && !r.questions.TestedFor(command):
 		r.problem(always, p)
 	}
+}
+
+// checkMountedMode reports whether a command can only be a mounted file without execute permission, and says so.
+func (r podRules) checkMountedMode(l launch, view *view, command string) bool {
+	mounted := filter.Where(view.candidates(command), func(name string) bool { return view.isMounted(name) })
+	mayBeElsewhere := !strings.Contains(command, "/") && (r.view.pod.MoreEnv || view.pathUnsure)
+	if len(mounted) == 0 || mayBeElsewhere || l.isIndirect() || l.Certainty < shell.Certain ||
+		slices.ContainsFunc(mounted, view.mayExecuteMounted) {
+		return false
+	}
+	// A folder of PATH that is mounted whole need not hold the command at all.
+	if !strings.Contains(command, "/") && !slices.Contains(view.mounts, mounted[0]) {
+		return false
+	}
+	r.problem(l, Problem{
+		Code: finding.NotExecutable, Path: mounted[0], Next: adviceIfNoExec,
+		Message: l.subject(mounted[0]) + " is started, but its volume gives it no execute permission",
+	})
+	return true
+}
+
+const adviceIfNoExec = "Set `defaultMode: 0755` on the volume, or start the file through its interpreter."
+
+// mayExecuteMounted looks at the innermost mount over a path.
+func (v *view) mayExecuteMounted(name string) bool {
+	innermost, realPath := "", v.fs.RealPath(name)
+	for _, mount := range v.pod.Mounts {
+		if len(mount) > len(innermost) && within([]string{v.fs.RealPath(path.Join("/", mount))}, realPath) {
+			innermost = mount
+		}
+	}
+	return !slices.Contains(v.pod.NoExec, innermost)
 }
 
 // hasBuiltInPrograms reports whether the shell is a BusyBox whose programs have not all been given links, so that it

@@ -152,7 +152,7 @@ func (j podJudge) findings(at int, own *paired, siblings []*paired) (findings []
 		if setting.IsCheck() {
 			f.Message = "in its " + string(setting) + ", " + f.Message
 		}
-		findings = append(findings, j.withRepair(PodFinding{Finding: f, Setting: setting}))
+		findings = append(findings, j.withRepair(PodFinding{Finding: f, Setting: setting}, own))
 	}
 	return findings
 }
@@ -198,7 +198,7 @@ func (j podJudge) repairOf(f finding.Finding) string {
 	return ""
 }
 
-// A patch is applied only to a platform that has an error of its own.
+// A patch is applied only to a platform that has an error of its own, or a foreign file that it replaces.
 const (
 	adviceIfOnlyPod = "Change the manifest, or rebuild the image with a `recipe` and `strategy: rebuild`. " +
 		"No patch is applied for it, since the image's own command does not need this."
@@ -208,7 +208,7 @@ const (
 )
 
 // withRepair says what removes an error: what repairs the same file in the image, or else a change of the manifest.
-func (j podJudge) withRepair(f PodFinding) PodFinding {
+func (j podJudge) withRepair(f PodFinding, own *paired) PodFinding {
 	if f.Code == finding.EntrypointMissing && f.Severity == finding.Warning {
 		f.Next = adviceIfMaybeLacking
 	}
@@ -225,6 +225,8 @@ func (j podJudge) withRepair(f PodFinding) PodFinding {
 	switch {
 	case at >= 0:
 		f.Next, f.Patch, f.Repair = j.Findings[at].Next, j.Findings[at].Patch, j.repairOf(j.Findings[at])
+	case isForeign && j.patchFor(f.Path, own) != "":
+		f.Next, f.Patch, f.Repair = pasteAdvice, j.patchFor(f.Path, own), ByPatch
 	case f.Code == finding.EntrypointMissing:
 		f.Next, f.Repair = adviceIfLacking, ByManifest
 	case f.Code == finding.NeedsCapabilities:
@@ -233,12 +235,27 @@ func (j podJudge) withRepair(f PodFinding) PodFinding {
 		f.Next, f.Repair = "Give the user and the group as numbers.", ByManifest
 	case f.Code == finding.RunAsNonRoot, f.Code == finding.FileCapability:
 		f.Repair = ByManifest
+	case f.Next == adviceIfNoExec:
+		f.Repair = ByManifest
 	case f.Code == finding.NotExecutable:
 		f.Next, f.Repair = adviceIfOnlyPod, ByManifest
 	default:
 		f.Next, f.Repair = adviceIfOnlyPod, ByRebuild
 	}
 	return f
+}
+
+// patchFor gives the lines that replace a foreign file which only the workload starts, or "".
+func (j podJudge) patchFor(name string, own *paired) string {
+	at := slices.IndexFunc(own.Files, func(f Loadable) bool { return f.Path == name })
+	if at < 0 || !j.isPatchable(nil) {
+		return ""
+	}
+	stray := filter.Where(j.Evidence.Elsewhere, func(f File) bool { return f.RealPath == own.Files[at].RealPath })
+	if len(stray) == 0 {
+		return ""
+	}
+	return adviser{j.judgement}.patchLines(j.Platform, stray, -1)
 }
 
 // pathsOfStart has the paths of all that the child's own config starts or needs, and that its findings may name.

@@ -17,7 +17,7 @@ import (
 
 // Rules changes whenever the same image could be judged differently, so that a
 // verdict in a lock is not taken for a current one.
-const Rules = 3
+const Rules = 4
 
 // Source is the facts about one tag.
 type Source struct {

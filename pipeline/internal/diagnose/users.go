@@ -41,17 +41,38 @@ func (a accounts) checkUser() *account {
 	if problem != nil {
 		a.problem(always, *problem)
 	}
-	if user == nil || a.view.pod == nil {
+	if a.view.pod == nil {
 		return user
 	}
+	extra, known := a.extraGroups()
+	if user == nil || !known {
+		return nil
+	}
+	user.groups = append(user.groups, extra...)
+	return user
+}
+
+// extraGroups looks up the groups that a workload adds.
+func (a accounts) extraGroups() (ids []uint32, known bool) {
 	for _, name := range a.view.pod.ExtraGroups {
 		id, isNumber := parseID(name)
 		if !isNumber {
-			return nil
+			groups, groupsKnown := a.database("/etc/group")
+			group := findEntry(groups, name, false)
+			if group == nil && groupsKnown && a.view.pod.ByDocker && shell.IsExact(name) {
+				a.problem(always, Problem{
+					Code: finding.UserUnknown, Path: "/etc/group", Needs: name, setting: pod.OfUser,
+					Message: fmt.Sprintf("group_add names %q, and the image has no such group", name),
+				})
+			}
+			if group == nil {
+				return nil, false
+			}
+			id, _ = parseID(group[2])
 		}
-		user.groups = append(user.groups, id)
+		ids = append(ids, id)
 	}
-	return user
+	return ids, true
 }
 
 // entryOf gives the line of /etc/passwd for a name, or nil.

@@ -3,7 +3,9 @@ package pods
 import (
 	"cmp"
 	"path"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/google/shlex"
@@ -14,27 +16,47 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
-const composeService = "ComposeService"
-
-// servicesIn reads a Compose file. A service that extends another has settings elsewhere, and is left out.
-func (f file) servicesIn(root *document.Node) (objects []object) {
+// servicesIn reads a Compose file.
+func (f file) servicesIn(root *document.Node) (services []service) {
 	if root.Get("kind") != nil {
 		return nil
 	}
 	for _, pair := range pairs(root.Get("services")) {
-		name, service := pair.Key.Value, pair.Value
-		if service.Get("extends") != nil {
-			continue
+		n := pair.Value
+		c, _ := f.newContainer(pair.Key.Value, n.Get("image"))
+		s := service{
+			project: root.Get("name").Text(), place: f.placeOf(pair.Key), container: asComposeStarts(c, n),
+			nodes: platformOf(n), extends: f.extendedBy(n.Get("extends")),
+			hasImage: n.Get("image") != nil || n.Get("build") != nil, isBuilt: n.Get("build") != nil,
 		}
-		if c, found := f.newContainer(name, service.Get("image")); found {
-			spec := pod.Spec{Containers: []pod.Container{asComposeStarts(c, service)}, Nodes: platformOf(service)}
-			objects = append(objects, object{
-				identity: identity{composeService, root.Get("name").Text(), name}, place: f.placeOf(pair.Key),
-				specs: []pod.Spec{spec},
-			})
+		if hasTags(n) {
+			s.unread = "a setting with !reset or !override"
 		}
+		services = append(services, s)
 	}
-	return objects
+	return services
+}
+
+func (f file) extendedBy(n *document.Node) serviceName {
+	if n == nil {
+		return serviceName{}
+	}
+	file := n.Get("file").Text()
+	if file != "" && !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(f.name), file)
+	}
+	return serviceName{filepath.Clean(cmp.Or(file, f.name)), cmp.Or(n.Get("service"), n).Text()}
+}
+
+// startKeys are the settings of a service that bear on its start.
+var startKeys = strings.Fields(`image entrypoint command user group_add environment env_file working_dir healthcheck
+	cap_add cap_drop privileged volumes platform post_start pre_stop`)
+
+// hasTags reports whether a service changes how such a setting is merged.
+func hasTags(service *document.Node) bool {
+	return service.IsTagged() || slices.ContainsFunc(service.Pairs, func(pair document.Pair) bool {
+		return pair.Value.IsTagged() && slices.Contains(startKeys, pair.Key.Value)
+	})
 }
 
 func platformOf(service *document.Node) pod.Nodes {
@@ -58,13 +80,29 @@ func asComposeStarts(c pod.Container, n *document.Node) pod.Container {
 	if mayBeTrue(n.Get("privileged")) {
 		start.AddCapabilities, start.DropCapabilities = []string{"ALL"}, nil
 	}
+	start.Checks = hooksOf(c, n)
 	c.Start = start
 	note(c, pod.OfCommand, n, "entrypoint", "command")
-	note(c, pod.OfUser, n, "user")
+	note(c, pod.OfUser, n, "user", "group_add")
 	note(c, pod.OfWorkingDir, n, "working_dir")
 	note(c, pod.OfCapabilities, n, "cap_drop", "cap_add")
 	note(c, pod.OfHealthcheck, n, "healthcheck")
 	return c
+}
+
+// hooksOf leaves out a hook with variables or a folder of its own, which may decide what it finds.
+func hooksOf(c pod.Container, n *document.Node) (checks []pod.Check) {
+	for _, key := range []string{"post_start", "pre_stop"} {
+		name := pod.Setting(key + " hook")
+		for _, hook := range n.Get(key).List() {
+			if hook.Get("environment") == nil && hook.Get("working_dir") == nil && hook.Get("privileged") == nil {
+				command := commandOf(hook.Get("command"))
+				checks = append(checks, pod.Check{Name: name, Command: command, AsOther: hook.Get("user") != nil})
+			}
+		}
+		note(c, name, n, key)
+	}
+	return checks
 }
 
 var interpolation = regexp.MustCompile(`\$\$|\$\w+|\$\{([^{}]|\{[^{}]*\})*\}`)

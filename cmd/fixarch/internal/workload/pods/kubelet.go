@@ -36,10 +36,6 @@ func asKubeletStarts(c pod.Container, n, ofPod *document.Node) pod.Container {
 	note(c, pod.OfCommand, n, "command", "args")
 	c.Start.WorkingDir = n.Get("workingDir").Text()
 	note(c, pod.OfWorkingDir, n, "workingDir")
-	for _, mount := range n.Get("volumeMounts").List() {
-		c.Start.Mounts = append(c.Start.Mounts, mount.Get("mountPath").Text())
-	}
-	c.Start.Mounts = filter.Without(c.Start.Mounts, func(path string) bool { return path == "" })
 	c.Start.Checks = checksOf(c, n, env)
 	return withSecurity(c, n.Get("securityContext"), ofPod)
 }

@@ -59,6 +59,7 @@ func (f file) readObject(n *document.Node, kind string) object {
 	if kind != "Pod" {
 		specs = templatesIn(cmp.Or(n.Get("spec"), n), map[*document.Node]bool{})
 	}
+	f.noteEnded(n)
 	for _, spec := range specs {
 		if read := f.readSpec(spec, !slices.Contains(wholeKinds, kind)); len(read.Containers) > 0 {
 			o.specs = append(o.specs, read)
@@ -68,6 +69,19 @@ func (f file) readObject(n *document.Node, kind string) object {
 		o.pods, o.key = 1, keyOf(o.specs[0])
 	}
 	return o
+}
+
+// noteEnded finds a pod's ephemeral containers that have ended. They stay in its spec, and are never started again.
+func (f file) noteEnded(n *document.Node) {
+	ended := map[string]bool{}
+	for _, status := range n.Get("status").Get("ephemeralContainerStatuses").List() {
+		ended[status.Get("name").Text()] = status.Get("state").Get("terminated") != nil
+	}
+	for _, item := range n.Get("spec").Get("ephemeralContainers").List() {
+		if image := item.Get("image"); image != nil && !image.Anchored && ended[item.Get("name").Text()] {
+			f.ended[image] = true
+		}
+	}
 }
 
 // templatesIn finds the pod specs under a node. Containers directly in a custom resource's spec are only what its
@@ -90,23 +104,27 @@ func templatesIn(n *document.Node, seen map[*document.Node]bool) (specs []*docum
 }
 
 func (f file) readSpec(n *document.Node, mayMountMore bool) pod.Spec {
-	spec := pod.Spec{Nodes: nodesOf(n)}
+	spec, noExec := pod.Spec{Nodes: nodesOf(n)}, withoutExec(n)
 	for _, key := range []string{"initContainers", "containers", "ephemeralContainers"} {
 		for _, item := range n.Get(key).List() {
+			if f.ended[item.Get("image")] {
+				continue
+			}
 			name := item.Get("name").Text()
 			c, found := f.newContainer(name, item.Get("image"))
 			if !found {
-				spec.Unjudged = append(spec.Unjudged, name)
+				spec.Unjudged = append(spec.Unjudged, "the image of the container "+name)
 				continue
 			}
 			c.Start.MayMountMore = mayMountMore
+			c.Start.Mounts, c.Start.NoExec = mountsIn(item, noExec)
 			spec.Containers = append(spec.Containers, asKubeletStarts(c, item, n.Get("securityContext")))
 		}
 	}
 	// A volume's image is pulled for the node's platform, and nothing of it is started.
 	for _, volume := range n.Get("volumes").List() {
 		if c, found := f.newContainer(volume.Get("name").Text(), volume.Get("image").Get("reference")); found {
-			c.Start = pod.Start{Command: []string{pod.Unknown}, User: "0", Mounts: []string{"/"}}
+			c.Start = nothingKnown
 			spec.Containers = append(spec.Containers, c)
 		}
 	}

@@ -77,7 +77,7 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 		for _, o := range group {
 			w.Pods += o.pods
 		}
-		specs := specsOf(group)
+		specs := specsOf(group, top)
 		w.Specs = filter.Map(filter.GroupBy(specs, keyOf), func(same []pod.Spec) pod.Spec { return same[0] })
 		workloads = append(workloads, w)
 	}
@@ -85,7 +85,7 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 }
 
 // specsOf has the specs with which a workload's pods will start. Its owner comes first, if that is listed.
-func specsOf(group []object) (specs []pod.Spec) {
+func specsOf(group []object, top identity) (specs []pod.Spec) {
 	if present := filter.Without(group, func(o object) bool { return o.isPast }); len(present) > 0 {
 		group = present
 	}
@@ -94,6 +94,9 @@ func specsOf(group []object) (specs []pod.Spec) {
 			// A DaemonSet gives each pod one node's name in place of its own affinity.
 			if group[0].kind == "DaemonSet" && o.kind == "Pod" {
 				spec.Nodes = group[0].specs[0].Nodes
+			}
+			if o.kind == "Pod" && o.identity != top {
+				spec.Pod = o.name
 			}
 			specs = append(specs, spec)
 		}

@@ -2,7 +2,10 @@
 package pods
 
 import (
+	"errors"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/document"
@@ -13,7 +16,8 @@ import (
 
 // Collector gathers the workloads of several files. Its zero value is ready for use.
 type Collector struct {
-	objects []object
+	objects  []object
+	services []service
 	// named has the references that stand elsewhere than as a container's image.
 	named map[string]bool
 }
@@ -27,16 +31,25 @@ func (c *Collector) Read(name string, from io.Reader) ([]config.Reference, []wor
 	if found.IsPlain {
 		c.Name(found.References...)
 	}
-	c.objects = append(c.objects, found.Extract.objects...)
-	c.Name(found.Extract.named...)
-	return found.References, found.Skipped, err
+	e := found.Extract
+	if errors.Is(err, workload.ErrNoImage) && len(e.services) > 0 && len(c.services) > 0 {
+		err = nil // it adds to the services of another file
+	}
+	c.objects, c.services = append(c.objects, e.objects...), append(c.services, e.services...)
+	c.Name(e.named...)
+	isPulled := func(ref config.Reference) bool { return found.IsPlain || e.pulled[ref] }
+	return filter.Where(found.References, isPulled), append(found.Skipped, e.ended...), err
 }
 
 // extract is what is kept of some documents.
 type extract struct {
-	objects []object
+	objects  []object
+	services []service
 	// named are the references that are no container's image.
 	named []config.Reference
+	// ended has the images of ephemeral containers that will not run again, and pulled the references of all else.
+	ended  []workload.Skipped
+	pulled map[config.Reference]bool
 	// replicas has the position of the first of each set of pods that differ only in their names.
 	replicas map[replica]int
 }
@@ -49,20 +62,23 @@ type replica struct {
 	spec         string
 }
 
-// add only counts a pod that is like an earlier one, so that memory does not grow with the replicas.
+// add only counts a pod that is like an earlier one, so that replicas take little memory.
 func (e *extract) add(next extract) {
 	if e.replicas == nil {
-		e.replicas = map[replica]int{}
+		e.replicas, e.pulled = map[replica]int{}, map[config.Reference]bool{}
 	}
-	e.named = append(e.named, next.named...)
+	e.services, e.named = append(e.services, next.services...), append(e.named, next.named...)
+	e.ended = append(e.ended, next.ended...)
+	maps.Copy(e.pulled, next.pulled)
 	for _, o := range next.objects {
 		if o.kind == "Pod" && o.owner != (identity{}) {
 			key := replica{o.owner, o.templateHash, o.isPast, o.key}
 			if first, found := e.replicas[key]; found {
 				e.objects[first].pods++
-				continue
+				o.specs, o.key = nil, "" // it may still own others
+			} else {
+				e.replicas[key] = len(e.objects)
 			}
-			e.replicas[key] = len(e.objects)
 		}
 		e.objects = append(e.objects, o)
 	}
@@ -71,16 +87,23 @@ func (e *extract) add(next extract) {
 func extractOf(name string, list workload.List) (e extract) {
 	f := file{
 		name: name, images: map[*document.Node]string{}, started: map[*document.Node]bool{},
-		seen: map[*document.Node]bool{},
+		seen: map[*document.Node]bool{}, ended: map[*document.Node]bool{},
 	}
 	for _, use := range list.Uses {
 		f.images[use.Value()] = workload.WithDefaultTag(use.Reference).String()
 	}
 	for _, root := range list.Roots {
 		e.objects = append(e.objects, f.objectsIn(root, "")...)
-		e.objects = append(e.objects, f.servicesIn(root)...)
+		e.services = append(e.services, f.servicesIn(root)...)
 	}
+	e.pulled = map[config.Reference]bool{}
 	for _, use := range list.Uses {
+		if f.ended[use.Value()] {
+			const reason = "its ephemeral container has ended"
+			e.ended = append(e.ended, workload.Skipped{Line: use.Line(), Text: use.Value().Value, Reason: reason})
+			continue
+		}
+		e.pulled[workload.WithDefaultTag(use.Reference)] = true
 		if !f.started[use.Value()] {
 			e.named = append(e.named, use.Reference)
 		}
@@ -98,9 +121,16 @@ func (c *Collector) Name(refs ...config.Reference) {
 	}
 }
 
-// List gives the workloads in the order in which they first appear.
+// List gives the workloads in the order in which they first appear, with the services of Compose files last.
 func (c *Collector) List() pod.List {
-	list := pod.List{Workloads: underOwners(c.objects), OnlyStarted: map[string]bool{}}
+	services := objectsOf(c.services)
+	// An image whose start is not known has to be judged as it is.
+	for _, o := range services {
+		if spec := o.specs[0]; len(spec.Unjudged) > 0 && len(spec.Containers) > 0 {
+			c.named[spec.Containers[0].Image] = true
+		}
+	}
+	list := pod.List{Workloads: underOwners(slices.Concat(c.objects, services)), OnlyStarted: map[string]bool{}}
 	for _, w := range list.Workloads {
 		for _, spec := range w.Specs {
 			for _, container := range spec.Containers {
@@ -117,6 +147,8 @@ type file struct {
 	// images has the reference of each value that was taken as an image, and started those that are a container's.
 	images  map[*document.Node]string
 	started map[*document.Node]bool
+	// ended has the images of ephemeral containers that have ended.
+	ended map[*document.Node]bool
 	// seen keeps aliases from multiplying the objects.
 	seen map[*document.Node]bool
 }
@@ -125,13 +157,17 @@ func (f file) placeOf(n *document.Node) pod.Place { return pod.Place{File: f.nam
 
 // newContainer gives false for one whose image was not taken.
 func (f file) newContainer(name string, image *document.Node) (pod.Container, bool) {
+	c := pod.Container{Name: name, Place: pod.Place{File: f.name}, Settings: map[pod.Setting]pod.Place{}}
 	if image == nil || f.images[image] == "" {
-		return pod.Container{}, false
+		return c, false
 	}
 	f.started[image] = true
-	c := pod.Container{Name: name, Image: f.images[image], Place: f.placeOf(image), Lines: map[pod.Setting]int{}}
+	c.Image, c.Place = f.images[image], f.placeOf(image)
 	return c, true
 }
+
+// nothingKnown is a start that gives no finding of its own.
+var nothingKnown = pod.Start{Command: []string{pod.Unknown}, User: "0", Mounts: []string{"/"}}
 
 // note records the line of a setting, from the first of some keys that a mapping has.
 func note(c pod.Container, setting pod.Setting, n *document.Node, keys ...string) {
@@ -141,7 +177,7 @@ func note(c pod.Container, setting pod.Setting, n *document.Node, keys ...string
 		}
 		for _, pair := range n.Pairs {
 			if pair.Key.Value == key {
-				c.Lines[setting] = pair.Key.Line()
+				c.Settings[setting] = pod.Place{File: c.File, Line: pair.Key.Line()}
 			}
 		}
 		return

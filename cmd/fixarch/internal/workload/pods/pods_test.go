@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,16 +73,19 @@ func TestVariablesThatDoubleStaySmall(t *testing.T) {
 
 func TestAServiceStartsAsComposeHasIt(t *testing.T) {
 	for fields, want := range map[string]pod.Start{
-		`entrypoint: sh -c 'a b', command: [c]`:      {Command: []string{"sh", "-c", "a b"}, Args: []string{"c"}},
-		`entrypoint: "", command: []`:                {Command: []string{}, Args: []string{}},
-		`entrypoint: [""], command: null`:            {Command: []string{}},
-		`command: "$A ${B:-${C}} $$D"`:               {Args: []string{unknown, unknown, "$D"}},
-		`user: "a:${G}", group_add: [1]`:             {User: "a", Group: unknown, ExtraGroups: []string{"1"}},
-		`environment: {A: 1, B: null}, env_file: x`:  {Env: []string{"A=1", "B=" + unknown}, MoreEnv: true},
-		`environment: [A=1, B]`:                      {Env: []string{"A=1", "B=" + unknown}},
-		`healthcheck: {test: a || b}`:                {Healthcheck: []string{"CMD-SHELL", "a || b"}},
-		`healthcheck: {test: [CMD, a]}`:              {Healthcheck: []string{"CMD", "a"}},
-		`healthcheck: {test: a, disable: true}`:      {Healthcheck: []string{"NONE"}},
+		`entrypoint: sh -c 'a b', command: [c]`:     {Command: []string{"sh", "-c", "a b"}, Args: []string{"c"}},
+		`entrypoint: "", command: []`:               {Command: []string{}, Args: []string{}},
+		`entrypoint: [""], command: null`:           {Command: []string{}},
+		`command: "$A ${B:-${C}} $$D"`:              {Args: []string{unknown, unknown, "$D"}},
+		`user: "a:${G}", group_add: [1]`:            {User: "a", Group: unknown, ExtraGroups: []string{"1"}},
+		`environment: {A: 1, B: null}, env_file: x`: {Env: []string{"A=1", "B=" + unknown}, MoreEnv: true},
+		`environment: [A=1, B]`:                     {Env: []string{"A=1", "B=" + unknown}},
+		`healthcheck: {test: a || b}`:               {Healthcheck: []string{"CMD-SHELL", "a || b"}},
+		`healthcheck: {test: [CMD, a]}`:             {Healthcheck: []string{"CMD", "a"}},
+		`healthcheck: {test: a, disable: true}`:     {Healthcheck: []string{"NONE"}},
+		`post_start: [{command: a b, user: root}, {command: c, working_dir: /}], pre_stop: [{command: [d]}]`: {
+			Checks: []pod.Check{{Name: "post_start hook", Command: []string{"a", "b"}, AsOther: true}, {Name: "pre_stop hook", Command: []string{"d"}}},
+		},
 		`healthcheck: {interval: 1s}, cap_drop: [A]`: {DropCapabilities: []string{"A"}},
 		`volumes: [/a, "./x:/b:ro", 'C:\x:/c', "${X:-./y}:/d", {target: /e}, "v:/f/g${H}"], tmpfs: "/t:size=1m", configs: [c], secrets: [{source: s, target: u}]`: {
 			Mounts: []string{"/a", "/b", "/c", "/d", "/e", "/f", "/t", "/c", "/run/secrets/u"},
@@ -123,7 +127,7 @@ func TestPodsCountUnderTheirOwner(t *testing.T) {
 		"{kind: PodTemplate, metadata: {name: t}, template: {spec: " + spec + "}}":                                          "PodTemplate /t: 0 pods, 1 specs",
 		"{kind: Training, metadata: {name: t}, spec: {roles: [{pod: {spec: " + spec + "}}, {pod: {spec: " + other + "}}]}}": "Training /t: 0 pods, 2 specs",
 		"{kind: Prometheus, metadata: {name: p}, spec: " + spec + "}":                                                       "",
-		"{name: shop, services: {a: {image: APP}, b: {image: APP, extends: a}, c: {image: APP, build: .}}}":                 "ComposeService shop/a: 0 pods, 1 specs",
+		"{name: shop, services: {a: {image: APP}, b: {image: APP, extends: a}, c: {image: APP, build: .}}}":                 "ComposeService shop/a: 0 pods, 1 specs; ComposeService shop/b: 0 pods, 1 specs",
 	} {
 		got := filter.Map(read(t, text).Workloads, func(w pod.Workload) string {
 			return fmt.Sprintf("%s %s/%s: %d pods, %d specs", w.Kind, w.Namespace, w.Name, w.Pods, len(w.Specs))
@@ -209,5 +213,90 @@ func TestADaemonSetsPodsKeepItsAffinity(t *testing.T) {
 			fmt.Sprintf(spec, "{matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64]}]}")+"}}}").Workloads[0]
 	if len(w.Specs) != 1 || w.Specs[0].Nodes.Admits(platforms.Platform{OS: "linux", Architecture: "arm64"}) {
 		t.Errorf("got %+v", w)
+	}
+}
+
+func TestAVolumeOfTheKubeletsHasNoExecutePermissionUnlessAModeGivesIt(t *testing.T) {
+	for source, want := range map[string]bool{
+		"configMap: {name: a}": true, "secret: {defaultMode: 420}": true, "configMap: {defaultMode: 0644}": true,
+		"projected: {sources: [{secret: {items: [{key: a}]}}]}": true,
+		"configMap: {defaultMode: 0755}":                        false, "configMap: {defaultMode: 0o500}": false, "secret: {defaultMode: 493}": false,
+		"configMap: {defaultMode: $MODE}": false, "configMap: {items: [{key: a, mode: 0700}]}": false, "emptyDir: {}": false,
+		"projected: {sources: [{secret: {items: [{mode: 0555}]}}]}": false,
+	} {
+		start := startOf(t, "{kind: Pod, spec: {containers: [{image: APP, volumeMounts: [{name: v, mountPath: /a}]}], volumes: [{name: v, "+source+"}]}}")
+		if got := len(start.NoExec) > 0; got != want {
+			t.Errorf("%s: got %v", source, start.NoExec)
+		}
+	}
+}
+
+func TestAnEphemeralContainerThatHasEndedIsListedAndNotJudged(t *testing.T) {
+	var c pods.Collector
+	refs, skipped, err := c.Read("-", strings.NewReader(`kind: Pod
+spec:
+  containers: [{name: a, image: r.example/a:1}]
+  ephemeralContainers: [{name: b, image: r.example/b:1}, {name: c, image: r.example/c:1}]
+status:
+  ephemeralContainerStatuses: [{name: b, state: {terminated: {}}}, {name: c, state: {running: {}}}]
+`))
+	names := filter.Map(c.List().Workloads[0].Specs[0].Containers, func(c pod.Container) string { return c.Name })
+	const want = "[a c] [r.example/a:1 r.example/c:1] [{4 r.example/b:1 its ephemeral container has ended}] <nil>"
+	if got := fmt.Sprint(names, refs, skipped, err); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAServiceHasTheSettingsOfWhatItExtendsAndOfItsOverrides(t *testing.T) {
+	const base = "services: {a: {image: APP, entrypoint: [x], user: '1:2', volumes: [/m]}}"
+	for want, files := range map[string][]string{
+		"a [x] [] 1:2 [/m] c.yaml; b [x] [y] 3: [/m /n] c.yaml": {
+			"c.yaml", strings.Replace(base, "}}", "}, b: {extends: a, command: y, user: 3, volumes: [/n]}}", 1),
+		},
+		"b [x] [] 1:2 [/m] base/c.yaml; a [x] [] 1:2 [/m] base/c.yaml": {
+			"app/c.yaml", "services: {b: {image: APP, extends: {file: ../base/c.yaml, service: a}}}", "base/c.yaml", base,
+		},
+		"a [y] [] 1:2 [/m] d.yaml":                       {"c.yaml", base, "d.yaml", "services: {a: {entrypoint: y}}"},
+		"a [y] [] 1:2 [/m] c.override.yaml":              {"c.yaml", base, "c.override.yaml", "services: {a: {image: APP, entrypoint: y}}"},
+		"a [x] [] 1:2 [/m] c.yaml; a [y] [] : [] d.yaml": {"c.yaml", base, "d.yaml", "services: {a: {image: APP, entrypoint: y}}"},
+		"":                                      {"c.yaml", base, "c.override.yaml", "services: {a: {build: .}}"},
+		"a: a setting with !reset or !override": {"c.yaml", base, "d.yaml", "services: {a: {entrypoint: !reset null}}"},
+		"a: the service b of d.yaml, which no --from-list gives,": {"c.yaml", "services: {a: {image: APP, extends: {file: d.yaml, service: b}}}"},
+		"a: the service that it extends":                          {"c.yaml", "services: {a: {image: APP, extends: a}}"},
+	} {
+		var c pods.Collector
+		for file := range slices.Chunk(files, 2) {
+			if _, _, err := c.Read(file[0], strings.NewReader(strings.ReplaceAll(file[1], "APP", "r.example/app:1"))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var got []string
+		list := c.List()
+		for _, w := range list.Workloads {
+			for _, spec := range w.Specs {
+				c, s := spec.Containers[0], spec.Containers[0].Start
+				if len(spec.Unjudged) > 0 && !list.OnlyStarted[c.Image] {
+					got = append(got, w.Name+": "+spec.Unjudged[0])
+				} else {
+					got = append(got, fmt.Sprintf("%s %s %s %s:%s %s %s", w.Name, s.Command, s.Args, s.User, s.Group, s.Mounts, c.PlaceOf(pod.OfCommand).File))
+				}
+			}
+		}
+		if strings.Join(got, "; ") != want {
+			t.Errorf("%q:\n got %s\nwant %s", files, strings.Join(got, "; "), want)
+		}
+	}
+}
+
+func TestReplicasInALongListAreCountedAndTheOddOneIsKept(t *testing.T) {
+	const item = `{"kind": "Pod", "metadata": {"name": "p%d", "ownerReferences": [{"kind": "StatefulSet", "name": "s"}]},` +
+		`"spec": {"containers": [{"image": "APP", "args": ["%t"]}]}},` + "\n"
+	var text strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&text, item, i, i >= 1500)
+	}
+	w := read(t, `{"items": [`+text.String()+"{}]}").Workloads[0]
+	if got := fmt.Sprint(w.Pods, filter.Map(w.Specs, func(s pod.Spec) string { return fmt.Sprint(s.Pod, ":", s.Containers[0].Line) })); got != "2000 [p0:1 p1500:1501]" {
+		t.Errorf("got %s", got)
 	}
 }
