@@ -79,7 +79,8 @@ func (p placer) place(w pod.Workload) *Workload {
 		}
 	}
 	isAdmitted := func(p Placement) bool { return p.State != Excluded }
-	if len(p.required) == 0 && len(nodes) > 0 && !slices.ContainsFunc(result.Platforms, isAdmitted) {
+	if len(p.required) == 0 && len(nodes) > 0 && len(p.specs[0].containers) > 0 &&
+		!slices.ContainsFunc(result.Platforms, isAdmitted) {
 		findings = append(findings, p.unschedulable(nodes[0]))
 	}
 	result.Findings = append([]WorkloadFinding{}, withoutRepeats(findings)...)
@@ -88,6 +89,9 @@ func (p placer) place(w pod.Workload) *Workload {
 	}
 	if slices.ContainsFunc(containersOf(p.specs), func(o outcome) bool { return o.image.Status == Failed }) {
 		result.Status = Failed
+	}
+	if len(containersOf(p.specs)) == 0 {
+		result.Status = NotJudged
 	}
 	return result
 }

@@ -50,6 +50,8 @@ const (
 	Faulty Status = "faulty"
 	// Failed means that a registry, the network, the builder or the signer failed.
 	Failed Status = "failed"
+	// NotJudged is for a workload of which no image is known.
+	NotJudged Status = "not-judged"
 )
 
 // Image is the result for one source.

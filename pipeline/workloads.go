@@ -12,7 +12,7 @@ type Workload struct {
 	Line int    `json:"line"`
 	// Pods counts those of its pods that were listed.
 	Pods int `json:"pods,omitempty"`
-	// Status is Healthy, Faulty, or Failed if one of its images could not be read.
+	// Status is Healthy, Faulty, NotJudged, or Failed if one of its images could not be read.
 	Status    Status            `json:"status"`
 	Platforms []Placement       `json:"platforms"`
 	Findings  []WorkloadFinding `json:"findings"`

@@ -28,8 +28,11 @@ type issue struct {
 
 func workloadViewOf(w *pipeline.Workload) workloadView {
 	wv := workloadView{Workload: w, Verdict: verdict{string(w.Status), bad}, Issues: issuesOf(w)}
-	if w.Status == pipeline.Healthy {
+	switch w.Status {
+	case pipeline.Healthy:
 		wv.Verdict.Tone = good
+	case pipeline.NotJudged:
+		wv.Verdict = verdict{"not judged", caution}
 	}
 	return wv
 }
@@ -114,7 +117,10 @@ func (w workloadView) Repair() string {
 
 // Reasons explain the cells that no finding does.
 func (w workloadView) Reasons() (reasons []string) {
-	if w.Status != pipeline.Faulty && len(w.Platforms) == 0 {
+	if w.Status == pipeline.NotJudged && len(w.Platforms) == 0 {
+		return []string{"It is not judged, since the manifests do not say which image it has."}
+	}
+	if w.Status == pipeline.Failed && len(w.Platforms) == 0 {
 		return []string{"None of its images could be read."}
 	}
 	for _, p := range w.Platforms {

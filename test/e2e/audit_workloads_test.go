@@ -197,3 +197,11 @@ func TestAPatchRepairsAForeignFileThatOnlyAPodStarts(t *testing.T) {
 	w.run(0, "verify")
 	equal(w, "after", inShort(w.report(0, "audit", "--mirrored", "--from-list", "app.yaml").Workloads[0]), "healthy: amd64 starts, arm64 starts")
 }
+
+func TestAWorkloadWhoseImageIsAVariableHasARowAndIsNotCalledHealthy(t *testing.T) {
+	w := newWorld(t)
+	w.pushWorkloadImages()
+	w.stdin = "services: {web: {image: '" + w.up.Host + "/healthy:1'}, db: {image: '${DB}'}}"
+	w.has(w.run(0, "audit", "--from-list", "-"), "2 workloads: 1 healthy, 1 not judged.")
+	equal(w, "db", inShort(w.report(0, "audit", "--platform", arm64, "--from-list", "-").Workloads[1]), "not-judged: arm64 unknown")
+}

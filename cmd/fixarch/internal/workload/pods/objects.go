@@ -28,7 +28,8 @@ func (f file) objectsIn(n *document.Node, kind string) (objects []object) {
 	if kind == "" || strings.HasSuffix(kind, "Policy") {
 		return nil
 	}
-	if o := f.readObject(n, kind); len(o.specs) > 0 {
+	// An owner without a spec still says who owns its pods.
+	if o := f.readObject(n, kind); len(o.specs) > 0 || kind == "ReplicaSet" {
 		return []object{o}
 	}
 	return nil
@@ -52,16 +53,21 @@ func (f file) readObject(n *document.Node, kind string) object {
 			o.owner = identity{owner.Get("kind").Text(), o.namespace, owner.Get("name").Text()}
 		}
 	}
-	o.isRetired = kind == "ReplicaSet" && o.owner != identity{} && n.Get("spec").Get("replicas").Text() == "0"
 	phase := n.Get("status").Get("phase").Text()
 	o.isPast = kind == "Job" && o.owner != identity{} || kind == "Pod" && (phase == "Succeeded" || phase == "Failed")
 	specs := []*document.Node{n.Get("spec")}
 	if kind != "Pod" {
 		specs = templatesIn(cmp.Or(n.Get("spec"), n), map[*document.Node]bool{})
 	}
+	if kind == "ReplicaSet" && o.owner != (identity{}) && n.Get("spec").Get("replicas").Text() == "0" {
+		f.noteRetired(specs)
+		return o
+	}
 	f.noteEnded(n)
 	for _, spec := range specs {
-		if read := f.readSpec(spec, !slices.Contains(wholeKinds, kind)); len(read.Containers) > 0 {
+		read := f.readSpec(spec, !slices.Contains(wholeKinds, kind))
+		// With no image at all it is only a part of a pod, as in a patch.
+		if len(read.Containers) > 0 || slices.ContainsFunc(spec.Get("containers").List(), hasImage) {
 			o.specs = append(o.specs, read)
 		}
 	}
@@ -71,18 +77,7 @@ func (f file) readObject(n *document.Node, kind string) object {
 	return o
 }
 
-// noteEnded finds a pod's ephemeral containers that have ended. They stay in its spec, and are never started again.
-func (f file) noteEnded(n *document.Node) {
-	ended := map[string]bool{}
-	for _, status := range n.Get("status").Get("ephemeralContainerStatuses").List() {
-		ended[status.Get("name").Text()] = status.Get("state").Get("terminated") != nil
-	}
-	for _, item := range n.Get("spec").Get("ephemeralContainers").List() {
-		if image := item.Get("image"); image != nil && !image.Anchored && ended[item.Get("name").Text()] {
-			f.ended[image] = true
-		}
-	}
-}
+func hasImage(container *document.Node) bool { return container.Get("image") != nil }
 
 // templatesIn finds the pod specs under a node. Containers directly in a custom resource's spec are only what its
 // operator adds to its own, so they are not among them.
@@ -103,11 +98,13 @@ func templatesIn(n *document.Node, seen map[*document.Node]bool) (specs []*docum
 	return specs
 }
 
+var containerKeys = []string{"initContainers", "containers", "ephemeralContainers"}
+
 func (f file) readSpec(n *document.Node, mayMountMore bool) pod.Spec {
 	spec, noExec := pod.Spec{Nodes: nodesOf(n)}, withoutExec(n)
-	for _, key := range []string{"initContainers", "containers", "ephemeralContainers"} {
+	for _, key := range containerKeys {
 		for _, item := range n.Get(key).List() {
-			if f.ended[item.Get("image")] {
+			if f.idle[item.Get("image")] != "" {
 				continue
 			}
 			name := item.Get("name").Text()

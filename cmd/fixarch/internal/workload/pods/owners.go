@@ -24,8 +24,6 @@ type object struct {
 	// owner is zero for an object that has none. templateHash is the label that a Deployment gives its pods.
 	owner        identity
 	templateHash string
-	// isRetired marks a ReplicaSet that its Deployment keeps only for a rollback.
-	isRetired bool
 	// isPast marks a pod that has ended, and a Job that is one run of its owner.
 	isPast bool
 }
@@ -67,7 +65,7 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 	for _, o := range slices.Backward(objects) {
 		listed[o.identity] = o
 	}
-	live := filter.Without(objects, func(o object) bool { return o.isRetired || len(o.specs) == 0 })
+	live := filter.Without(objects, func(o object) bool { return len(o.specs) == 0 })
 	for _, group := range filter.GroupBy(live, func(o object) identity { return topOf(o, listed) }) {
 		top := topOf(group[0], listed)
 		// The owner's own template comes first, since that is where a change is made.

@@ -37,8 +37,16 @@ func (c *Collector) Read(name string, from io.Reader) ([]config.Reference, []wor
 	}
 	c.objects, c.services = append(c.objects, e.objects...), append(c.services, e.services...)
 	c.Name(e.named...)
-	isPulled := func(ref config.Reference) bool { return found.IsPlain || e.pulled[ref] }
-	return filter.Where(found.References, isPulled), append(found.Skipped, e.ended...), err
+	for _, same := range filter.GroupBy(e.idle, func(use idleUse) config.Reference { return use.reference }) {
+		if !e.pulled[same[0].reference] {
+			found.Skipped = append(found.Skipped, same[0].Skipped)
+		}
+	}
+	refs := filter.Where(found.References, func(ref config.Reference) bool { return found.IsPlain || e.pulled[ref] })
+	if err == nil && len(refs) == 0 && len(e.idle) > 0 {
+		err = workload.ErrNoImage
+	}
+	return refs, found.Skipped, err
 }
 
 // extract is what is kept of some documents.
@@ -47,8 +55,8 @@ type extract struct {
 	services []service
 	// named are the references that are no container's image.
 	named []config.Reference
-	// ended has the images of ephemeral containers that will not run again, and pulled the references of all else.
-	ended  []workload.Skipped
+	// pulled has the references of all uses but the idle ones.
+	idle   []idleUse
 	pulled map[config.Reference]bool
 	// replicas has the position of the first of each set of pods that differ only in their names.
 	replicas map[replica]int
@@ -68,7 +76,7 @@ func (e *extract) add(next extract) {
 		e.replicas, e.pulled = map[replica]int{}, map[config.Reference]bool{}
 	}
 	e.services, e.named = append(e.services, next.services...), append(e.named, next.named...)
-	e.ended = append(e.ended, next.ended...)
+	e.idle = append(e.idle, next.idle...)
 	maps.Copy(e.pulled, next.pulled)
 	for _, o := range next.objects {
 		if o.kind == "Pod" && o.owner != (identity{}) {
@@ -87,7 +95,7 @@ func (e *extract) add(next extract) {
 func extractOf(name string, list workload.List) (e extract) {
 	f := file{
 		name: name, images: map[*document.Node]string{}, started: map[*document.Node]bool{},
-		seen: map[*document.Node]bool{}, ended: map[*document.Node]bool{},
+		seen: map[*document.Node]bool{}, idle: map[*document.Node]string{},
 	}
 	for _, use := range list.Uses {
 		f.images[use.Value()] = workload.WithDefaultTag(use.Reference).String()
@@ -98,12 +106,12 @@ func extractOf(name string, list workload.List) (e extract) {
 	}
 	e.pulled = map[config.Reference]bool{}
 	for _, use := range list.Uses {
-		if f.ended[use.Value()] {
-			const reason = "its ephemeral container has ended"
-			e.ended = append(e.ended, workload.Skipped{Line: use.Line(), Text: use.Value().Value, Reason: reason})
+		ref := workload.WithDefaultTag(use.Reference)
+		if reason := f.idle[use.Value()]; reason != "" {
+			e.idle = append(e.idle, idleUse{ref, workload.Skipped{Line: use.Line(), Text: use.Value().Value, Reason: reason}})
 			continue
 		}
-		e.pulled[workload.WithDefaultTag(use.Reference)] = true
+		e.pulled[ref] = true
 		if !f.started[use.Value()] {
 			e.named = append(e.named, use.Reference)
 		}
@@ -147,8 +155,8 @@ type file struct {
 	// images has the reference of each value that was taken as an image, and started those that are a container's.
 	images  map[*document.Node]string
 	started map[*document.Node]bool
-	// ended has the images of ephemeral containers that have ended.
-	ended map[*document.Node]bool
+	// idle says of a container's image why nothing is going to start it.
+	idle map[*document.Node]string
 	// seen keeps aliases from multiplying the objects.
 	seen map[*document.Node]bool
 }

@@ -120,14 +120,16 @@ func TestPodsCountUnderTheirOwner(t *testing.T) {
 		made("Pod", "a", "Pod", "a", spec):                                                                          "Pod n/a: 1 pods, 1 specs",
 		deployment + made("ReplicaSet", "web-h", "Deployment", "web", "{replicas: 0, template: {spec: "+other+"}}"): "Deployment n/web: 0 pods, 1 specs",
 
-		"{kind: Pod, metadata: {name: etcd, ownerReferences: [{kind: Node, name: n}]}, spec: " + spec + "}":                 "Pod /etcd: 1 pods, 1 specs",
-		"{kind: PodList, items: [{metadata: {name: a}, spec: " + spec + "}]}":                                               "Pod /a: 1 pods, 1 specs",
-		"[{kind: List, items: [&p {kind: Pod, metadata: {generateName: a-}, spec: " + spec + "}, *p]}]":                     "Pod /a-: 1 pods, 1 specs",
-		"{kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":               "CronJob /c: 0 pods, 1 specs",
-		"{kind: PodTemplate, metadata: {name: t}, template: {spec: " + spec + "}}":                                          "PodTemplate /t: 0 pods, 1 specs",
-		"{kind: Training, metadata: {name: t}, spec: {roles: [{pod: {spec: " + spec + "}}, {pod: {spec: " + other + "}}]}}": "Training /t: 0 pods, 2 specs",
-		"{kind: Prometheus, metadata: {name: p}, spec: " + spec + "}":                                                       "",
-		"{name: shop, services: {a: {image: APP}, b: {image: APP, extends: a}, c: {image: APP, build: .}}}":                 "ComposeService shop/a: 0 pods, 1 specs; ComposeService shop/b: 0 pods, 1 specs",
+		"{kind: Pod, metadata: {name: etcd, ownerReferences: [{kind: Node, name: n}]}, spec: " + spec + "}":                             "Pod /etcd: 1 pods, 1 specs",
+		"{kind: PodList, items: [{metadata: {name: a}, spec: " + spec + "}]}":                                                           "Pod /a: 1 pods, 1 specs",
+		"[{kind: List, items: [&p {kind: Pod, metadata: {generateName: a-}, spec: " + spec + "}, *p]}]":                                 "Pod /a-: 1 pods, 1 specs",
+		"{kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":                           "CronJob /c: 0 pods, 1 specs",
+		"{kind: PodTemplate, metadata: {name: t}, template: {spec: " + spec + "}}":                                                      "PodTemplate /t: 0 pods, 1 specs",
+		"{kind: Training, metadata: {name: t}, spec: {roles: [{pod: {spec: " + spec + "}}, {pod: {spec: " + other + "}}]}}":             "Training /t: 0 pods, 2 specs",
+		"{kind: Pod, metadata: {name: v}, spec: {containers: [{image: $V}]}}\n---\n{services: {s: {image: 'a:${V}'}}}\n---\nimage: APP": "Pod /v: 1 pods, 1 specs; ComposeService /s: 0 pods, 1 specs",
+		"{kind: Deployment, spec: {template: {spec: {containers: [{name: a}]}}}}\n---\nimage: APP":                                      "",
+		"{kind: Prometheus, metadata: {name: p}, spec: " + spec + "}":                                                                   "",
+		"{name: shop, services: {a: {image: APP}, b: {image: APP, extends: a}, c: {image: APP, build: .}}}":                             "ComposeService shop/a: 0 pods, 1 specs; ComposeService shop/b: 0 pods, 1 specs",
 	} {
 		got := filter.Map(read(t, text).Workloads, func(w pod.Workload) string {
 			return fmt.Sprintf("%s %s/%s: %d pods, %d specs", w.Kind, w.Namespace, w.Name, w.Pods, len(w.Specs))
@@ -297,6 +299,16 @@ func TestReplicasInALongListAreCountedAndTheOddOneIsKept(t *testing.T) {
 	}
 	w := read(t, `{"items": [`+text.String()+"{}]}").Workloads[0]
 	if got := fmt.Sprint(w.Pods, filter.Map(w.Specs, func(s pod.Spec) string { return fmt.Sprint(s.Pod, ":", s.Containers[0].Line) })); got != "2000 [p0:1 p1500:1501]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheImagesOfARetiredReplicaSetAreListedOnceUnlessSomethingElseHasThem(t *testing.T) {
+	const retired = "---\n{kind: ReplicaSet, metadata: {ownerReferences: [{kind: Deployment, name: d}]}, spec: {replicas: 0, " +
+		"template: {spec: {containers: [{image: r.example/old:1}, {image: r.example/same:1}]}}}}\n"
+	var c pods.Collector
+	refs, skipped, err := c.Read("-", strings.NewReader(retired+retired+"---\n{kind: Pod, spec: {containers: [{image: r.example/same:1}]}}"))
+	if got := fmt.Sprint(refs, skipped, err); got != "[r.example/same:1] [{2 r.example/old:1 its ReplicaSet is kept only for a rollback}] <nil>" {
 		t.Errorf("got %s", got)
 	}
 }

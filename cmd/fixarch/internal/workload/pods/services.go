@@ -116,7 +116,7 @@ func objectsOf(services []service) []object {
 		last[s.container.Name] = len(merged)
 		merged = append(merged, s.extended(all))
 	}
-	hasRow := func(s service) bool { return !s.isBuilt && (s.container.Image != "" || !s.hasImage && s.unread != "") }
+	hasRow := func(s service) bool { return !s.isBuilt && (s.hasImage || s.unread != "") }
 	return filter.Map(filter.Where(merged, hasRow), service.object)
 }
 
@@ -127,6 +127,8 @@ func (s service) object() object {
 	}
 	if s.container.Image != "" {
 		spec.Containers = []pod.Container{s.container}
+	} else if s.hasImage {
+		spec.Unjudged = append(spec.Unjudged, "its image")
 	}
 	return object{identity: identity{composeService, s.project, s.container.Name}, place: s.place, specs: []pod.Spec{spec}}
 }
