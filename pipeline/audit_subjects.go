@@ -136,8 +136,8 @@ func (s *subject) leaveOutUnmet(found *inspect.Diagnosis) (notes []string) {
 func (all subjects) workloads(what AuditOptions) []*Workload {
 	return filter.Map(what.Pods.Workloads, func(w pod.Workload) *Workload {
 		specs := filter.Map(w.Specs, func(spec pod.Spec) specOutcome {
-			containers := filter.Map(spec.Containers, func(c pod.Container) outcome { return all.outcomeOf(c, spec.Pod) })
-			return specOutcome{spec.Nodes, containers, spec.Unjudged}
+			outcomeOf := func(c pod.Container) outcome { return all.outcomeOf(c, spec.Pod) }
+			return specOutcome{spec.Nodes, filter.Map(spec.Containers, outcomeOf), spec.Unjudged}
 		})
 		return placer{specs, what.Platforms}.place(w)
 	})

@@ -48,10 +48,10 @@ func (f finder) followName(l launch) (found bool) {
 	if origin := f.changes.originOf(view.candidates(command)...); origin != "" && l.isLater() {
 		l = l.atMost(shell.Possible)
 		name, entry, found = view.find(origin)
-	} else if !found && view.pod != nil && podRules(f).checkMountedMode(l, view, command) {
-		return false
 	} else if !found {
-		f.reportMissing(l, view, command)
+		if view.pod == nil || !podRules(f).checkMountedMode(l, view, command) {
+			f.reportMissing(l, view, command)
+		}
 	} else if l.isLater() && f.changes.wrote(name, entry.Path) {
 		l = l.atMost(shell.Possible)
 		found = !isNative(entry.Code) || !f.changes.replaced(name, entry.Path)

@@ -108,7 +108,8 @@ func extractOf(name string, list workload.List) (e extract) {
 	for _, use := range list.Uses {
 		ref := workload.WithDefaultTag(use.Reference)
 		if reason := f.idle[use.Value()]; reason != "" {
-			e.idle = append(e.idle, idleUse{ref, workload.Skipped{Line: use.Line(), Text: use.Value().Value, Reason: reason}})
+			skipped := workload.Skipped{Line: use.Line(), Text: use.Value().Value, Reason: reason}
+			e.idle = append(e.idle, idleUse{ref, skipped})
 			continue
 		}
 		e.pulled[ref] = true

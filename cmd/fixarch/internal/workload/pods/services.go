@@ -37,7 +37,8 @@ func (s service) name() serviceName {
 // overrides reports whether a service only adds to one of an earlier file. Two that each have an image may also be
 // alternatives, so the file's name has to say so.
 func (s service) overrides(earlier service) bool {
-	isOverride := !s.hasImage && s.extends == serviceName{} || strings.Contains(filepath.Base(s.place.File), ".override.")
+	isOverride := !s.hasImage && s.extends == serviceName{} ||
+		strings.Contains(filepath.Base(s.place.File), ".override.")
 	return isOverride && s.container.Name == earlier.container.Name && s.place.File != earlier.place.File &&
 		filepath.Dir(s.place.File) == filepath.Dir(earlier.place.File)
 }
@@ -130,5 +131,6 @@ func (s service) object() object {
 	} else if s.hasImage {
 		spec.Unjudged = append(spec.Unjudged, "its image")
 	}
-	return object{identity: identity{composeService, s.project, s.container.Name}, place: s.place, specs: []pod.Spec{spec}}
+	id := identity{composeService, s.project, s.container.Name}
+	return object{identity: id, place: s.place, specs: []pod.Spec{spec}}
 }
