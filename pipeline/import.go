@@ -36,15 +36,9 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 		return nil, err
 	}
 	defer r.Close()
-	images, notes, err := airgap.Open(ctx, how.From, r.Pool, r.Resolver())
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
-		return nil, disk
-	}
+	images, notes, err := r.openArchive(ctx, how.From)
 	if err != nil {
-		return nil, &UsageError{Err: err}
+		return nil, err
 	}
 	r.Notes = append(r.Notes, notes...)
 	for _, packed := range images {
@@ -84,6 +78,20 @@ func Import(ctx context.Context, cfg *config.Config, options Options, how Import
 	return report, errors.Join(err, r.SaveLock(r.Entries()))
 }
 
+func (r *command) openArchive(ctx context.Context, file string) ([]airgap.Packed, []string, error) {
+	images, notes, err := airgap.Open(ctx, file, r.Pool, r.Resolver())
+	if ctx.Err() != nil {
+		return nil, nil, context.Cause(ctx)
+	}
+	if disk, failed := errors.AsType[*layout.TemporaryFileError](err); failed {
+		return nil, nil, disk
+	}
+	if err != nil {
+		return nil, nil, &UsageError{Err: err}
+	}
+	return images, notes, nil
+}
+
 type importer struct {
 	*command
 	signatures check.Signatures
@@ -116,6 +124,9 @@ func (i *importer) resolve(_ context.Context, j *run.Job) (source resolve.Image,
 	packed := i.images[j.Task]
 	source = resolve.Image{Target: j.Target, Entry: packed.Entry}
 	source.Entry.Digest = packed.summary.Digest
+	if packed.Entry.Settings == "" && !i.Config.Imported { // the export had no lock, and ours may know more
+		source.Entry.Source = ""
+	}
 	source.Tags, err = j.LookUp()
 	return source, err
 }
@@ -135,8 +146,22 @@ func (i *importer) want(ctx context.Context, j *run.Job, source resolve.Image) (
 		if c.Root, err = image.LoadAll(ctx, packed.From, root.String()); err != nil {
 			return c, err
 		}
+		c.Root = c.Root.WithForeignLayers(packed.Entry.ForeignLayers)
 		c.Carried, err = i.Finder.FindAll(ctx, slices.Collect(c.Root.All()))
 		return c, err
 	})
+	if err != nil {
+		return goal, err
+	}
+	goal.Content.Original, err = i.original(ctx, packed.Packed)
 	return goal, err
+}
+
+func (i *importer) original(ctx context.Context, packed airgap.Packed) (*plan.Content, error) {
+	root, err := packed.Original(ctx)
+	if root == nil {
+		return nil, err
+	}
+	carried, err := i.Finder.FindAll(ctx, slices.Collect(root.All()))
+	return &plan.Content{Root: root, Carried: carried}, err
 }

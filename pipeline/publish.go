@@ -34,6 +34,9 @@ type PublishOptions struct {
 // blob and signature is there. A report may come with an error: it then says
 // what was done before the run was stopped, or before the lock could not be written.
 func Publish(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
+	if err := refuseImported(cfg); err != nil {
+		return nil, err
+	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err
@@ -75,6 +78,9 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
 func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
+	if err := refuseImported(cfg); err != nil {
+		return nil, err
+	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
 		return nil, err
@@ -159,6 +165,7 @@ func (s stages) fromSource(
 	success := run.Published(source.Image, sum)
 	fresh := success.Summary.ToLock(source.Entry)
 	fresh.Digest = content.Root.Digest
+	fresh.Original = content.Original != nil
 	goal, err = advance(ctx, s.resolver.Config, s.signatures, source, fresh, s.how.Locked)
 	success.Summary = stage.Join(success.Summary, goal.Success.Summary)
 	goal.Content, goal.Success, goal.Failure, goal.Release = content, success, sum, release

@@ -224,15 +224,13 @@ func (s stages) assemble(
 				"publish once without --locked to accept that", said.Digest, tag.Locked.Digest)
 		}
 	}
-	if d.root == nil || !s.resolver.CarriesAttachments() {
-		return content, said, nil
+	beside, err := s.besideTree(ctx, source, d.root, tree)
+	content.Carried, content.Original = beside.carried, beside.original
+	said.Notes = append(said.Notes, beside.notes...)
+	if withURLs := s.resolver.WithURLs; withURLs != nil {
+		content = content.With(func(root *image.Node) *image.Node {
+			return root.WithForeignLayers(true).ReadingFrom(withURLs)
+		})
 	}
-	found, err := inspect.SourceAttachments(ctx, s.signatures.Finder, d.root)
-	if err != nil {
-		return content, said, err
-	}
-	carried, lost := plan.Carry(found, tree.Nodes())
-	content.Carried = carried
-	said.Notes = append(said.Notes, lost...)
-	return content, said, nil
+	return content, said, err
 }

@@ -51,8 +51,9 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 		v.mirrors[i].Open = func(ref config.Reference) store.Reader { return memory.Reader(mirror.Open(ref)) }
 		// Each mirror's own copy of a layer is read.
 		fetcher := r.FreshFetcher()
-		v.contents = append(v.contents,
-			check.Content{Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true)})
+		v.contents = append(v.contents, check.Content{
+			Config: cfg, Fetcher: fetcher, Readers: r.Pool, Signatures: r.Signatures(verifiers, true),
+		})
 	}
 	if how.Run {
 		v.contents[0].Builder = r.Builder()
@@ -102,7 +103,11 @@ func (v verification) verifyOn(
 		return stage.Join(ofTags, ofContent), err
 	}
 	ofHistory, err := content.History(ctx, tags)
-	return stage.Join(ofTags, ofContent, ofHistory), err
+	if err != nil {
+		return stage.Join(ofTags, ofContent, ofHistory), err
+	}
+	ofOriginals, err := content.Originals(ctx, tags)
+	return stage.Join(ofTags, ofContent, ofHistory, ofOriginals), err
 }
 
 // checkTags looks a target's tags up, and finds those that are missing or not where the lock says.
@@ -118,5 +123,9 @@ func checkTags(
 			tags[i] = tag.Serving(tag.Locked, target.Source)
 		}
 	}
-	return tags, check.Tags(tags, resolver.Entry(target, nil), len(resolver.Lock.Names) > 0), nil
+	wanted := resolver.Entry(target, nil)
+	if resolver.Config.Imported { // the settings that made the image have stayed outside
+		wanted.Settings = tags[0].Locked.Settings
+	}
+	return tags, check.Tags(tags, wanted, len(resolver.Lock.Names) > 0), nil
 }

@@ -12,18 +12,21 @@ import (
 
 // Config is a whole images.yaml, with variables expanded and paths made absolute.
 type Config struct {
-	Version     int        `yaml:"version" doc:"The version of this file's format: 1."`
-	Mirror      Mirror     `yaml:"mirror" doc:"Where images go: host[/prefix], or oci:DIR for an OCI layout on disk."`
-	Replicas    []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
-	History     *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
-	Flatten     bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
-	KeepHost    bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
-	Platforms   Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
-	Attachments *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
-	Signing     *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
-	Builders    []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
-	Registries  []Registry `yaml:"registries" doc:"Settings per registry host."`
-	Images      []Image    `yaml:"images" doc:"The images to mirror." required:"true"`
+	Version       int        `yaml:"version" doc:"The version of this file's format: 1."`
+	Mirror        Mirror     `yaml:"mirror" doc:"Where images go: host[/prefix], or oci:DIR for an OCI layout on disk."`
+	Replicas      []Mirror   `yaml:"replicas" doc:"More mirrors, filled from the same download and signed for their own names."`
+	Imported      bool       `yaml:"imported" doc:"Archives fill the mirror, so nothing is published to it and no source is contacted."`
+	History       *int       `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Default 2."`
+	Originals     bool       `yaml:"originals" doc:"Keep upstream's own image as TAG-original beside each repaired or filtered one."`
+	Flatten       bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
+	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
+	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
+	Attachments   *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
+	ForeignLayers string     `yaml:"foreign-layers" doc:"What to do with layers that a manifest has at urls, such as a Windows base. Default skip." enum:"skip,copy"`
+	Signing       *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
+	Builders      []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
+	Registries    []Registry `yaml:"registries" doc:"Settings per registry host."`
+	Images        []Image    `yaml:"images" doc:"The images to mirror." required:"true"`
 
 	// File is the path that the config was read from, as given.
 	File string `yaml:"-"`
@@ -31,6 +34,9 @@ type Config struct {
 
 // Mirrors lists the mirror, and then its replicas.
 func (c *Config) Mirrors() []Mirror { return append([]Mirror{c.Mirror}, c.Replicas...) }
+
+// CopiesForeignLayers reports whether layers that have urls go on the mirror too.
+func (c *Config) CopiesForeignLayers() bool { return c.ForeignLayers == "copy" }
 
 const defaultHistory = 2
 
@@ -59,6 +65,7 @@ type Image struct {
 	Run          Command       `yaml:"run" doc:"The command that --run starts: a list of arguments, or one line."`
 	Overwrite    *bool         `yaml:"overwrite" doc:"False: a tag that exists on the mirror never moves. Default true."`
 	History      *int          `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Replaces the top level's."`
+	Originals    *bool         `yaml:"originals" doc:"Whether upstream's own image is kept beside a repair. Replaces the top level's."`
 	Verify       *Trust        `yaml:"verify" doc:"The key or keyless identity that must have signed the source."`
 	Allow        []Allowance   `yaml:"allow" doc:"Findings that are accepted."`
 
@@ -152,6 +159,7 @@ type Signing struct {
 	SecondKey       string   `yaml:"second-key" doc:"Another private key, which signs beside the first during a change of keys."`
 	SecondPublicKey string   `yaml:"second-public-key" doc:"The key that checks the second key's signatures. Default: the .pub beside it."`
 	Identities      []string `yaml:"identities" doc:"More names to sign: host[/prefix] in place of the mirror's, or 'source' for the source's own name."`
+	SignedAs        string   `yaml:"signed-as" doc:"Whose names the signatures carry, on a mirror that is not signed again: the first mirror's host[/prefix], or 'source' for a folder."`
 	Formats         []string `yaml:"formats" doc:"The signature formats to write. Default sig." enum:"sig,bundle"`
 	Fulcio          string   `yaml:"fulcio" doc:"The Fulcio address for keyless signing."`
 	Rekor           string   `yaml:"rekor" doc:"The Rekor address. With a key, nothing is logged unless this is set."`
@@ -168,6 +176,19 @@ func (g *Signing) PublicKeyRef() string {
 		return g.Key
 	}
 	return strings.TrimSuffix(g.Key, filepath.Ext(g.Key)) + ".pub"
+}
+
+// Places are where the names that are signed on a mirror start: host[/prefix], or "source" for the source's own name.
+func (g *Signing) Places(mirror Mirror) []string {
+	switch {
+	case g.SignedAs != "":
+		return append([]string{g.SignedAs}, g.Identities...)
+	case mirror.Host != "":
+		return append([]string{mirror.String()}, g.Identities...)
+	case len(g.Identities) == 0:
+		return []string{"source"}
+	}
+	return g.Identities
 }
 
 // Keys has the settings, and then the same for the second key if there is one.

@@ -5,11 +5,13 @@ package airgap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/fixarch/fixarch/internal/facts"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -29,6 +31,7 @@ import (
 
 // Export collects images from many goroutines, and then writes them.
 type Export struct {
+	Resolver   resolve.Resolver
 	Fetcher    *blob.Fetcher
 	Signatures check.Signatures
 	// Platforms make an archive that nodes load. None: the whole mirror.
@@ -39,6 +42,8 @@ type Export struct {
 	As config.Mirror
 	// PerImage makes one archive for each name.
 	PerImage bool
+	// Facts go into an archive of the whole mirror.
+	Facts *facts.Mirror
 
 	// attached has the digests whose attachments are packed, which all their tags share.
 	attached sched.Once[store.Place, bool]
@@ -87,6 +92,7 @@ func (e *Export) Collect(
 			sum.Platforms = nil
 		}
 		sum = stage.Join(sum, added)
+		sum.Findings = filter.Distinct(sum.Findings)
 		if errors.Is(err, store.ErrNotFound) {
 			return names, stage.Join(sum, stage.Of(check.Lost(err))), fault.ErrFaulty
 		}
@@ -110,6 +116,7 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if p.root, err = image.Load(ctx, p.tag.Reader, p.tag.Current.String()); err != nil {
 		return s, err
 	}
+	p.root = p.root.WithForeignLayers(p.tag.HasForeignLayers(e.Resolver.Config))
 	if len(e.Platforms) > 0 {
 		return e.addPlatforms(ctx, p)
 	}
@@ -119,19 +126,47 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if s.Findings, err = e.Signatures.Missing(ctx, p.source, []resolve.Tag{p.tag}, p.root); err != nil {
 		return s, err
 	}
-	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
-	_, err = e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
-		return true, e.addAttachments(ctx, p)
-	})
-	if err != nil {
+	s.Findings = append(s.Findings, leftOutside(p.root)...)
+	if err := e.addTree(ctx, p); err != nil {
 		return s, err
 	}
-	if p.tag.InLock() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.entries[p.name] = p.tag.Locked.Bare() // the other side has a history of its own
+	if err := e.addOriginal(ctx, p); err != nil {
+		return s, err
 	}
+	entry := p.tag.Locked.Bare() // the other side has a history of its own
+	if !p.tag.InLock() {
+		entry = lock.Entry{Source: e.Resolver.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
+	}
+	entry.ForeignLayers = p.tag.HasForeignLayers(e.Resolver.Config)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.entries[p.name] = entry
 	return s, nil
+}
+
+func (e *Export) addTree(ctx context.Context, p packing) error {
+	e.archiveFor(p.name).Add(p.name, p.root, p.progress.Downloaded)
+	_, err := e.attached.Do(ctx, store.In(p.tag.Reader, p.root.Digest), func() (bool, error) {
+		return true, e.addAttachments(ctx, p)
+	})
+	return err
+}
+
+// addOriginal takes in upstream's own digest, if the lock has one beside the name.
+func (e *Export) addOriginal(ctx context.Context, p packing) error {
+	original := p.tag.Locked.OriginalDigest()
+	if original == "" {
+		return nil
+	}
+	root, err := image.Load(ctx, p.tag.Reader, original.String())
+	if err == nil {
+		p.name, p.root = config.OriginalName(p.name), root.WithForeignLayers(p.tag.Locked.ForeignLayers)
+		_, err = inspect.Whole(ctx, e.Fetcher, p.root)
+	}
+	if err != nil {
+		return fmt.Errorf("the original of %s: %w", p.tag.Name, err)
+	}
+	return e.addTree(ctx, p)
 }
 
 func (e *Export) addAttachments(ctx context.Context, p packing) error {

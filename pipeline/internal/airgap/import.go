@@ -3,6 +3,7 @@ package airgap
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
@@ -23,11 +26,12 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
+	"github.com/fixarch/fixarch/pipeline/internal/store/layout"
 )
 
 // Archives opens archives for reading.
 type Archives interface {
-	store.Readers
+	Reader(ref config.Reference) store.Reader
 	Tar(name string) (*io.SectionReader, error)
 	File(place config.Reference, name string) ([]byte, error)
 	Images(place config.Reference) ([]config.Reference, error)
@@ -49,6 +53,23 @@ func (p Packed) tag() string {
 	return tag
 }
 
+// Original reads upstream's own tree, or gives nil if the name has none.
+func (p Packed) Original(ctx context.Context) (*image.Node, error) {
+	if p.Entry.OriginalDigest() == "" {
+		return nil, nil
+	}
+	_, tag := config.SplitName(config.OriginalName(p.Name))
+	root, err := image.LoadAll(ctx, p.From, tag)
+	if err != nil {
+		return nil, fmt.Errorf("the original of %s: %w", p.Name, err)
+	}
+	if root.Digest != p.Entry.OriginalDigest() {
+		return nil, fmt.Errorf("the original of %s is %s, and the archive's lock says %s",
+			p.Name, root.Digest, p.Entry.OriginalDigest())
+	}
+	return root.WithForeignLayers(p.Entry.ForeignLayers), nil
+}
+
 // Open checks an archive as a whole, and lists its names. Its errors are the user's to correct.
 func Open(
 	ctx context.Context, file string, archives Archives, resolver resolve.Resolver,
@@ -58,7 +79,7 @@ func Open(
 	if err != nil {
 		return nil, nil, err
 	}
-	refs, err := archives.Images(archive)
+	refs, err := namesIn(archive, packed, archives)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -74,6 +95,7 @@ func Open(
 		return archives.Reader(resolver.Config.Mirror.At(importedAs(resolver.Config, name)))
 	}
 	taken := map[string]Packed{}
+	var unlisted []string
 	for _, ref := range refs {
 		p := Packed{Name: nameOf(ref), From: archives.Reader(ref), Entry: packed.Names[nameOf(ref)]}
 		if !isValidName(p.Name) {
@@ -93,6 +115,8 @@ func Open(
 		p.Target = config.Target{Image: &config.Image{}, Source: ref}
 		if target, found := listed[name]; found {
 			p.Target = target
+		} else {
+			unlisted = append(unlisted, name)
 		}
 		p.Target.Names = []string{name}
 		images = append(images, p)
@@ -103,10 +127,35 @@ func Open(
 		names := strings.Join(slices.Sorted(maps.Keys(listed)), ", ")
 		notes = []string{"The config lists names that the archive lacks: " + names + "."}
 	}
+	notes = append(notes, warnOfUnlisted(resolver.Config, file, unlisted)...)
 	if list, found := parts.Beside(file); found {
 		notes = append(notes, fmt.Sprintf("%s was read, and not the parts beside it. For those, name %s.", file, list))
 	}
 	return images, notes, nil
+}
+
+// namesIn lists an archive's names without their originals, which its lock has as parts of them.
+func namesIn(archive config.Reference, packed *lock.File, archives Archives) ([]config.Reference, error) {
+	originals := map[string]bool{}
+	for name, entry := range packed.Names {
+		originals[config.OriginalName(name)] = entry.OriginalDigest() != ""
+	}
+	refs, err := archives.Images(archive)
+	return filter.Without(refs, func(ref config.Reference) bool { return originals[nameOf(ref)] }), err
+}
+
+func warnOfUnlisted(cfg *config.Config, file string, names []string) []string {
+	const maxShown = 20
+	if len(names) == 0 || len(cfg.Images) == 0 {
+		return nil
+	}
+	advice := "Add them to it, or bring its new version across."
+	if cfg.Imported {
+		advice = fmt.Sprintf("Add them with `fixarch init --add --from-archive %s`.", file)
+	}
+	return []string{fmt.Sprintf("Warning: %s does not list %s, so `fixarch verify` skips them "+
+		"and `fixarch prune` offers to delete them. %s",
+		cfg.File, strings.Join(text.FirstFew(filter.SortedSet(names), maxShown), ", "), advice)}
 }
 
 func nameOf(ref config.Reference) string { return ref.Repository + ":" + ref.Tag }
@@ -128,6 +177,9 @@ func readArchive(archive config.Reference, archives Archives) (*lock.File, *pack
 	whole, err := archives.Tar(archive.Archive)
 	if list, missing := parts.MissingList(archive.Archive); err != nil && missing {
 		return nil, nil, fmt.Errorf("%w; a split archive also needs its list %s: copy that too", err, list)
+	}
+	if errors.Is(err, layout.ErrNotInPlace) {
+		return nil, nil, err
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; copy or export it again", err)
@@ -172,6 +224,25 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
+	root = root.WithForeignLayers(p.Entry.ForeignLayers)
+	if s, err = c.whole(ctx, p, root); err != nil {
+		return s, err
+	}
+	original, err := p.Original(ctx)
+	if err != nil {
+		return s, fault.Refusal{Reason: err}
+	}
+	if original != nil {
+		if ofOriginal, err := c.whole(ctx, p, original); err != nil {
+			return stage.Join(s, stage.Of(ofOriginal.Findings...)), err
+		}
+	}
+	vouched, err := c.vouch(ctx, p, root)
+	return stage.Join(s, vouched), err
+}
+
+// whole fails for a tree of which a blob is neither in the archive nor, for an update, on the mirror.
+func (c Checker) whole(ctx context.Context, p Packed, root *image.Node) (s stage.Summary, err error) {
 	if from, isUpdate := p.From.(*update); isUpdate {
 		if s, err := from.checkBase(ctx, c.Finder, root); err != nil {
 			return s, err
@@ -180,6 +251,28 @@ func (c Checker) Check(ctx context.Context, p Packed) (s stage.Summary, err erro
 	if s.Platforms, err = inspect.Whole(ctx, c.Fetcher, root); err != nil {
 		return s, fault.Refusal{Reason: err}
 	}
+	return s, nil
+}
+
+// Fault says why an image is not as the archive's lock says, or not signed, and otherwise gives "". It looks for no
+// layer, so an update needs no mirror.
+func (c Checker) Fault(ctx context.Context, p Packed) string {
+	root, err := image.LoadAll(ctx, p.From, p.tag())
+	var s stage.Summary
+	if err == nil {
+		s, err = c.vouch(ctx, p, root)
+	}
+	switch {
+	case len(s.Findings) > 0:
+		return s.Findings[0].Message
+	case err != nil:
+		return fmt.Sprintf("%s: %v", p.Name, err)
+	}
+	return ""
+}
+
+// vouch fails for an image that is not as the archive's lock says, or not signed.
+func (c Checker) vouch(ctx context.Context, p Packed, root *image.Node) (s stage.Summary, err error) {
 	s.SourceDigest, s.Digest = root.Digest, root.Digest
 	if p.Entry.Digest != "" && p.Entry.Digest != root.Digest {
 		message := fmt.Sprintf("the archive's %s holds %s, and its lock says %s", p.Name, root.Digest, p.Entry.Digest)

@@ -47,13 +47,7 @@ func Identities(signing *config.Signing, source config.Reference, tags []resolve
 		return nil
 	}
 	for _, tag := range tags {
-		places := signing.Identities
-		if tag.Mirror.Host != "" {
-			places = append([]string{tag.Mirror.String()}, places...)
-		} else if len(places) == 0 {
-			places = []string{"source"}
-		}
-		for _, place := range places {
+		for _, place := range signing.Places(tag.Mirror) {
 			identity := path.Join(place, tag.Name)
 			if place == "source" {
 				identity = UpstreamName(source, tag)
@@ -86,11 +80,6 @@ func Carry(found attach.BySubject, published []*image.Node) (carried attach.BySu
 				carried[n.Digest] = append(carried[n.Digest], a)
 			}
 		}
-	}
-	if lost := len(found) - len(carried); lost > 0 {
-		notes = append(notes, fmt.Sprintf(
-			"Upstream's signatures and attachments are not carried for digests that changed or were left out: %d.",
-			lost))
 	}
 	return carried, notes
 }

@@ -42,7 +42,7 @@ func (r Resolver) Stale(
 	}
 	found = Staleness{Targets: wanted, Sources: map[string]string{}, SourceHosts: []string{""}, Reads: r.Reads(wanted)}
 	for name, target := range wanted {
-		found.Sources[name] = r.lockedSource(target.Source)
+		found.Sources[name] = r.LockedSource(target.Source)
 		found.SourceHosts = filter.AppendNew(found.SourceHosts, target.Source.Host)
 	}
 	groups := map[string]string{}
@@ -67,7 +67,7 @@ func (r Resolver) Stale(
 		dropped := !isWanted && !slices.ContainsFunc(r.Config.Mirrors(), func(mirror config.Mirror) bool {
 			return found.Reads.Tag(mirror.At(name))
 		})
-		if chosen && !unsure[repository] && (dropped || len(entry.Expired) > 0) {
+		if chosen && !unsure[repository] && (dropped || len(entry.Expired) > 0 || entry.LeftOriginal != "") {
 			found.Stale = append(found.Stale, Stale{Name: name, Entry: entry, Dropped: dropped})
 		}
 	}
