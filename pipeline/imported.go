@@ -26,7 +26,7 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 		switch {
 		case command == "import", !f.Counts():
 		case !cfg.Imported:
-			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) && cfg.Signing.SignedAs == "" {
+			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) {
 				*next = "Run `fixarch publish --recheck` where the private key is. If this mirror was imported, " +
 					"its signatures carry the first mirror's names: give that mirror as `signing.signed-as`."
 			}
@@ -34,7 +34,8 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 			*next = "Add it outside, and follow the new archive with `fixarch init --add --from-archive FILE`."
 		case slices.Contains(ofMirror, f.Code):
 			*next = fmt.Sprintf("Load the archive that has it with `fixarch import FILE --config %s`, or give that to "+
-				"`fixarch serve`. If the mirror has a newer one, run `fixarch init --add --from-archive FILE`.", cfg.File)
+				"`fixarch serve`. If the mirror has a newer one, run `fixarch init --add --from-archive FILE`.",
+				cfg.File)
 		case f.Code != finding.RunAsNonRoot:
 			*next = "Repair it outside and bring a new archive, or accept it with `allow`."
 			findings[i].Patch = ""

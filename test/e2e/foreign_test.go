@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,10 +20,15 @@ type vendorSite struct {
 	status atomic.Int64
 }
 
-// withForeignBase pushes app:1, whose program is in a foreign layer, to registries that take such images.
-func (w *world) withForeignBase() (*vendorSite, Manifest) {
+// allowURLs gives the world new registries, which take layers with urls.
+func (w *world) allowURLs() {
 	w.up, w.mirror = w.newRegistry(rig.AllowURLs), w.newRegistry(rig.AllowURLs)
 	w.setenv("UP="+w.up.Host, "MIRROR="+w.mirror.Host)
+}
+
+// withForeignBase pushes app:1, whose program is in a foreign layer, to registries that take such images.
+func (w *world) withForeignBase() *vendorSite {
+	w.allowURLs()
 	vendor := &vendorSite{base: Layer(Program("app", StandIn(amd64)))}
 	vendor.Server = httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {
 		vendor.downloads.Add(1)
@@ -37,7 +41,8 @@ func (w *world) withForeignBase() (*vendorSite, Manifest) {
 	w.Cleanup(vendor.Close)
 	vendor.base.MediaType = "application/vnd.docker.image.rootfs.foreign.diff.tar.gzip"
 	vendor.base.URLs = []string{vendor.URL + "/base?signature=secret"}
-	return vendor, w.pushOnBase(vendor, "first")
+	w.pushOnBase(vendor, "first")
+	return vendor
 }
 
 func (w *world) pushOnBase(vendor *vendorSite, build string) Manifest {
@@ -52,7 +57,7 @@ func (r registry) holds(repository string, blob Blob) bool {
 
 func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	replica := w.newRegistry(rig.AllowURLs)
 	settings := []string{"images: ${UP}/app:1", "replicas: [" + replica.Host + ", 'oci:folder']"}
 	w.signed(settings...)
@@ -113,7 +118,10 @@ func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 	site.mirror.Delete("app/blobs/" + vendor.base.Digest.String())
 	site.has(site.run(1, "verify"), "missing-content", "fixarch import")
 
-	Check(os.Remove(w.path("node.tar")))
+	w.run(0, "export", "--to", "whole.tar")
+	w.run(0, "init", "--from-archive", "whole.tar", "--config", "served/images.yaml", "--mirror", w.serve("whole.tar"))
+	w.run(0, "verify", "--config", "served/images.yaml")
+
 	w.lacks(w.run(0, "export", "--platform", amd64, "--to", "node.tar"), "layer-outside")
 	ctr := w.containerd()
 	ctr("images", "import", "node.tar")
@@ -122,7 +130,7 @@ func TestForeignLayersAreCopiedOnceThatIsTurnedOn(t *testing.T) {
 
 func TestAForeignLayerThatCannotBeHadMovesNoTag(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	vendor.base.Content = []byte("something else")
 	w.config("images: ${UP}/app:1", "foreign-layers: copy")
 	w.has(w.run(3, "publish"), "corrupt")
@@ -154,7 +162,7 @@ func TestDistributionAsShippedRefusesLayersWithURLs(t *testing.T) {
 // The air-gap guide warns of this.
 func TestContainerdAsksTheMirrorForAForeignLayerOnlyAfterA404(t *testing.T) {
 	w := newWorld(t)
-	vendor, _ := w.withForeignBase()
+	vendor := w.withForeignBase()
 	w.config("images: ${UP}/app:1", "foreign-layers: copy")
 	w.run(0, "publish")
 	ctr := w.containerd()

@@ -87,6 +87,9 @@ func (a *app) readArchive(ctx context.Context, f initFlags, own *config.Signing)
 // chooseSigner puts the key that was demanded, and that has signed the archive, in place of the one that it brings.
 func chooseSigner(ctx context.Context, f initFlags, archive *pipeline.Archive) error {
 	switch {
+	case archive.Signing == nil && f.archiveKey != "":
+		return usage("%s has that key's signatures, and says that its mirror is unsigned: "+
+			"export it again with a config that has `signing`", f.archive)
 	case archive.Signing == nil:
 		return nil
 	case f.archiveKey != "":
@@ -132,8 +135,8 @@ func signerNote(f initFlags, s *facts.Signing) string {
 }
 
 func nextInside(f initFlags) string {
-	return fmt.Sprintf("Next: fixarch serve %s or fixarch import %[1]s%s, and then fixarch verify%[2]s",
-		f.archive, f.configFlag())
+	return fmt.Sprintf("Next: give the archive to fixarch serve or to fixarch import%s, and run fixarch verify%[1]s",
+		f.configFlag())
 }
 
 // followArchive is init --add --from-archive.
@@ -173,7 +176,8 @@ func (a *app) followArchive(ctx context.Context, f initFlags, request scaffold.R
 	if err != nil {
 		return usage("%w", err)
 	}
-	done := fmt.Sprintf("Images added to %s: %d. Names with a new digest in its lock: %d.\n", f.config, result.Added, moved)
+	done := fmt.Sprintf("Images added to %s: %d. Names with a new digest in its lock: %d.\n",
+		f.config, result.Added, moved)
 	if cfg.Signing != nil && archive.Signing.Signer() != "" {
 		done += "The archive has the signatures that " + cmp.Or(f.archiveKey, f.config) + " demands.\n"
 	}
