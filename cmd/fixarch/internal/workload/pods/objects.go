@@ -28,7 +28,8 @@ func (f file) objectsIn(n *document.Node, kind string) (objects []object) {
 	if kind == "" || strings.HasSuffix(kind, "Policy") {
 		return nil
 	}
-	if o := f.readObject(n, kind); len(o.specs) > 0 {
+	// An owner without a spec still says who owns its pods.
+	if o := f.readObject(n, kind); len(o.specs) > 0 || kind == "ReplicaSet" {
 		return []object{o}
 	}
 	return nil
@@ -52,20 +53,31 @@ func (f file) readObject(n *document.Node, kind string) object {
 			o.owner = identity{owner.Get("kind").Text(), o.namespace, owner.Get("name").Text()}
 		}
 	}
-	o.isRetired = kind == "ReplicaSet" && o.owner != identity{} && n.Get("spec").Get("replicas").Text() == "0"
 	phase := n.Get("status").Get("phase").Text()
 	o.isPast = kind == "Job" && o.owner != identity{} || kind == "Pod" && (phase == "Succeeded" || phase == "Failed")
 	specs := []*document.Node{n.Get("spec")}
 	if kind != "Pod" {
 		specs = templatesIn(cmp.Or(n.Get("spec"), n), map[*document.Node]bool{})
 	}
+	if kind == "ReplicaSet" && o.owner != (identity{}) && n.Get("spec").Get("replicas").Text() == "0" {
+		f.noteRetired(specs)
+		return o
+	}
+	f.noteEnded(n)
 	for _, spec := range specs {
-		if read := f.readSpec(spec, !slices.Contains(wholeKinds, kind)); len(read.Containers) > 0 {
+		read := f.readSpec(spec, !slices.Contains(wholeKinds, kind))
+		// With no image at all it is only a part of a pod, as in a patch.
+		if len(read.Containers) > 0 || slices.ContainsFunc(spec.Get("containers").List(), hasImage) {
 			o.specs = append(o.specs, read)
 		}
 	}
+	if kind == "Pod" && len(o.specs) > 0 {
+		o.pods, o.key = 1, keyOf(o.specs[0])
+	}
 	return o
 }
+
+func hasImage(container *document.Node) bool { return container.Get("image") != nil }
 
 // templatesIn finds the pod specs under a node. Containers directly in a custom resource's spec are only what its
 // operator adds to its own, so they are not among them.
@@ -86,24 +98,30 @@ func templatesIn(n *document.Node, seen map[*document.Node]bool) (specs []*docum
 	return specs
 }
 
+var containerKeys = []string{"initContainers", "containers", "ephemeralContainers"}
+
 func (f file) readSpec(n *document.Node, mayMountMore bool) pod.Spec {
-	spec := pod.Spec{Nodes: nodesOf(n)}
-	for _, key := range []string{"initContainers", "containers", "ephemeralContainers"} {
+	spec, noExec := pod.Spec{Nodes: nodesOf(n)}, withoutExec(n)
+	for _, key := range containerKeys {
 		for _, item := range n.Get(key).List() {
+			if f.idle[item.Get("image")] != "" {
+				continue
+			}
 			name := item.Get("name").Text()
 			c, found := f.newContainer(name, item.Get("image"))
 			if !found {
-				spec.Unjudged = append(spec.Unjudged, name)
+				spec.Unjudged = append(spec.Unjudged, "the image of the container "+name)
 				continue
 			}
 			c.Start.MayMountMore = mayMountMore
+			c.Start.Mounts, c.Start.NoExec = mountsIn(item, noExec)
 			spec.Containers = append(spec.Containers, asKubeletStarts(c, item, n.Get("securityContext")))
 		}
 	}
 	// A volume's image is pulled for the node's platform, and nothing of it is started.
 	for _, volume := range n.Get("volumes").List() {
 		if c, found := f.newContainer(volume.Get("name").Text(), volume.Get("image").Get("reference")); found {
-			c.Start = pod.Start{Command: []string{pod.Unknown}, User: "0", Mounts: []string{"/"}}
+			c.Start = nothingKnown
 			spec.Containers = append(spec.Containers, c)
 		}
 	}

@@ -18,11 +18,12 @@ type object struct {
 	identity
 	place pod.Place
 	specs []pod.Spec
+	// pods counts the pods that it stands for, and key is that of their spec.
+	pods int
+	key  string
 	// owner is zero for an object that has none. templateHash is the label that a Deployment gives its pods.
 	owner        identity
 	templateHash string
-	// isRetired marks a ReplicaSet that its Deployment keeps only for a rollback.
-	isRetired bool
 	// isPast marks a pod that has ended, and a Job that is one run of its owner.
 	isPast bool
 }
@@ -64,15 +65,17 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 	for _, o := range slices.Backward(objects) {
 		listed[o.identity] = o
 	}
-	live := filter.Without(objects, func(o object) bool { return o.isRetired || len(o.specs) == 0 })
+	live := filter.Without(objects, func(o object) bool { return len(o.specs) == 0 })
 	for _, group := range filter.GroupBy(live, func(o object) identity { return topOf(o, listed) }) {
 		top := topOf(group[0], listed)
 		// The owner's own template comes first, since that is where a change is made.
 		isTop := func(o object) bool { return o.identity == top }
 		group = append(filter.Where(group, isTop), filter.Without(group, isTop)...)
 		w := pod.Workload{Kind: top.kind, Namespace: top.namespace, Name: top.name, Place: group[0].place}
-		w.Pods = len(filter.Where(group, func(o object) bool { return o.kind == "Pod" }))
-		specs := specsOf(group)
+		for _, o := range group {
+			w.Pods += o.pods
+		}
+		specs := specsOf(group, top)
 		w.Specs = filter.Map(filter.GroupBy(specs, keyOf), func(same []pod.Spec) pod.Spec { return same[0] })
 		workloads = append(workloads, w)
 	}
@@ -80,7 +83,7 @@ func underOwners(objects []object) (workloads []pod.Workload) {
 }
 
 // specsOf has the specs with which a workload's pods will start. Its owner comes first, if that is listed.
-func specsOf(group []object) (specs []pod.Spec) {
+func specsOf(group []object, top identity) (specs []pod.Spec) {
 	if present := filter.Without(group, func(o object) bool { return o.isPast }); len(present) > 0 {
 		group = present
 	}
@@ -90,6 +93,9 @@ func specsOf(group []object) (specs []pod.Spec) {
 			if group[0].kind == "DaemonSet" && o.kind == "Pod" {
 				spec.Nodes = group[0].specs[0].Nodes
 			}
+			if o.kind == "Pod" && o.identity != top {
+				spec.Pod = o.name
+			}
 			specs = append(specs, spec)
 		}
 	}
@@ -98,8 +104,9 @@ func specsOf(group []object) (specs []pod.Spec) {
 
 // keyOf is the same for specs that differ only in where they stand.
 func keyOf(spec pod.Spec) string {
-	containers := filter.Map(spec.Containers, func(c pod.Container) []string {
-		return []string{c.Name, c.Image, c.Start.Key()}
-	})
-	return fmt.Sprintf("%q %q %#v", containers, spec.Unjudged, spec.Nodes)
+	key := fmt.Appendf(nil, "%q %#v", spec.Unjudged, spec.Nodes)
+	for _, c := range spec.Containers {
+		key = fmt.Appendf(key, " %q %s %s", c.Name, c.Image, c.Start.Key())
+	}
+	return string(key)
 }
