@@ -12,7 +12,7 @@ type Workload struct {
 	Line int    `json:"line"`
 	// Pods counts those of its pods that were listed.
 	Pods int `json:"pods,omitempty"`
-	// Status is Healthy, Faulty, or Failed if one of its images could not be read.
+	// Status is Healthy, Faulty, NotJudged, or Failed if one of its images could not be read.
 	Status    Status            `json:"status"`
 	Platforms []Placement       `json:"platforms"`
 	Findings  []WorkloadFinding `json:"findings"`
@@ -45,6 +45,8 @@ const (
 // WorkloadFinding is a finding about one container.
 type WorkloadFinding struct {
 	finding.Finding
+	// Pod names a listed pod that has the finding, unless its owner's template is listed and has it too.
+	Pod       string `json:"pod,omitempty"`
 	Container string `json:"container"`
 	// Image is the Source of one of the report's images.
 	Image string `json:"image"`

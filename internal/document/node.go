@@ -1,8 +1,6 @@
 package document
 
 import (
-	"slices"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fixarch/fixarch/internal/filter"
@@ -50,6 +48,9 @@ func (n *Node) setScalar(value string, isString bool) {
 // IsBare reports whether a scalar has no quotes, and a list or a map no brackets.
 func (n *Node) IsBare() bool { return n.style == 0 }
 
+// IsTagged reports whether YAML's tag, such as !reset, stands before a value.
+func (n *Node) IsTagged() bool { return n.style&yaml.TaggedStyle != 0 }
+
 // Pair is one entry of a mapping.
 type Pair struct{ Key, Value *Node }
 
@@ -58,8 +59,8 @@ func (n *Node) Get(key string) *Node {
 	if n == nil {
 		return nil
 	}
-	for _, pair := range slices.Backward(n.Pairs) {
-		if pair.Key.Value == key && pair.Value.Kind != Null {
+	for i := len(n.Pairs) - 1; i >= 0; i-- {
+		if pair := n.Pairs[i]; pair.Key.Value == key && pair.Value.Kind != Null {
 			return pair.Value
 		}
 	}

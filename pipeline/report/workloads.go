@@ -28,8 +28,11 @@ type issue struct {
 
 func workloadViewOf(w *pipeline.Workload) workloadView {
 	wv := workloadView{Workload: w, Verdict: verdict{string(w.Status), bad}, Issues: issuesOf(w)}
-	if w.Status == pipeline.Healthy {
+	switch w.Status {
+	case pipeline.Healthy:
 		wv.Verdict.Tone = good
+	case pipeline.NotJudged:
+		wv.Verdict = verdict{"not judged", caution}
 	}
 	return wv
 }
@@ -114,6 +117,9 @@ func (w workloadView) Repair() string {
 
 // Reasons explain the cells that no finding does.
 func (w workloadView) Reasons() (reasons []string) {
+	if w.Status == pipeline.NotJudged && len(w.Platforms) == 0 {
+		return []string{"It is not judged, since the manifests do not say which image it has."}
+	}
 	if w.Status == pipeline.Failed && len(w.Platforms) == 0 {
 		return []string{"None of its images could be read."}
 	}
@@ -128,10 +134,14 @@ func (w workloadView) Reasons() (reasons []string) {
 	return reasons
 }
 
-// Where names the container, its image and the line of the manifest.
+// Where names any pod, the container, its image and the line of the manifest.
 func (i issue) Where() string {
-	return fmt.Sprintf("container %s, image %s, line %d of %s", i.Container, i.Image, i.Line,
+	where := fmt.Sprintf("container %s, image %s, line %d of %s", i.Container, i.Image, i.Line,
 		cmp.Or(i.File, "standard input"))
+	if i.Pod == "" {
+		return where
+	}
+	return "pod " + i.Pod + ", " + where
 }
 
 // Remedy says whether a patch would repair it, and gives the next step.
