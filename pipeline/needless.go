@@ -51,17 +51,18 @@ func (r *command) asPublished(targets []config.Target, in *lock.File) (tags []di
 func (r *command) noteNeedless(settings *config.Image, n diagnose.Needless) {
 	var spare []string
 	if n.Patch {
-		spare = append(spare, "its `patch`, since no platform needs one")
+		spare = append(spare, "The patch is not used: no platform is missing, has an error that it could repair, "+
+			"or has a foreign file that it replaces.")
 	}
 	for _, file := range n.Files {
-		spare = append(spare, fmt.Sprintf("%s in its `patch`, since upstream's file is right for its platform", file))
+		spare = append(spare, fmt.Sprintf("The patch need not replace %s: upstream's is right for its platform.", file))
 	}
 	for _, a := range n.Allow {
 		what := strings.TrimSuffix(fmt.Sprintf("%s at %s", a.Code, a.Path), " at ")
-		spare = append(spare, fmt.Sprintf("its `allow` of %s, since the image has no such finding", what))
+		spare = append(spare, fmt.Sprintf("The `allow` of %s accepts no finding.", what))
 	}
 	if len(spare) > 0 {
-		r.Note("No longer needed by %s, on line %d of %s: %s.",
-			r.Paths.Ref(settings.Source), settings.Line, r.Config.File, strings.Join(spare, "; "))
+		r.Note("%s, on line %d of %s, has a setting that no longer applies. %s",
+			r.Paths.Ref(settings.Source), settings.Line, r.Config.File, strings.Join(spare, " "))
 	}
 }

@@ -21,7 +21,7 @@ func toolImage(initFor, toolFor string, more ...File) Manifest {
 }
 
 func (o outcome) needless() string {
-	isOne := func(note string) bool { return strings.HasPrefix(note, "No longer needed") }
+	isOne := func(note string) bool { return strings.Contains(note, "no longer applies") }
 	notes := filter.Where(o.Notes, isOne)
 	if len(notes) > 1 {
 		o.w.Errorf("one entry has several notes: %q", notes)
@@ -45,16 +45,16 @@ func TestANeedlessPatchIsMentionedOnce(t *testing.T) {
 	w.up.Push("app:1.0", toolImage(arm64, amd64))
 	for _, command := range []func() outcome{w.plan, w.publish, w.publish} {
 		note := command().ok().needless()
-		w.has(note, "/bin/tini in its `patch`", "on line 4")
+		w.has(note, "need not replace /bin/tini:", "on line 4")
 		w.lacks(note, "/bin/tool")
 	}
 
 	w.up.Push("app:1.0", toolImage(arm64, arm64))
 	for _, command := range []func() outcome{w.plan, w.publish, w.publish} {
-		w.has(command().ok().needless(), "its `patch`, since no platform needs one.")
+		w.has(command().ok().needless(), "The patch is not used")
 	}
 	w.options.Only = []string{"app:2.0"}
-	w.has(w.plan().ok().needless(), "its `patch`")
+	w.has(w.plan().ok().needless(), "The patch is not used")
 	w.options.Only = nil
 
 	var notes string
@@ -62,7 +62,7 @@ func TestANeedlessPatchIsMentionedOnce(t *testing.T) {
 		w.options.Shard = pipeline.Shard{Index: index, Count: 3}
 		notes += w.plan().ok().needless()
 	}
-	equal(w, "notes of all shards", strings.Count(notes, "No longer"), 1)
+	equal(w, "notes of all shards", strings.Count(notes, "no longer applies"), 1)
 	w.options.Shard = pipeline.Shard{}
 
 	w.up.Push("app:3.0", List(Image{Entry: arm64, Entrypoint: []string{"/x"}, Layers: []Blob{Layer(
@@ -86,7 +86,7 @@ func TestANeedlessAllowanceIsMentioned(t *testing.T) {
 	w.up.Push("app:1", toolImage(arm64, arm64, stray("a", "many/1")...))
 	for range 2 {
 		note := w.publish().ok().needless()
-		w.has(note, "its `allow` of foreign-file at /opt/z,")
+		w.has(note, "The `allow` of foreign-file at /opt/z accepts no finding.")
 		w.lacks(note, "/opt/a", "/opt/many", "run-as-non-root")
 	}
 }

@@ -214,7 +214,6 @@ func (s stages) assemble(
 		return content, said, err
 	}
 	said.Notes = tree.Notes
-	said.RunNotes = repair.UnusedPatch(source.Image, d.repairs)
 	content.Root = tree.Root
 	if tree.Root == nil {
 		content.Root = &image.Node{Kind: image.Index, Children: tree.Leaves}

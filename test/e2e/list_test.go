@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
@@ -34,7 +35,7 @@ func TestListTellsWhatIsOnTheMirrorAndWhatUpstreamHas(t *testing.T) {
 	w.signed("images:", "- {source: '${UP}/app:1.0', originals: true}", "- source: ${UP}/gone:1",
 		"- {source: '${UP}/tool:1', patch: {files: {/bin/tool: {file: './tool-{arch}'}}}}")
 	w.has(w.run(2, "list"), "there is no lock", "publish first")
-	w.lacks(w.run(0, "publish"), "No longer needed")
+	w.lacks(w.run(0, "publish"), "no longer applies")
 	w.age()
 	w.up.Push("app:1.0", mislabelled("2"))
 	w.run(0, "publish")
@@ -54,7 +55,6 @@ func TestListTellsWhatIsOnTheMirrorAndWhatUpstreamHas(t *testing.T) {
 		w.has(w.read("v.md"), "✅ repaired")
 		w.has(w.read("v.html"), ">repaired<")
 		w.has(w.read("v.json"), `"status": "healthy", "repaired": true, "repairs": { "linux/arm64": "patch" }`)
-		w.Log(verified)
 	}
 
 	w.run(0, "rollback", "app:1.0")
@@ -64,11 +64,10 @@ func TestListTellsWhatIsOnTheMirrorAndWhatUpstreamHas(t *testing.T) {
 	outdated := w.noWrites(0, "list", "--outdated")
 	w.has(outdated, "rolled back from", "newer: 1.1", "upstream has deleted the tag", "upstream's tag has moved to",
 		"Upstream: 1 with newer tags, 1 deleted, 1 moved.")
-	w.Log(outdated)
 	for _, command := range []string{"plan", "publish", "publish"} {
 		r := w.run(0, command, "--only", "tool")
-		w.has(r, "No longer needed by "+w.up.Host+"/tool:1, on line 6 of images.yaml: its `patch`")
-		w.Log(r)
+		w.has(r, w.up.Host+"/tool:1, on line 6 of images.yaml, has a setting that no longer applies.")
+		equal(w, "mentions", strings.Count(strings.Join(strings.Fields(r.stdout), " "), "The patch is not used"), 1)
 	}
 
 	w.up.Close()

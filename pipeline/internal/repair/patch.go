@@ -41,16 +41,6 @@ func (r Repairer) planPatch(
 	return settings, inputs, err
 }
 
-// UnusedPatch has a note if an image's patch is applied to no platform.
-func UnusedPatch(settings *config.Image, repairs []plan.Repair) []string {
-	isPatch := func(r plan.Repair) bool { return r.Action == diagnose.Patch }
-	if settings.Patch == nil || slices.ContainsFunc(repairs, isPatch) {
-		return nil
-	}
-	return []string{"The patch is not used: no platform is missing, has an error that it could repair, " +
-		"or has a foreign file that it replaces."}
-}
-
 // patchesMatchLock reports whether the platforms that the lock says were patched would be patched the same now.
 func (r Repairer) patchesMatchLock(ctx context.Context) (same bool, notes []string) {
 	for _, p := range r.Image.Tags[0].Locked.Platforms {
