@@ -115,7 +115,8 @@ func (r *command) diff(ctx context.Context, t *run.Task, what DiffOptions) (_ *D
 	diff.Changed = diff.OldDigest != diff.NewDigest
 	if len(what.Platforms) > 0 {
 		diff.Fields = nil
-		diff.Changed = slices.ContainsFunc(diff.Platforms, func(p PlatformDiff) bool { return p.Change != compare.Same })
+		differs := func(p PlatformDiff) bool { return p.Change != compare.Same }
+		diff.Changed = slices.ContainsFunc(diff.Platforms, differs)
 	}
 	return diff, nil
 }

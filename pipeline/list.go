@@ -32,7 +32,7 @@ func List(ctx context.Context, cfg *config.Config, options Options, how ListOpti
 	case how.Outdated && !hasConfig:
 		return nil, run.Usage("--outdated needs the config, since a lock does not have the sources' hosts")
 	case how.Outdated && cfg.Imported:
-		return nil, run.Usage("%s says that archives fill this mirror: run --outdated outside, where upstream is", cfg.File)
+		return nil, run.Usage("%s says that archives fill this mirror: run --outdated outside", cfg.File)
 	case options.Lock == "":
 		return nil, run.Usage("there is no lock to list: name it with --lock")
 	case !hasConfig:

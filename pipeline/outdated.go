@@ -21,7 +21,7 @@ type Upstream struct {
 	State string `json:"state,omitempty"`
 	// Digest is what a tag that has moved holds now.
 	Digest digest.Digest `json:"digest,omitempty"`
-	// Newer has the highest tags of the same form that the lock lacks, from the highest down. MoreNewer counts the rest.
+	// Newer has the highest tags of the same form that the lock lacks, highest first. MoreNewer counts the rest.
 	Newer     []string `json:"newer,omitempty"`
 	MoreNewer int      `json:"more-newer,omitempty"`
 	Error     string   `json:"error,omitempty"`

@@ -62,7 +62,8 @@ func tally(words []string) string {
 
 func imageSheet(d *pipeline.Diff, cut bool) sheet {
 	s := sheet{command: "diff", notes: d.Notes, intro: []string{
-		"Old: " + d.Old + " (" + shortDigest(d.OldDigest) + ")", "New: " + d.New + " (" + shortDigest(d.NewDigest) + ")",
+		"Old: " + d.Old + " (" + shortDigest(d.OldDigest) + ")",
+		"New: " + d.New + " (" + shortDigest(d.NewDigest) + ")",
 	}}
 	if len(d.Fields) > 0 {
 		s.sections = append(s.sections, section{title: "The index", tables: []grid{fieldGrid(d.Fields)}})
@@ -132,7 +133,8 @@ func layerGrid(layers []pipeline.LayerDiff) grid {
 	g := grid{header: []string{"Layer", "Change", "Size"}}
 	for _, l := range layers {
 		g.rows = append(g.rows, gridRow{cells: []span{
-			name(fromTo(shortDigest(l.OldDigest), shortDigest(l.Digest))), changeSpan(l.Change), plain(text.Size(l.Bytes)),
+			name(fromTo(shortDigest(l.OldDigest), shortDigest(l.Digest))), changeSpan(l.Change),
+			plain(text.Size(l.Bytes)),
 		}})
 	}
 	return g

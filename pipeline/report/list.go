@@ -32,7 +32,9 @@ func WriteList(w io.Writer, l *pipeline.Listing, format Format, options Options)
 				name(n.Name), name(shortDigest(n.Digest)), plain(cmp.Or(n.Changed, "unknown")), plain(repairWords(n)),
 				upstream.span(), plain(served(n)),
 			},
-			details: slices.Concat([]string{"from " + sourceOf(n)}, repairLines(n), keptLines(n), upstreamLines(n.Upstream)),
+			details: slices.Concat(
+				[]string{"from " + sourceOf(n)}, repairLines(n), keptLines(n), upstreamLines(n.Upstream),
+			),
 		})
 	}
 	if len(g.rows) > 0 {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
@@ -59,6 +60,10 @@ func TestDiffShowsWhatARepairDid(t *testing.T) {
 	}
 	w.has(w.run(4, "diff", "--exit-code", "-o", "markdown", "saved", "oci:folder"), "| `/bin/tool` | changed |")
 
+	layers := w.diff("saved", "folder").Platforms[1].Layers
+	damaged := "folder/blobs/sha256/" + layers[0].Digest.Encoded()
+	w.write(damaged, strings.Repeat("x", len(w.read(damaged))))
+	w.has(w.run(2, "diff", "--cache-dir", "empty", "saved", "folder"), "the layer "+layers[0].Digest.String())
 	w.write("cut.tar", w.read("saved")[:1500])
 	w.has(w.run(2, "diff", "cut.tar", "saved"), "cut.tar")
 	w.has(w.run(2, "diff", "images.lock", "saved"), "two locks or two images")

@@ -145,5 +145,6 @@ func isArchive(name string) bool {
 const archiveHeadBytes = 262
 
 func startsAnArchive(head []byte) bool {
-	return len(head) == archiveHeadBytes && string(head[257:]) == "ustar" || compression.Detect(head) != compression.None
+	isTar := len(head) == archiveHeadBytes && string(head[257:]) == "ustar"
+	return isTar || compression.Detect(head) != compression.None
 }

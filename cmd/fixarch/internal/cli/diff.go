@@ -68,8 +68,8 @@ func (j *job) diff(ctx context.Context, oldName, newName string, only []string) 
 }
 
 func notALock(image, other string) error {
-	return usage("%s is taken for a lock, since it is no image archive, and %s for an image, since it is no text file: "+
-		"name two locks or two images", displayName(other), displayName(image))
+	return usage("%s is a text file, and %s is not: name two locks or two images",
+		displayName(other), displayName(image))
 }
 
 func (j *job) diffImages(ctx context.Context, before, after operand, only []string) (_ *pipeline.Diff, err error) {

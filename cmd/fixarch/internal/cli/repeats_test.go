@@ -49,7 +49,7 @@ func TestNoFlagDropsARepeatedValue(t *testing.T) {
 }
 
 func commandWithArguments(t *testing.T, cmd *cobra.Command) []string {
-	for _, args := range append([][]string{nil, {"./absent"}}, slices.Collect(slices.Chunk(cmd.ValidArgs, 1))...) {
+	for _, args := range append([][]string{nil, {"./absent"}, {"./absent", "./absent"}}, slices.Collect(slices.Chunk(cmd.ValidArgs, 1))...) {
 		if cmd.ValidateArgs(args) == nil {
 			return append([]string{cmd.Name()}, args...)
 		}

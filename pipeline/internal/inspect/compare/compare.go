@@ -4,6 +4,7 @@ package compare
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/stage"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 	"github.com/fixarch/fixarch/platforms"
 )
 
@@ -33,14 +35,17 @@ type Comparer struct {
 func (c Comparer) Trees(ctx context.Context, before, after *image.Node) (fields []Field, all []Platform, err error) {
 	defer fault.Recover(&err, "comparing two images")
 	olds, news := image.Images(before), image.Images(after)
-	// A manifest that cannot be read fails only a comparison that needs it.
+	// An entry that is gone or unusable fails only a comparison that needs it: a repair may have left it out.
 	leaves := slices.Concat(olds, news)
 	failures := make([]error, len(leaves))
-	_ = sched.EachUpTo(image.AtOnce, leaves, func(i int, leaf *image.Node) error {
+	err = sched.EachUpTo(image.AtOnce, leaves, func(i int, leaf *image.Node) error {
 		failures[i] = leaf.ReadConfig(ctx)
-		return nil
+		if leaf.Entry.Digest != "" && (errors.Is(failures[i], store.ErrNotFound) || fault.IsUnusable(failures[i])) {
+			return nil
+		}
+		return failures[i]
 	})
-	if err := cmp.Or(before.CheckSize(), after.CheckSize()); err != nil {
+	if err := cmp.Or(before.CheckSize(), after.CheckSize(), err); err != nil {
 		return nil, nil, err
 	}
 	pairs, err := c.wanted(pairUp(olds, news, before.Kind != image.Index && after.Kind != image.Index))
