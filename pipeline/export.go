@@ -98,6 +98,13 @@ func Export(ctx context.Context, cfg *config.Config, options Options, how Export
 	if err != nil {
 		return nil, err
 	}
+	lacksOriginal := func(t *run.Task) bool {
+		isUnknown := func(name string) bool { return r.Lock.Names[name].Digest == "" }
+		return cfg.KeepsOriginals(t.Target.Image) && slices.ContainsFunc(t.Target.Names, isUnknown)
+	}
+	if !how.forNode() && slices.ContainsFunc(tasks, lacksOriginal) {
+		r.Note("The originals of names that the lock lacks are left out: publish first to have them.")
+	}
 	base, err := r.baseOfUpdate(ctx, how.Since)
 	if err != nil {
 		return nil, err

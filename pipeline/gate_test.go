@@ -3,11 +3,13 @@ package pipeline_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
@@ -127,3 +129,34 @@ func TestTheAttestationNamesTheVersionThatFirstMadeTheRepair(t *testing.T) {
 }
 
 func repairIn(attestations Manifest) string { return string(attestations.Blobs[1].Content) }
+
+type openGate struct{}
+
+func (openGate) Check(context.Context, string, string) error { return nil }
+
+// Each mirror has one slot and leads some of the images, so each could be waiting for the other's verdict.
+func TestMirrorsDoNotWaitForEachOtherAtTheGate(t *testing.T) {
+	t.Parallel()
+	var runs sync.WaitGroup
+	for range 6 {
+		w, lines := newSerialWorld(t), []string{"replicas: " + fake.NewRegistry(t).Host, "images:"}
+		for i := range 4 {
+			up, name := fake.NewRegistry(t), fmt.Sprint("app", i, ":1")
+			up.Push(name, TinyList(name, amd64))
+			lines = append(lines, "- "+up.Host+"/"+name)
+		}
+		w.signed(lines...)
+		w.options.Jobs = 1
+		slowOnce := sync.OnceFunc(func() { time.Sleep(3 * time.Second) })
+		w.mirror.SetHook(func(response http.ResponseWriter, r *http.Request, registry http.Handler) {
+			if strings.HasSuffix(r.URL.Path, "/app2/manifests/1") {
+				slowOnce()
+			}
+			registry.ServeHTTP(response, r)
+		})
+		runs.Go(func() {
+			equal(w, "it passed", call(w, pipeline.Publish, pipeline.PublishOptions{Gate: openGate{}}).passed(), true)
+		})
+	}
+	runs.Wait()
+}

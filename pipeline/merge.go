@@ -52,6 +52,7 @@ func MergeReports(reports ...[]byte) (*Report, error) {
 		merged.Workloads = append(merged.Workloads, r.Workloads...)
 		merged.Only = filter.AppendNew(merged.Only, r.Only...)
 		merged.Stale = filter.SortedSet(merged.Stale, r.Stale)
+		merged.Refresh = merged.Refresh || r.Refresh
 		merged.Changed = merged.Changed || r.Changed
 		merged.coverTimeOf(&r)
 		merged.Notes = filter.AppendNew(merged.Notes, r.Notes...)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/inspect"
@@ -52,7 +54,21 @@ func (s stages) besideTree(
 	}
 	beside.original = &plan.Content{Root: root}
 	beside.original.Carried, beside.notes = plan.Carry(found, slices.Collect(root.All()))
+	beside.notes = append(beside.notes, s.signedEarlier(ctx, source.Tags, root.Digest)...)
 	return beside, nil
+}
+
+// signedEarlier tells of an original that the mirror once published as it is. A mirror that cannot say fails later.
+func (s stages) signedEarlier(ctx context.Context, tags []resolve.Tag, original digest.Digest) []string {
+	var finder attach.Finder
+	for _, group := range resolve.ByRepository(tags) {
+		for _, verifier := range s.signatures.Verifiers {
+			if signed, _ := finder.Signed(ctx, group[0].Reader, original, verifier, nil); signed {
+				return []string{"The original was once published as it is, and keeps the mirror's signature from then."}
+			}
+		}
+	}
+	return nil
 }
 
 // leftBehind counts what a repair does not carry, and says how to keep it where that can be done.

@@ -249,3 +249,31 @@ func (w *world) holdsTheLocksOriginals(mirror *fake.Registry) {
 		}
 	}
 }
+
+func TestOriginalsThatBecomeOneDigestHaveAHistoryToo(t *testing.T) {
+	w := newWorld(t)
+	w.signed("originals: true", "history: 2", "platforms: [amd64]", "images: ${UP}/app:1")
+	var originals []digest.Digest
+	for release := range 4 {
+		list := List(TinyImage(amd64, "same").Build(), TinyImage(arm64, fmt.Sprint(release)).Build())
+		originals = append(originals, w.up.Push("app:1", list).Digest)
+		w.publish().ok()
+	}
+	w.prune().ok()
+	equal(w, "the oldest", w.mirror.Digest("app:"+originals[0].String()), "")
+	w.keepsOriginal(w.mirror, originalHistoryOf(originals[1]), originals[1])
+	w.keepsOriginal(w.mirror, originalHistoryOf(originals[2]), originals[2])
+	w.verify().ok()
+	w.noWrites(w.recheck)
+}
+
+func TestAnOriginalThatWasOnceSignedIsTold(t *testing.T) {
+	w := newWorld(t)
+	w.pushFaulty("1")
+	w.signed("images: {source: '${UP}/app:1', strategy: copy}")
+	w.publish()
+	w.signed("originals: true", "images: ${UP}/app:1")
+	w.has(w.publish().ok().String(), "keeps the mirror's signature")
+	w.pushFaulty("2")
+	w.lacks(w.publish().ok().String(), "keeps the mirror's signature")
+}

@@ -52,6 +52,10 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 		if planned, options, err = readPlan([]byte(how.Plan), cfg, options); err != nil {
 			return nil, err
 		}
+		if how.Refresh && !planned.refresh {
+			return nil, run.Usage("the plan was made without --refresh: leave that out, or plan again with it")
+		}
+		how.Refresh = planned.refresh
 	}
 	r, err := begin(ctx, cfg, options, how.Recheck)
 	if err != nil {
@@ -125,7 +129,9 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 		reporter.image.Inputs, _ = inputs.Peek(reporter.task)
 	}
 	r.mentionStale(r.Entries())
-	return r.report(ctx, "plan")
+	report, err := r.report(ctx, "plan")
+	report.Refresh = how.Refresh
+	return report, err
 }
 
 func (s stages) sync() run.Sync {

@@ -22,6 +22,8 @@ type Report struct {
 	Shard string `json:"shard,omitempty"`
 	// Only has the patterns that chose the images.
 	Only []string `json:"only,omitempty"`
+	// Refresh means that a plan lets rebuilds and patches take newer base images.
+	Refresh bool `json:"refresh,omitempty"`
 	// Time is when the run ended.
 	Time            time.Time `json:"time,omitzero"`
 	DurationSeconds float64   `json:"duration-seconds,omitempty"`

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
@@ -28,8 +30,18 @@ func inputsOf(cfg *config.Config, source resolve.Image) *Inputs {
 	entry, image := source.Entry, source.Image
 	overwrite := image.Overwrite == nil || *image.Overwrite
 	// The lock's fingerprint leaves out what decides only how a result is published.
-	settings := fmt.Sprintln(entry.Settings, cfg.HistoryOf(image), overwrite, cfg.Signing != nil)
+	settings := fmt.Sprintln(entry.Settings, cfg.HistoryOf(image), overwrite, signingSettings(cfg))
 	return &Inputs{Settings: digest.FromString(settings), SourceDigest: entry.SourceDigest, Parts: entry.Parts}
+}
+
+// signingSettings say who signs, and what.
+func signingSettings(cfg *config.Config) string {
+	s, paths := cfg.Signing, portable.Paths{ConfigFile: cfg.File}
+	if s == nil {
+		return ""
+	}
+	return fmt.Sprintf("%q %t %q %q", []string{paths.Path(s.Key), paths.Path(s.SecondKey), s.Fulcio, s.Rekor},
+		s.Keyless, s.Identities, s.Formats)
 }
 
 // reviewed is a plan that a publish is held to.
@@ -39,20 +51,22 @@ type reviewed struct {
 	// byName has the plan's images under their first name, and tags their sources' tags by repository.
 	byName map[string]*Image
 	tags   map[string][]string
+	// refresh means that the plan lets rebuilds take newer base images.
+	refresh bool
 }
 
 // readPlan fails for anything but a whole plan of this config. The options it gives are for the plan's own images,
 // unless they choose others.
 func readPlan(data []byte, cfg *config.Config, options Options) (*reviewed, Options, error) {
-	plan, err := parsePlan(data)
+	report, err := parsePlan(data)
 	if err != nil {
 		return nil, options, err
 	}
 	r := &reviewed{
 		config: cfg, paths: portable.Paths{ConfigFile: cfg.File},
-		byName: map[string]*Image{}, tags: map[string][]string{},
+		byName: map[string]*Image{}, tags: map[string][]string{}, refresh: report.Refresh,
 	}
-	for _, image := range plan.Images {
+	for _, image := range report.Images {
 		if len(image.Names) > 0 {
 			r.byName[image.Names[0].Reference] = image
 		}
@@ -61,31 +75,31 @@ func readPlan(data []byte, cfg *config.Config, options Options) (*reviewed, Opti
 		}
 	}
 	if len(options.Only) == 0 {
-		options.Only = plan.Only
+		options.Only = report.Only
 	}
-	if options.Shard.Count == 0 && plan.Shard != "" {
-		if _, err := fmt.Sscanf(plan.Shard, "%d/%d", &options.Shard.Index, &options.Shard.Count); err != nil {
-			return nil, options, run.Usage("the plan is damaged, since %q is not a shard: plan again", plan.Shard)
+	if options.Shard.Count == 0 && report.Shard != "" {
+		if _, err := fmt.Sscanf(report.Shard, "%d/%d", &options.Shard.Index, &options.Shard.Count); err != nil {
+			return nil, options, run.Usage("the plan is damaged, since %q is not a shard: plan again", report.Shard)
 		}
 	}
-	return r, options, r.checkConfig(plan)
+	return r, options, r.checkConfig(report)
 }
 
 func parsePlan(data []byte) (*Report, error) {
 	const howToPlan = "write it with `fixarch plan --report plan.json`"
-	plan := &Report{}
-	switch err := json.Unmarshal(text.Decode(data), plan); {
-	case plan.Version > reportVersion:
+	report := &Report{}
+	switch err := json.Unmarshal(text.Decode(data), report); {
+	case report.Version > reportVersion:
 		return nil, run.Usage("the plan has version %d, which needs a newer fixarch: this one reads version %d",
-			plan.Version, reportVersion)
+			report.Version, reportVersion)
 	case err != nil:
 		return nil, run.Usage("the plan is not a whole JSON report (%w): %s", err, howToPlan)
-	case plan.Version != reportVersion || plan.Images == nil || slices.Contains(plan.Images, nil):
+	case report.Version != reportVersion || report.Images == nil || slices.Contains(report.Images, nil):
 		return nil, run.Usage("the plan is not a report of fixarch's: %s", howToPlan)
-	case plan.Command != "plan":
-		return nil, run.Usage("the plan is a report of %q, and not of plan: %s", plan.Command, howToPlan)
+	case report.Command != "plan":
+		return nil, run.Usage("the plan is a report of %q, and not of plan: %s", report.Command, howToPlan)
 	}
-	for _, image := range plan.Images {
+	for _, image := range report.Images {
 		if image.Inputs == nil && isPublishable(image) {
 			return nil, run.Usage("the plan does not say what %s is made from, as those of earlier releases do not: %s",
 				image.Source, howToPlan)
@@ -94,7 +108,7 @@ func parsePlan(data []byte) (*Report, error) {
 			return nil, run.Usage("the plan is damaged, since %s has an invalid digest: %s", image.Source, howToPlan)
 		}
 	}
-	return plan, nil
+	return report, nil
 }
 
 func isPublishable(image *Image) bool {
@@ -113,11 +127,11 @@ func hasValidDigests(image *Image) bool {
 }
 
 // checkConfig fails if the plan has another mirror, or an image that the config lacks.
-func (r *reviewed) checkConfig(plan *Report) error {
+func (r *reviewed) checkConfig(report *Report) error {
 	const advice = "publish it with the config that it was made from, or plan again"
-	if mirror := r.paths.Mirror(r.config.Mirror).String(); plan.Mirror != mirror {
+	if mirror := r.paths.Mirror(r.config.Mirror).String(); report.Mirror != mirror {
 		return run.Usage("the plan is from another config: it is for the mirror %s, and %s names %s; %s",
-			plan.Mirror, r.config.File, mirror, advice)
+			report.Mirror, r.config.File, mirror, advice)
 	}
 	sources, selected := map[string]bool{}, map[*config.Image][]string{}
 	for i := range r.config.Images {
@@ -133,7 +147,7 @@ func (r *reviewed) checkConfig(plan *Report) error {
 	for _, target := range targets {
 		sources[r.paths.Ref(target.Source).String()] = true
 	}
-	for _, image := range plan.Images {
+	for _, image := range report.Images {
 		if !sources[image.Source] {
 			return run.Usage("the plan is from another config: it has %s, and %s does not; %s",
 				image.Source, r.config.File, advice)
@@ -188,7 +202,8 @@ func (s stages) wantAsPlanned(ctx context.Context, j *run.Job, source resolve.Im
 	if err != nil {
 		return goal, err
 	}
-	return goal, checkResult(s.reviewed.byName[j.Names[0]], goal.Success.Summary)
+	planned := s.reviewed.byName[j.Names[0]]
+	return goal, cmp.Or(checkResult(planned, goal.Success.Summary), s.reviewed.checkNames(planned, goal.Names))
 }
 
 func (s stages) admitAsPlanned(j *run.Job, source resolve.Image, tags []resolve.Tag) error {
@@ -243,6 +258,26 @@ func checkResult(planned *Image, result stage.Summary) error {
 	}
 	if planned.Digest == "" && !slices.EqualFunc(planned.Platforms, result.Platforms, isAsPlanned) {
 		return notAsPlanned("its platforms would not be repaired as the plan says")
+	}
+	return nil
+}
+
+// checkNames finds a name that would go elsewhere than in the plan, as when only one of the two locks has its rollback.
+func (r *reviewed) checkNames(planned *Image, names []plan.Name) error {
+	targets := map[string]digest.Digest{}
+	for _, name := range planned.Names {
+		targets[name.Reference] = cmp.Or(name.Previous, planned.Digest)
+	}
+	for _, step := range planned.Steps {
+		if step.Action == string(plan.SetTag) {
+			targets[step.Reference] = step.Digest
+		}
+	}
+	for _, name := range names {
+		want := targets[r.paths.Ref(r.config.Mirror.At(name.Name)).String()]
+		if want != "" && want != name.Entry.Digest {
+			return notAsPlanned("%s would hold %s, and the plan says %s", name.Name, name.Entry.Digest, want)
+		}
 	}
 	return nil
 }

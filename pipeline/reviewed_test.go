@@ -151,3 +151,26 @@ func TestAPlanListsTheNamesThatWouldGo(t *testing.T) {
 	equal(w, "stale", fmt.Sprint(plan.Stale), "[app:1.0 old:1]")
 	w.has(plan.String(), "app:1.0, old:1")
 }
+
+func TestAPlanHoldsItsSigningAndItsRollbacks(t *testing.T) {
+	w := newWorld(t)
+	const images = "images: {source: '${UP}/app:1', names: [app, alias]}"
+	w.signed(images)
+	w.release("1")
+	w.release("2")
+	withoutRollback := w.read("images.lock")
+	w.rollBack(pipeline.RollbackOptions{}).ok()
+	plan := w.plan().ok().json()
+	publish := func() outcome { return w.publishPlan(plan) }
+	w.noWrites(publish).ok()
+
+	for _, signing := range []string{"{key: other.key}", "{key: cosign.key, identities: [prod.example.com]}"} {
+		w.config("signing: "+signing, images)
+		w.has(w.noWrites(publish).is(pipeline.Faulty).String(), "its settings have changed")
+	}
+	w.signed(images)
+	w.write("images.lock", withoutRollback)
+	w.has(w.noWrites(publish).is(pipeline.Faulty).String(), "app:1 would hold")
+	refreshed := call(w, pipeline.Publish, pipeline.PublishOptions{Plan: plan, Refresh: true})
+	w.has(fmt.Sprint(refreshed.err), "made without --refresh")
+}

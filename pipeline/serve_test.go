@@ -307,3 +307,19 @@ func TestServeChecksAnArchiveFirst(t *testing.T) {
 	equal(g.world, "the image", s.Pull("app:1").Digest, g.mirror.Digest("app:1"))
 	equal(g.world, "the files", fmt.Sprint(Must(filepath.Glob(g.path("*")))), fmt.Sprint(before))
 }
+
+func TestServeJoinsTheSignaturesOfItsArchives(t *testing.T) {
+	w := newWorld(t)
+	app := w.up.Push("app:1", TinyList("1", amd64))
+	for _, tag := range []string{"1", "stable"} {
+		w.variables["MIRROR"], w.options.Lock = "oci:"+w.path(tag), w.path(tag+".lock")
+		w.signed("images: {source: '${UP}/app:1', names: ['app:" + tag + "']}")
+		w.publish().ok()
+		call(w, pipeline.Export, pipeline.ExportOptions{To: w.path(tag + ".tar")}).ok()
+	}
+	var signed string
+	for _, layer := range w.served("stable.tar", "1.tar").Pull(signatureOf("app", app.Digest)).Blobs {
+		signed += string(layer.Content)
+	}
+	w.has(signed, "/app:1", "/app:stable")
+}

@@ -10,7 +10,7 @@ import (
 // Bare is the entry without what the name held at other times.
 func (e Entry) Bare() Entry {
 	e.History, e.RolledBackFrom, e.Expired, e.Pruning = nil, nil, nil, nil
-	e.Behind, e.LeftOriginal = false, ""
+	e.Behind, e.LeftOriginal, e.EarlierOriginals = false, "", nil
 	return e
 }
 
@@ -50,6 +50,7 @@ func (e Entry) HoldsAgainst(now Entry) bool {
 func (e Entry) After(old Entry, keep int) Entry {
 	e = e.Bare()
 	e.Pruning = old.Pruning
+	e.EarlierOriginals = e.originalsAlike(old, keep)
 	var expired []digest.Digest
 	for _, earlier := range append([]Entry{old.step()}, old.Kept()...) {
 		switch {
@@ -80,8 +81,9 @@ func (e Entry) Ahead(old Entry, keep int) Entry {
 
 // step is the entry as a history has it.
 func (e Entry) step() Entry {
-	e.Unpublished = nil
-	return e.Bare()
+	step := e.Bare()
+	step.Unpublished, step.EarlierOriginals = nil, e.EarlierOriginals
+	return step
 }
 
 // Timeline lists all that a name can be moved to, newest first. The entry itself is at len(RolledBackFrom).

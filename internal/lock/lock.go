@@ -60,6 +60,8 @@ type Entry struct {
 	ForeignLayers bool `json:"foreign-layers,omitempty"`
 	// Original means that the mirror keeps the SourceDigest too, beside the repair.
 	Original bool `json:"original,omitempty"`
+	// EarlierOriginals became the same Digest, as when only a platform that is left out has changed. Newest first.
+	EarlierOriginals []digest.Digest `json:"earlier-originals,omitempty"`
 
 	// History has what the name held before, newest first.
 	History []Entry `json:"history,omitempty"`
@@ -122,9 +124,10 @@ func Parse(data []byte) (*File, error) {
 
 func (e Entry) hasValidDigests() bool {
 	sources := append(slices.Collect(maps.Values(e.Parts)), e.SourceDigest, e.LeftOriginal)
+	listed := slices.Concat(e.Expired, e.EarlierOriginals)
 	invalid := func(d digest.Digest) bool { return d != "" && d.Validate() != nil }
-	return e.Digest.Validate() == nil && !slices.ContainsFunc(slices.Concat(sources, e.Expired, e.Pruning), invalid) &&
-		!slices.Contains(e.Expired, "") &&
+	return e.Digest.Validate() == nil && !slices.ContainsFunc(slices.Concat(sources, listed, e.Pruning), invalid) &&
+		!slices.Contains(listed, "") &&
 		!slices.ContainsFunc(e.Kept(), func(kept Entry) bool { return !kept.hasValidDigests() })
 }
 

@@ -17,24 +17,45 @@ func (e Entry) OriginalDigest() digest.Digest {
 	return e.SourceDigest
 }
 
-// Originals lists those of the whole Timeline, each once.
-func (e Entry) Originals() []digest.Digest {
-	all := filter.Map(filter.Where(e.Timeline(), hasOriginal), Entry.OriginalDigest)
-	return filter.Distinct(all)
-}
-
 func hasOriginal(e Entry) bool { return e.OriginalDigest() != "" }
 
-// KeptWithOriginals has, for each original that only the name's other digests have, one of their entries.
+// ownOriginals lists those that became the entry's own digest.
+func (e Entry) ownOriginals() []digest.Digest {
+	if !hasOriginal(e) {
+		return nil
+	}
+	return append([]digest.Digest{e.SourceDigest}, e.EarlierOriginals...)
+}
+
+// Originals lists those of the whole Timeline, each once.
+func (e Entry) Originals() []digest.Digest {
+	return filter.Distinct(slices.Concat(filter.Map(e.Timeline(), Entry.ownOriginals)...))
+}
+
+// KeptWithOriginals has an entry for each of the name's originals but its current one.
 func (e Entry) KeptWithOriginals() (kept []Entry) {
-	seen := map[digest.Digest]bool{"": true, e.OriginalDigest(): true}
-	for _, earlier := range e.Kept() {
-		if !seen[earlier.OriginalDigest()] {
-			seen[earlier.OriginalDigest()] = true
-			kept = append(kept, earlier)
+	seen := map[digest.Digest]bool{e.OriginalDigest(): true}
+	for _, step := range e.Timeline() {
+		for _, d := range step.ownOriginals() {
+			if !seen[d] {
+				seen[d], step.SourceDigest = true, d
+				kept = append(kept, step)
+			}
 		}
 	}
 	return kept
+}
+
+// originalsAlike gives a number of the other originals from which an old entry has had the same digest.
+func (e Entry) originalsAlike(old Entry, keep int) (alike []digest.Digest) {
+	for _, step := range old.Timeline() {
+		for _, d := range step.ownOriginals() {
+			if hasOriginal(e) && step.Digest == e.Digest && d != e.SourceDigest && len(alike) < keep {
+				alike = append(alike, d)
+			}
+		}
+	}
+	return alike
 }
 
 // HadOriginal reports whether a digest is, or may have been, one of the name's originals.

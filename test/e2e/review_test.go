@@ -131,4 +131,6 @@ func TestAPlanWithARebuildIsPublishedOnlyFromTheSameContext(t *testing.T) {
 	for _, args := range [][]string{{"--plan", "empty.json"}, {"--plan", "images.lock"}, {"--plan="}, {"--gate="}} {
 		w.noWrites(2, append([]string{"publish"}, args...)...)
 	}
+	w.setenv("FIXARCH_GATE=")
+	w.noWrites(2, "publish")
 }

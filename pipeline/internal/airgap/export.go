@@ -15,6 +15,7 @@ import (
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/airgap/pack"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -130,9 +131,11 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if err := e.addTree(ctx, p); err != nil {
 		return s, err
 	}
-	if err := e.addOriginal(ctx, p); err != nil {
+	outside, err := e.addOriginal(ctx, p)
+	if err != nil {
 		return s, err
 	}
+	s.Findings = append(s.Findings, outside...)
 	entry := p.tag.Locked.Bare() // the other side has a history of its own
 	if !p.tag.InLock() {
 		entry = lock.Entry{Source: e.Resolver.LockedSource(p.source), Digest: p.root.Digest, Platforms: s.Platforms}
@@ -152,11 +155,11 @@ func (e *Export) addTree(ctx context.Context, p packing) error {
 	return err
 }
 
-// addOriginal takes in upstream's own digest, if the lock has one beside the name.
-func (e *Export) addOriginal(ctx context.Context, p packing) error {
+// addOriginal takes in upstream's own digest, if the lock has one beside the name, and warns of what stays outside.
+func (e *Export) addOriginal(ctx context.Context, p packing) ([]finding.Finding, error) {
 	original := p.tag.Locked.OriginalDigest()
 	if original == "" {
-		return nil
+		return nil, nil
 	}
 	root, err := image.Load(ctx, p.tag.Reader, original.String())
 	if err == nil {
@@ -164,9 +167,9 @@ func (e *Export) addOriginal(ctx context.Context, p packing) error {
 		_, err = inspect.Whole(ctx, e.Fetcher, p.root)
 	}
 	if err != nil {
-		return fmt.Errorf("the original of %s: %w", p.tag.Name, err)
+		return nil, fmt.Errorf("the original of %s: %w", p.tag.Name, err)
 	}
-	return e.addTree(ctx, p)
+	return leftOutside(p.root), e.addTree(ctx, p)
 }
 
 func (e *Export) addAttachments(ctx context.Context, p packing) error {

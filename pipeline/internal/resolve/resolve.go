@@ -139,7 +139,7 @@ func (r Resolver) listParts(target config.Target, tags []Tag) ([]Part, error) {
 	wanted := target.Image.Platforms
 	allRebuilt := len(wanted.Required) > 0 && !wanted.Others &&
 		len(filter.Where(wanted.Required, policy.Replaces)) == len(wanted.Required)
-	if allRebuilt && nameOf(target.Source) == "" {
+	if allRebuilt && nameOf(target.Source) == "" && !r.Config.KeepsOriginals(target.Image) {
 		return nil, nil
 	}
 	var parts []Part

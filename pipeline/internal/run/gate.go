@@ -19,14 +19,15 @@ type Gate func(ctx context.Context, repository config.Reference, platforms []*im
 
 // gating is one image's way through the gate, which all mirrors share.
 type gating struct {
-	// led is closed once the leading mirror has had its turn, whether it came as far as the gate or not.
+	// led is closed once the first mirror has had its turn, whether it came as far as the gate or not.
 	led  chan struct{}
 	once sync.Once
 	err  error
 }
 
-// passGate fails if a new platform that is about to be signed or tagged does not pass. The gate reads the leading
-// mirror's copy, and a replica's only if there is none.
+// passGate fails if a new platform that is about to be signed or tagged does not pass. The gate reads the first
+// mirror's copy, and a replica's only if there is none. A replica keeps its slot while it waits, so the first mirror
+// never waits for one.
 func (l *lane) passGate(ctx context.Context, d *delivery, goal Goal) error {
 	root, j := goal.Content.Root, d.job
 	if l.sync.Gate == nil || root == nil {
@@ -39,8 +40,12 @@ func (l *lane) passGate(ctx context.Context, d *delivery, goal Goal) error {
 	if at < 0 || len(platforms) == 0 {
 		return nil
 	}
-	if l.at != j.leader {
-		<-j.gating.led
+	if l.at != 0 && !j.StandsIn() {
+		select {
+		case <-j.gating.led:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	j.gating.once.Do(func() {
 		j.Step("at the gate")
@@ -54,9 +59,9 @@ func (l *lane) passGate(ctx context.Context, d *delivery, goal Goal) error {
 	return j.gating.err
 }
 
-// endTurn lets the replicas go on to the gate, if this is the leading mirror.
+// endTurn lets the replicas go on to the gate, if this is the first mirror.
 func (l *lane) endTurn(j *Job) {
-	if l.at == j.leader {
+	if l.at == 0 {
 		close(j.gating.led)
 	}
 }

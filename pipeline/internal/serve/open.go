@@ -37,16 +37,27 @@ type Opener struct {
 
 // Open checks folders and archives, which are listed from the oldest. Its errors are the user's to correct.
 func (o Opener) Open(ctx context.Context, paths []string) (*Mirror, error) {
-	paths = filter.Distinct(filter.Map(paths, wholePath))
-	var opened sources
+	paths = slices.Compact(filter.Map(paths, wholePath))
+	var opened, archives sources
 	for i, path := range paths {
 		view, err := o.open(ctx, path, opened, paths[i+1:])
 		if err != nil {
 			return nil, err
 		}
 		opened = append(opened, view)
+		if !isFolder(path) {
+			archives = append(archives, view)
+		}
+	}
+	if len(archives) > 1 && len(archives) == len(opened) {
+		opened = append(opened, joinSignatures(archives))
 	}
 	return newMirror(opened, o.Notice), nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // wholePath is the same for all parts of an archive.
@@ -62,10 +73,10 @@ func wholePath(path string) string {
 }
 
 func (o Opener) open(ctx context.Context, path string, earlier sources, later []string) (layout.View, error) {
-	info, err := os.Stat(path)
-	if err == nil && info.IsDir() {
+	if isFolder(path) {
 		return o.openFolder(path)
 	}
+	info, err := os.Stat(path)
 	if path == "-" || err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s cannot be read in place: save the archive in a file, and name that", path)
 	}

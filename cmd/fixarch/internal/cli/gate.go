@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/shlex"
-
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
@@ -29,14 +27,14 @@ type commandGate struct {
 
 // newCommandGate splits a command line as a shell would, and expands nothing.
 func newCommandGate(command string, timeout time.Duration, signing *config.Signing) (commandGate, error) {
-	words, err := shlex.Split(command)
+	words, err := splitCommand(command)
 	switch {
+	case errors.Is(err, errNeedsShell):
+		return commandGate{}, usage("--gate uses no shell, and %w: put that in a script, or quote it", err)
 	case err != nil || len(words) == 0:
 		return commandGate{}, usage("--gate %q is not a command: write it like 'syft scan {image}'", command)
 	case timeout <= 0:
 		return commandGate{}, usage("--gate-timeout must be more than 0")
-	case slices.ContainsFunc(words, shellOperator.MatchString):
-		return commandGate{}, usage("--gate uses no shell, so it cannot pipe or redirect: put that in a script")
 	}
 	if _, err := exec.LookPath(words[0]); err != nil {
 		return commandGate{}, usage("--gate: %w; install it, or give its path", err)
@@ -53,11 +51,8 @@ func newCommandGate(command string, timeout time.Duration, signing *config.Signi
 	return commandGate{words, env, timeout}, nil
 }
 
-var (
-	shellOperator = regexp.MustCompile(`^(\|\|?|&&?|[12]?>>?|<|2>&1)$`)
-	// plainPlatform keeps an image's own text from becoming a flag, or code in a command that starts a shell itself.
-	plainPlatform = regexp.MustCompile(`^[a-z][a-z0-9/.:_-]*$`)
-)
+// plainPlatform keeps an image's own text from becoming a flag, or code in a command that starts a shell itself.
+var plainPlatform = regexp.MustCompile(`^[a-z][a-z0-9/.:_-]*$`)
 
 func (g commandGate) Check(ctx context.Context, image, platform string) error {
 	if !plainPlatform.MatchString(platform) {

@@ -16,11 +16,11 @@ func TestAGatesCommandGetsWordsAndNoSecret(t *testing.T) {
 	t.Setenv("COSIGN_PASSWORD", "hunter2")
 	t.Setenv("KEY", "hunter3")
 	t.Setenv("OTHER", "kept")
-	const show = `sh -c 'printf "[%s]" "$@" "$COSIGN_PASSWORD$KEY$OTHER"; exit 3' - registry:{image} "a {platform}" $HOME *`
+	const show = `sh -c 'printf "[%s]" "$@" "$COSIGN_PASSWORD$KEY$OTHER"; exit 3' - registry:{image} "a {platform}" $HOME * '|' "\d\"" a\ b`
 	gate := Must(newCommandGate(show, time.Minute, &config.Signing{Key: "env://KEY"}))
 	for platform, want := range map[string]string{"linux/arm/v7": "linux/arm/v7", "linux/$(id)": "unknown/unknown"} {
 		said := fmt.Sprint(gate.Check(t.Context(), "m/app@sha256:1", platform))
-		if want := "exit status 3\n[registry:m/app@sha256:1][a " + want + "][$HOME][*][kept]"; !strings.HasSuffix(said, want) {
+		if want := "exit status 3\n[registry:m/app@sha256:1][a " + want + `][$HOME][*][|][\d"][a b][kept]`; !strings.HasSuffix(said, want) {
 			t.Errorf("got %q, want %q", said, want)
 		}
 	}
@@ -45,7 +45,8 @@ func TestAGateHasLimits(t *testing.T) {
 func TestAGateThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 	for command, want := range map[string]string{
 		"": "is not a command", "sh 'open": "is not a command", "no-such-scanner {image}": "install it",
-		"true {image} | false": "uses no shell", "true > file": "uses no shell",
+		"true {image} | false": "uses no shell", "true >file": "uses no shell", "true;false": "uses no shell",
+		"true\nfalse": "uses no shell", "! true": "uses no shell", "A=b true": "uses no shell", "true &": "uses no shell",
 	} {
 		if _, err := newCommandGate(command, time.Minute, nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %v, want %q", command, err, want)

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,14 +34,13 @@ signature is there. A run with nothing to do writes nothing.`,
 		"a `command` that must pass each new platform before it is signed; {image} and {platform} are filled in")
 	gateTimeout := cmd.Flags().Duration("gate-timeout", 10*time.Minute, "the time that --gate has for one platform")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		// An empty value, as from a variable that is not set, must not turn a check off.
-		if cmd.Flags().Changed("plan") {
+		if isGiven(cmd, "plan") {
 			if how.Plan, err = a.readPlan(*plan); err != nil {
 				return err
 			}
 		}
 		publish := pipeline.Publish
-		if cmd.Flags().Changed("gate") {
+		if isGiven(cmd, "gate") {
 			publish = throughGate(*gate, *gateTimeout)
 		} else if cmd.Flags().Changed("gate-timeout") {
 			return usage("--gate-timeout goes with --gate")
@@ -49,7 +50,16 @@ signature is there. A run with nothing to do writes nothing.`,
 	return cmd
 }
 
+// isGiven is also true of an empty value, as from a variable that is not set, which must not turn a check off.
+func isGiven(cmd *cobra.Command, flag string) bool {
+	_, inEnvironment := os.LookupEnv("FIXARCH_" + strings.ToUpper(flag))
+	return inEnvironment || cmd.Flags().Changed(flag)
+}
+
 func (a *app) readPlan(file string) (string, error) {
+	if file == "" {
+		return "", usage("--plan or FIXARCH_PLAN is empty: name the plan's file, or leave it out")
+	}
 	plan, err := a.readFile(file, "--plan")
 	if err == nil && len(plan) == 0 {
 		err = usage("--plan: %s is empty: write it with `fixarch plan --report plan.json`", displayName(file))

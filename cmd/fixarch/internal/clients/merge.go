@@ -47,7 +47,8 @@ func mergeContainerd(existing []byte, pause string) (merged []byte, notes []stri
 	lines := strings.SplitAfter(string(existing), "\n")
 	for _, s := range settings {
 		old, _ := tableAt(file, s.table...)[s.key].(string)
-		if s.value == "" || s.value == old {
+		isListed := s.key == "config_path" && slices.Contains(strings.Split(old, ":"), s.value)
+		if s.value == "" || s.value == old || isListed {
 			continue
 		}
 		if old != "" {

@@ -86,6 +86,9 @@ func (a Authority) covers(hosts []string, now time.Time) bool {
 	if err != nil || now.After(leaf.NotAfter) || !exists(a.KeyFile()) {
 		return false
 	}
+	if ca, err := readCertificate(a.CAFile()); err != nil || leaf.CheckSignatureFrom(ca) != nil {
+		return false
+	}
 	named := hostsOf(leaf)
 	lacks := func(host string) bool { return !slices.Contains(named, host) && leaf.VerifyHostname(host) != nil }
 	return !slices.ContainsFunc(hosts, lacks)

@@ -74,6 +74,13 @@ func TestNothingThatNodesTrustIsReplaced(t *testing.T) {
 			Check(os.Rename(newAuthority(t, "old.example").CertFile(), a.CertFile()))
 			return time.Now()
 		},
+		"the CA cannot be read": func(a Authority) time.Time {
+			Check(os.Rename(newAuthority(t, "old.example").CAFile(), a.CAFile()))
+			if a.Provide([]string{"old.example"}, time.Now()) == nil {
+				t.Error("a CA that has not issued the certificate is taken")
+			}
+			return time.Now()
+		},
 		"expired on": func(Authority) time.Time { return time.Now().AddDate(lifeYears, 0, 1) },
 	} {
 		a := newAuthority(t, "old.example")

@@ -11,7 +11,7 @@ import (
 
 // NoteLostPins adds a note to each image in a report whose pinned digest a repair leaves off the mirror.
 func NoteLostPins(cfg *config.Config, report *pipeline.Report) {
-	if report.Command == "audit" {
+	if report.Command == "audit" || cfg.Imported { // there, the file does not say what the archives brought
 		return
 	}
 	targets, _ := cfg.Targets(nil) // a config whose names clash has no report
