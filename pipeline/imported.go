@@ -24,6 +24,8 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 	for i, f := range findings {
 		next := &findings[i].Next
 		switch {
+		case cfg.Imported && f.Code == finding.LayerOutside:
+			*next = "Set `foreign-layers: copy` outside, and bring a new archive."
 		case command == "import", !f.Counts():
 		case !cfg.Imported:
 			if f.Code == finding.MissingSignature && !run.CanSign(cfg.Signing) {

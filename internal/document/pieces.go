@@ -74,7 +74,7 @@ func (s *Stream) Pieces(size int) iter.Seq[*File] {
 				content: last.head + string(body) + c.tail,
 				isPiece: true, linesBefore: lines - strings.Count(last.head, "\n"),
 			}
-			last, lines = c, lines+bytes.Count(body, []byte("\n"))
+			last, lines = c, lines+breaksIn(body)
 			return piece
 		}
 		for {
@@ -95,4 +95,9 @@ func (s *Stream) Pieces(size int) iter.Seq[*File] {
 			}
 		}
 	}
+}
+
+// breaksIn counts the ends of lines, of which a carriage return on its own is one.
+func breaksIn(text []byte) int {
+	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
 }

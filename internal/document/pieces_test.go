@@ -40,6 +40,8 @@ func namesOf(files ...*File) (names []string, ok bool) {
 func TestPiecesHaveTheValuesAndLinesOfTheWhole(t *testing.T) {
 	for content, want := range map[string]int{
 		"name: a\n---\nname: b\n--- \r\nname: c\n":                                              3,
+		"name: a\r\r\n---\r\r\nname: b\r\r\n":                                                   2,
+		"{\"name\": \"a\",\r\"b\": 1}\r{\"name\": \"c\"}":                                       3,
 		"\ufeffname: a\n---\nname: b":                                                           2,
 		"kind: List\nitems:\n- name: a\n  x: |\n    - y\n\n# z\n- name: b\nother:\n- name: c\n": 2,
 		"items:\n  - name: a\n    x:\n    - y\n  - name: b\n":                                   2,

@@ -172,3 +172,46 @@ func TestContainerdAsksTheMirrorForAForeignLayerOnlyAfterA404(t *testing.T) {
 	vendor.status.Store(http.StatusNotFound)
 	ctr(pull...)
 }
+
+func TestAnOriginalsForeignLayersFollowTheSettingAsItsNamesDo(t *testing.T) {
+	w := newWorld(t)
+	vendor := w.withForeignBase()
+	w.up.Push("app:1", List(right(arm64), Image{Entry: amd64, Entrypoint: []string{"/app"}, Layers: []Blob{vendor.base}}.Build()))
+	const settings = "images: ${UP}/app:1\noriginals: true\nplatforms: linux/arm64"
+	w.config(settings)
+	w.run(0, "publish")
+
+	w.config(settings, "foreign-layers: copy")
+	w.has(w.run(1, "verify"), "missing-content")
+	w.has(w.run(1, "export", "--to", "early.tar"), "missing-content")
+	w.run(0, "publish")
+	w.lacks(w.run(0, "export", "--to", "with.tar"), "layer-outside")
+	w.run(0, "import", "with.tar", "--mirror", "oci:with")
+
+	w.config(settings)
+	w.has(w.run(0, "export", "--to", "without.tar"), "layer-outside")
+	equal(w, "the layer in the archive", strings.Contains(w.read("without.tar"), string(vendor.base.Content)), false)
+}
+
+func TestTheAdviceForALayerOutsideIsOneThatCanWork(t *testing.T) {
+	w := newWorld(t)
+	vendor := w.withForeignBase()
+	w.config("images: ${UP}/app:1")
+	w.run(0, "publish")
+	first := w.mirror.Digest("app:1")
+	w.pushOnBase(vendor, "second")
+	w.config("images: ${UP}/app:1", "foreign-layers: copy")
+	w.run(0, "publish")
+	w.run(0, "rollback", "app:1")
+	w.has(w.run(0, "export", "--to", "held.tar"), "layer-outside", "A rollback or")
+
+	site := w.across("held.tar")
+	site.run(0, "init", "--from-archive", "held.tar", "--mirror", "oci:mirror")
+	site.run(0, "import", "held.tar")
+	site.has(site.run(0, "export", "--platform", amd64, "--to", "node.tar"), "layer-outside", "bring a new archive")
+
+	w.config("images: ${UP}/app:1@"+first.String(), "foreign-layers: copy")
+	w.run(0, "publish")
+	w.lacks(w.run(0, "export", "--to", "pinned.tar"), "layer-outside")
+	equal(w, "the digest", w.mirror.Digest("app:1"), first)
+}

@@ -127,7 +127,7 @@ func (e *Export) add(ctx context.Context, p packing) (s stage.Summary, err error
 	if s.Findings, err = e.Signatures.Missing(ctx, p.source, []resolve.Tag{p.tag}, p.root); err != nil {
 		return s, err
 	}
-	s.Findings = append(s.Findings, leftOutside(p.root)...)
+	s.Findings = append(s.Findings, e.leftOutside(p.root)...)
 	if err := e.addTree(ctx, p); err != nil {
 		return s, err
 	}
@@ -164,13 +164,14 @@ func (e *Export) addOriginal(ctx context.Context, p packing) ([]finding.Finding,
 	}
 	root, err := image.Load(ctx, p.tag.Reader, original.String())
 	if err == nil {
-		p.name, p.root = config.OriginalName(p.name), root.WithForeignLayers(p.tag.Locked.ForeignLayers)
+		p.name = config.OriginalName(p.name)
+		p.root = root.WithForeignLayers(p.tag.HasForeignLayers(e.Resolver.Config))
 		_, err = inspect.Whole(ctx, e.Fetcher, p.root)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the original of %s: %w", p.tag.Name, err)
 	}
-	return leftOutside(p.root), e.addTree(ctx, p)
+	return e.leftOutside(p.root), e.addTree(ctx, p)
 }
 
 func (e *Export) addAttachments(ctx context.Context, p packing) error {

@@ -9,15 +9,22 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 )
 
+const adviceIfHeld = "A rollback or `overwrite: false` holds the name at a digest from before `foreign-layers: copy`. " +
+	"Let it follow its source, or pin the source to the digest that it had then, and publish and export again."
+
 // leftOutside has a finding for each layer of a tree that an archive does not take.
-func leftOutside(root *image.Node) (findings []finding.Finding) {
+func (e *Export) leftOutside(root *image.Node) (findings []finding.Finding) {
 	for _, leaf := range root.Leaves() {
 		for _, layer := range leaf.LayersOutside() {
 			message := fmt.Sprintf("the layer %s (%s) is not in the archive", layer.Digest, text.Size(layer.Size))
 			if len(layer.URLs) > 0 {
 				message += ", so a node would fetch it from " + redact.URL(layer.URLs[0])
 			}
-			findings = append(findings, finding.New(finding.LayerOutside, leaf.Platform().String(), "", message))
+			f := finding.New(finding.LayerOutside, leaf.Platform().String(), "", message)
+			if e.Resolver.Config.CopiesForeignLayers() {
+				f.Next = adviceIfHeld
+			}
+			findings = append(findings, f)
 		}
 	}
 	return findings

@@ -69,7 +69,7 @@ func (e *Export) addPlatforms(ctx context.Context, p packing) (s stage.Summary, 
 			return s, err
 		}
 	}
-	s.Digest, s.Findings = root.Digest, leftOutside(root)
+	s.Digest, s.Findings = root.Digest, e.leftOutside(root)
 	e.archiveFor(p.name).Add(p.name, root, p.progress.Downloaded)
 	return s, nil
 }

@@ -31,7 +31,9 @@ func (c Content) checkOriginals(ctx context.Context, name resolve.Tag) (sum stag
 		sum.RunNotes = []string{LeftOriginalNote(name.Name)}
 	}
 	if name.Locked.OriginalDigest() != "" && name.Current == name.Locked.Digest {
-		sum.Findings, err = c.checkOriginal(ctx, name.Original(), resolve.OriginalOf(name.Locked))
+		original := resolve.OriginalOf(name.Locked)
+		original.ForeignLayers = name.HasForeignLayers(c.Config)
+		sum.Findings, err = c.checkOriginal(ctx, name.Original(), original)
 	}
 	if err != nil || c.Config.Imported && name.Locked.Behind { // only an import writes the history's tags
 		return sum, err

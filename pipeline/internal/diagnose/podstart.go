@@ -167,7 +167,7 @@ func (r podRules) checkMountedMode(l launch, view *view, command string) bool {
 	mounted := filter.Where(view.candidates(command), func(name string) bool { return view.isMounted(name) })
 	mayBeElsewhere := !strings.Contains(command, "/") && (r.view.pod.MoreEnv || view.pathUnsure)
 	if len(mounted) == 0 || mayBeElsewhere || l.isIndirect() || l.Certainty < shell.Certain ||
-		slices.ContainsFunc(mounted, view.mayExecuteMounted) {
+		!shell.IsExact(command) || slices.ContainsFunc(mounted, view.mayExecuteMounted) {
 		return false
 	}
 	// A folder of PATH that is mounted whole need not hold the command at all.

@@ -168,11 +168,18 @@ func (r Repairer) judge(ctx context.Context, p Platform, repaired *image.Node) (
 	// Nobody has ever run an image that was patched from a sibling, with the foreign files that it still has.
 	fromSibling := p.Action == diagnose.Patch && p.Source == nil
 	for i, f := range findings {
-		if fromSibling && f.Code == finding.ForeignFile && f.Accepted == "" {
+		if f.Code == finding.ForeignFile && f.Accepted == "" && (fromSibling || p.wasPatchedFor(f.Path)) {
 			findings[i].Severity = finding.Error
 		}
 	}
 	return findings, nil
+}
+
+// wasPatchedFor reports whether the patch has replaced a file because that was foreign.
+func (p Platform) wasPatchedFor(name string) bool {
+	isFault := func(f finding.Finding) bool { return f.Code == finding.MixedBinaries && f.Path == name && f.Counts() }
+	return p.Patch != nil && slices.ContainsFunc(p.Findings, isFault) &&
+		slices.ContainsFunc(p.Patch.Files, func(f lock.PatchFile) bool { return f.Path == name })
 }
 
 // decide diagnoses an image for a platform as the only entry of an index, beside that platform's siblings.

@@ -130,6 +130,14 @@ func (s *site) howToAdd(usual string) string {
 	return usual
 }
 
+// outside gives advice that changes what the mirror holds. Where archives fill it, that cannot be done in this file.
+func (s *site) outside(advice string) string {
+	if s.Config.Imported {
+		return advice + " outside and bring a new archive"
+	}
+	return advice
+}
+
 func (s *site) warn(format string, args ...any) {
 	s.Warnings = filter.AppendNew(s.Warnings, fmt.Sprintf(format, args...))
 }

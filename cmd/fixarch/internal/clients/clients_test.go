@@ -89,6 +89,12 @@ func TestSettingsAndWarnings(t *testing.T) {
 		{"containerd", "2.1", v34, `[plugins."io.containerd.cri.v1.images".registry.configs."m.example".auth]`},
 		{"cri-o", "", v34, "global_auth_file"},
 		{"k3s", "", v34, "# auth: {username"},
+		{"cri-o", "", v34 + "imported: true", "add signing.key outside"},
+		{"cri-o", "", v34 + "imported: true\nsigning: {public-key: a.pub, formats: bundle}", "signing.formats outside"},
+		{"cri-o", "", "images: r.io/a:1\nimported: true", "add one outside"},
+		{"containerd", "2.4", v34 + "imported: true", "add that tag outside"},
+		{"containerd", "", v34 + "imported: true\nflatten: true", "`names` outside"},
+		{"kind", "", v34 + "imported: true", "add that tag outside"},
 	} {
 		cfg, err := config.Read(strings.NewReader("mirror: m.example/k8s\n"+c.file), "images.yaml", nil)
 		if err != nil {

@@ -87,8 +87,8 @@ func (s *site) checkOwnPause(line string) {
 		}
 	}
 	if len(lacking) > 0 {
-		s.warn("containerd's own sandbox image is not in %s (%s): set the sandbox image as printed, or add that tag",
-			s.Config.File, strings.Join(lacking, ", "))
+		s.warn("containerd's own sandbox image is not in %s (%s): set the sandbox image as printed, or %s",
+			s.Config.File, strings.Join(lacking, ", "), s.outside("add that tag"))
 	}
 	if line != "" && containerdPause[line] == "" {
 		s.warn("the default pause tag of containerd %s is not known: set the sandbox image as printed", line)

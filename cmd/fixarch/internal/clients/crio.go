@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/fixarch/fixarch/pipeline/config"
 )
 
 func (s *site) criO() error {
@@ -44,7 +42,7 @@ func (s *site) crioDropIn() {
 		keys = fmt.Sprintf("pause_image = %q\n", pause)
 	}
 	// CRI-O's packages point it at a policy of their own, which accepts everything.
-	if whyNoPolicy(s.Config.Signing) == "" {
+	if s.whyNoPolicy() == "" {
 		keys += fmt.Sprintf("signature_policy = %q\n", policyFile)
 	}
 	if keys != "" {
@@ -72,16 +70,16 @@ type remap struct {
 }
 
 // whyNoPolicy says why CRI-O cannot check the mirror's signatures, or gives "".
-func whyNoPolicy(signing *config.Signing) string {
-	switch {
+func (s *site) whyNoPolicy() string {
+	switch signing := s.Config.Signing; {
 	case signing == nil:
-		return "the mirror is unsigned: add signing.key"
+		return "the mirror is unsigned: " + s.outside("add signing.key")
 	case signing.Key == "" && signing.PublicKey == "":
-		return "CRI-O's policy cannot express a keyless workflow identity: add signing.key beside keyless"
+		return "CRI-O's policy cannot express a keyless workflow identity: " + s.outside("add signing.key beside keyless")
 	case signing.PublicKeyRef() == "":
 		return "the key is in a variable: add signing.public-key"
 	case !slices.Contains(signing.Formats, "sig"):
-		return "CRI-O does not read Sigstore bundles: add sig to signing.formats"
+		return "CRI-O does not read Sigstore bundles: " + s.outside("add sig to signing.formats")
 	}
 	return ""
 }
@@ -89,7 +87,7 @@ func whyNoPolicy(signing *config.Signing) string {
 // signaturePolicy writes CRI-O's policy, which remaps names: the policy sees the name that was asked for, and the
 // signature holds the mirror's.
 func (s *site) signaturePolicy(routes map[string]string) error {
-	if why := whyNoPolicy(s.Config.Signing); why != "" {
+	if why := s.whyNoPolicy(); why != "" {
 		s.warn("there is no signature policy, because %s", why)
 		return nil
 	}

@@ -101,7 +101,8 @@ func (s *site) kind() error {
 	}
 	if !s.hasKubernetes(kindPause) {
 		s.warn("kind's own sandbox image is %s, which %s does not list: "+
-			"keep the sandbox_image patch, and add that tag before `kind build node-image`", kindPause, s.Config.File)
+			"keep the sandbox_image patch, and %s before `kind build node-image`",
+			kindPause, s.Config.File, s.outside("add that tag"))
 	}
 	// kubeadm names the mirror itself, so only other images, or the mirror's own TLS, need files.
 	var nodes string

@@ -50,9 +50,11 @@ func (s *site) kyvernoAttestor() (string, error) {
 	signing := s.Config.Signing
 	switch {
 	case signing == nil:
-		return "", errors.New("the mirror is unsigned, so there is nothing for Kyverno to check: add signing.key")
+		return "", errors.New("the mirror is unsigned, so there is nothing for Kyverno to check: " +
+			s.outside("add signing.key"))
 	case !slices.Contains(signing.Formats, "sig"):
-		return "", errors.New("the policy reads signatures in the sig format: add sig to signing.formats")
+		return "", errors.New("the policy reads signatures in the sig format: " +
+			s.outside("add sig to signing.formats"))
 	case signing.PublicKeyRef() != "":
 		key, err := s.PublicKey(signing.PublicKeyRef())
 		return "- keys:\n    publicKeys: |\n" + indent(6, strings.TrimSpace(string(key))+"\n") +

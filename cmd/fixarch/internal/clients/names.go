@@ -111,7 +111,7 @@ func (s *site) pause(client string) string {
 	tag := s.tagFor(repository, s.release.Pause)
 	if tag == "" {
 		s.warn("%s starts no pod without a pause image, and %s lists no fixed tag of it: "+
-			"add one, or name the release with --kubernetes", client, s.Config.File)
+			"%s, or name the release with --kubernetes", client, s.Config.File, s.outside("add one"))
 		return ""
 	}
 	return s.under(repository) + ":" + tag

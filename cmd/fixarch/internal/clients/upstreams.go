@@ -97,7 +97,8 @@ func (s *site) checkRoutes(client string, routes map[string]string, exceptRecipe
 	}
 	if len(lost) > 0 {
 		s.warn("%s will not get the mirror's copy of %s, because no setting leads from that name to it: "+
-			"ask for the mirror's name, or keep upstream's path and tag in `names`", client, strings.Join(lost, ", "))
+			"ask for the mirror's name, or %s",
+			client, strings.Join(lost, ", "), s.outside("keep upstream's path and tag in `names`"))
 	}
 }
 

@@ -10,13 +10,15 @@ var (
 	inputName = regexp.MustCompile(`(?i)base|builder|runner|source|src`)
 )
 
-// parameters has what one document says of its parameters. A build's parameter may name the image that it pushes, and
+// parameters has what one object says of its parameters. A build's parameter may name the image that it pushes, and
 // only the steps, which can come later, tell that from one that it pulls.
 type parameters struct {
 	given []parameter
 	// run has the names that a container takes its image from, and pushed those that a builder's flag writes to.
 	run, pushed map[string]bool
 }
+
+func newParameters() parameters { return parameters{run: map[string]bool{}, pushed: map[string]bool{}} }
 
 type parameter struct {
 	name string
@@ -38,6 +40,7 @@ func (f *finder) settleParameters() {
 			f.take(given.use)
 		}
 	}
+	f.parameters = newParameters()
 }
 
 func (p parameters) objectionTo(given parameter) string {

@@ -115,6 +115,7 @@ func TestAParameterMayBeWhereABuildPushes(t *testing.T) {
 		{"params: [{name: image, value: r.io/a:1}, {name: BASE_IMAGE, value: r.io/b}]", "r.io/a:1 r.io/b", ""},
 		{"params: [{name: image, default: r.io/a}]\nsteps: [{image: $(params.image)}]", "r.io/a", "2:$(params.image)"},
 		{"params: [{name: to, default: r.io/a:1}]\nargs: [--destination=$(params.to)]", "", "1:r.io/a:1"},
+		{"items:\n- args: [--destination=$(params.image)]\n- params: [{name: image, value: r.io/a:1}]", "r.io/a:1", ""},
 		{"steps: [{image: $(params.image)}]\n---\nparams: [{name: image, value: r.io/a}]", "", "1:$(params.image) 3:r.io/a"},
 	})
 }

@@ -42,6 +42,8 @@ type finder struct {
 	// isPart has the values that were read already, beside others of a like name.
 	isPart     map[*document.Node]bool
 	parameters parameters
+	// items are those of a listing. Each is read as a document is, since a long listing is cut between any two.
+	items *document.Node
 	// valuesLeft may still be read. One under several keys is read once for each. Below 0, the walk ends.
 	valuesLeft int
 }
@@ -102,7 +104,7 @@ func (f *finder) readRoot(root *document.Node) {
 			f.readListed(trimmed(item))
 		}
 	}
-	f.parameters = parameters{run: map[string]bool{}, pushed: map[string]bool{}}
+	f.parameters, f.items = newParameters(), root.Get("items")
 	f.walk(root, place{})
 	f.settleParameters()
 }
@@ -137,6 +139,9 @@ func (f *finder) walk(n *document.Node, p place) {
 	case n.Kind == document.Sequence:
 		for _, item := range n.Items {
 			f.walk(item, p)
+			if n == f.items {
+				f.settleParameters()
+			}
 		}
 	case n.Kind == document.Scalar && !f.walkEmbedded(n, p):
 		f.readValue(trimmed(n), p)

@@ -255,7 +255,10 @@ func TestAServiceHasTheSettingsOfWhatItExtendsAndOfItsOverrides(t *testing.T) {
 		"a [x] [] 1:2 [/m] c.yaml; b [x] [y] 3: [/m /n] c.yaml": {
 			"c.yaml", strings.Replace(base, "}}", "}, b: {extends: a, command: y, user: 3, volumes: [/n]}}", 1),
 		},
-		"b [x] [] 1:2 [/m] base/c.yaml; a [x] [] 1:2 [/m] base/c.yaml": {
+		"b [x] [] 1:2 [/m] compose.yaml; a [x] [] 1:2 [/m] compose.yaml": {
+			"c.yaml", "services: {b: {image: APP, extends: {file: compose.yaml, service: a}}}", "compose.yaml", base,
+		},
+		"b [x] [] 1:2 [/m] base/c.yaml": {
 			"app/c.yaml", "services: {b: {image: APP, extends: {file: ../base/c.yaml, service: a}}}", "base/c.yaml", base,
 		},
 		"a [y] [] 1:2 [/m] d.yaml":                       {"c.yaml", base, "d.yaml", "services: {a: {entrypoint: y}}"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -101,6 +102,24 @@ func replaced[T any](earlier, later []T) []T {
 	return later
 }
 
+// usualFile matches the names of the files that Compose starts unasked.
+var usualFile = regexp.MustCompile(`^(docker-)?compose\.ya?ml$`)
+
+// basesAmong finds the services that are not started themselves: those that are extended, in a file that other files
+// draw on. What they lack, such as a volume, may come from those that extend them.
+func basesAmong(services []service) map[serviceName]bool {
+	drawnOn, bases := map[string]bool{}, map[serviceName]bool{}
+	for _, s := range services {
+		if file := s.extends.file; file != s.name().file && !usualFile.MatchString(filepath.Base(file)) {
+			drawnOn[file] = true
+		}
+	}
+	for _, s := range services {
+		bases[s.extends] = drawnOn[s.extends.file]
+	}
+	return bases
+}
+
 // objectsOf merges what several files say of each service. One that Compose builds has no image to judge.
 func objectsOf(services []service) []object {
 	all := map[serviceName]service{}
@@ -117,7 +136,8 @@ func objectsOf(services []service) []object {
 		last[s.container.Name] = len(merged)
 		merged = append(merged, s.extended(all))
 	}
-	hasRow := func(s service) bool { return !s.isBuilt && (s.hasImage || s.unread != "") }
+	bases := basesAmong(services)
+	hasRow := func(s service) bool { return !s.isBuilt && !bases[s.name()] && (s.hasImage || s.unread != "") }
 	return filter.Map(filter.Where(merged, hasRow), service.object)
 }
 
