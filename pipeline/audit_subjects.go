@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/internal/pod"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -175,7 +176,8 @@ func (a allowances) of(ref config.Reference) (all []config.Allowance) {
 			all = append(all, t.Image.Allow...)
 		}
 	}
-	for _, image := range a.config.Images {
+	candidates := func(entry *config.Image) []string { return append(namespace.Behind(entry, repository), ref.Repository) }
+	for _, image := range namespace.Expand(a.config, candidates) {
 		mayChoose := len(image.Allow) > 0 && image.Tags.IsSelector() && isFrom(&image)
 		if mayChoose && len(image.Tags.Select([]string{ref.Tag})) > 0 {
 			all = append(all, image.Allow...)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
+	"github.com/fixarch/fixarch/internal/testkit/rig"
 	"github.com/fixarch/fixarch/pipeline"
 )
 
@@ -251,5 +252,61 @@ func TestAProxysWebPageIsAFailureAndNoFinding(t *testing.T) {
 	for _, requests := range []string{"", "^GET .*/manifests/", "^GET .*/blobs/"} {
 		w.mirror.SetHook(fake.On(requests, page))
 		w.has(w.verify().is(pipeline.Failed).Images[0].Error, "a web page")
+	}
+}
+
+func TestOnePageOfTagsAnswersForAllImagesUnlessItMayHideSome(t *testing.T) {
+	const images = 6
+	page := func(link string) rig.Hook {
+		return func(response http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			response.Header().Set("Link", link)
+			_, _ = response.Write([]byte(`{"tags":["0","1","2","3","4","5"]}`))
+		}
+	}
+	redirect := func(response http.ResponseWriter, r *http.Request, _ http.Handler) {
+		http.Redirect(response, r, "/v2/elsewhere/tags/list", http.StatusTemporaryRedirect)
+	}
+	for name, c := range map[string]struct {
+		list rig.Hook
+		// signsRoot is false where only the platform has an attachment, so that no look at the root can tell.
+		signsRoot bool
+	}{
+		"a whole list":          {nil, false},
+		"a list that hides":     {page(""), true},
+		"the first of many":     {page(`</v2/app/tags/list?last=5>; rel="next"`), false},
+		"a list that is denied": {fake.Status(http.StatusForbidden), false},
+		"a list that fails":     {fake.Status(http.StatusBadGateway), false},
+		"another place's list":  {fake.Chain(fake.On("/app/", redirect), fake.On("/elsewhere/", page(""))), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			var attached []string
+			for i := range images {
+				index := w.up.Push(fmt.Sprint("app:", i), TinyList(fmt.Sprint(i), amd64, arm64))
+				if i%2 == 0 {
+					continue
+				}
+				tag, _ := w.pushAttachment(index.Children[1].Digest, ".att")
+				attached = append(attached, tag)
+				if c.signsRoot {
+					tag, _ = w.pushAttachment(index.Digest, ".sig")
+					attached = append(attached, tag)
+				}
+			}
+			if c.list != nil {
+				w.up.SetHook(fake.On("/tags/list", c.list))
+			}
+			w.config("images: {source: '${UP}/app', tags: [0, 1, 2, 3, 4, 5]}")
+			w.publish().ok()
+			requests := w.up.Requests()
+			equal(w, "pages", requestsWith(requests, "GET", "/app/tags/list"), 1)
+			const ofTheFirst = 3 * 4
+			if asked := requestsWith(requests, "HEAD", "/sha256-"); c.list == nil && asked > ofTheFirst+images+len(attached) {
+				t.Errorf("%d tags were asked for by name", asked)
+			}
+			for _, tag := range attached {
+				equal(w, tag, w.mirror.Digest(tag), w.up.Digest(tag))
+			}
+		})
 	}
 }

@@ -48,7 +48,7 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 	if err != nil {
 		return nil, err
 	}
-	request := prune.Request{Config: cfg, Entries: r.Lock.Names, Keep: prune.NewKeepList(how.InUse)}
+	request := prune.Request{Config: r.Config, Entries: r.Lock.Names, Keep: prune.NewKeepList(how.InUse)}
 	if request.Staleness, err = r.chooseStale(ctx, how.Locked); err != nil {
 		return nil, err
 	}
@@ -113,6 +113,7 @@ func (r *command) openForPrune(
 
 // chooseStale fails the run for a selector that cannot be resolved, and prunes none of its names.
 func (r *command) chooseStale(ctx context.Context, locked bool) (resolve.Staleness, error) {
+	r.Resolver().AddMembers(r.Lock) // the lock may have been read again
 	choice := resolve.Choice{Selected: r.Resolver().SelectedIn(r.Lock)}
 	if !locked {
 		selection := r.Selection(false)

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
@@ -41,8 +42,9 @@ type reviewed struct {
 	config *config.Config
 	paths  portable.Paths
 	// byName has the plan's images under their first name, and tags their sources' tags by repository.
-	byName map[string]*Image
-	tags   map[string][]string
+	byName  map[string]*Image
+	tags    map[string][]string
+	sources []string
 	// refresh means that the plan lets rebuilds take newer base images.
 	refresh bool
 }
@@ -59,6 +61,7 @@ func readPlan(data []byte, cfg *config.Config, options Options) (*reviewed, Opti
 		byName: map[string]*Image{}, tags: map[string][]string{}, refresh: report.Refresh,
 	}
 	for _, image := range report.Images {
+		r.sources = append(r.sources, image.Source)
 		if len(image.Names) > 0 {
 			r.byName[image.Names[0].Reference] = image
 		}
@@ -126,13 +129,15 @@ func (r *reviewed) checkConfig(report *Report) error {
 			report.Mirror, r.config.File, mirror, advice)
 	}
 	sources, selected := map[string]bool{}, map[*config.Image][]string{}
-	for i := range r.config.Images {
-		if image := &r.config.Images[i]; image.Tags.IsSelector() {
-			selected[image] = r.selected(image)
-			sources[r.paths.Ref(image.Source).String()] = true // a selector that failed has no tag
+	cfg := *r.config
+	cfg.Images = namespace.Expand(r.config, r.Repositories)
+	for i := range cfg.Images {
+		if image := &cfg.Images[i]; image.Tags.IsSelector() || image.IsNamespace() {
+			selected[image] = r.Tags(image)
+			sources[r.paths.Ref(image.Source).String()] = true // one that failed has no tag
 		}
 	}
-	targets, err := r.config.Targets(selected)
+	targets, err := cfg.Targets(selected)
 	if err != nil {
 		return err
 	}
@@ -148,7 +153,17 @@ func (r *reviewed) checkConfig(report *Report) error {
 	return nil
 }
 
-// selected gives the tags that a selector chose for the plan.
-func (r *reviewed) selected(image *config.Image) []string {
+// Repositories gives those of a namespace's host from which the plan takes images.
+func (r *reviewed) Repositories(entry *config.Image) (repositories []string) {
+	for _, source := range r.sources {
+		if ref, err := config.ParseReference(source); err == nil && ref.Host == entry.Source.Host {
+			repositories = append(repositories, ref.Repository)
+		}
+	}
+	return repositories
+}
+
+// Tags gives those that a selector chose for the plan.
+func (r *reviewed) Tags(image *config.Image) []string {
 	return image.Tags.Select(filter.SortedSet(r.tags[r.paths.Ref(image.Source).String()]))
 }

@@ -50,7 +50,7 @@ func (r *command) newStages(
 	s = stages{how: how, resolver: r.Resolver(), fetcher: r.Fetcher, reviewed: planned, version: r.version}
 	s.resolver.Locked = how.Locked
 	if planned != nil {
-		s.resolver.Planned = planned.selected
+		s.resolver.Planned = planned
 	}
 	// Whatever contacts nobody goes first.
 	if how.Locked {

@@ -29,6 +29,7 @@ var layers = map[string]int{
 	"recipes":                     2,
 	"recipes/buildkit":            3,
 	"pipeline/config":             3,
+	"internal/namespace":          4,
 	"internal/facts":              4,
 	"pipeline/internal":           4,
 	internal + "resolve/portable": 4,

@@ -40,9 +40,12 @@ func (c *Config) finish(s section) {
 	}
 	for i := range c.Images {
 		image := &c.Images[i]
-		if image.Platforms.Required == nil && !image.Platforms.Others && !image.Verbatim() {
+		if p := image.Platforms; p.Required == nil && p.IfPresent == nil && !p.Others && !image.Verbatim() {
 			image.Platforms = c.Platforms
 		}
+	}
+	if len(s.problems) == 0 {
+		c.checkNamespaces(s)
 	}
 	if len(s.problems) == 0 {
 		_, s.problems = c.targets(nil)
@@ -81,10 +84,11 @@ func (i *Image) finish(s section) {
 	i.Strategy = cmp.Or(i.Strategy, Auto)
 	if i.Source != (Reference{}) {
 		i.checkSource(s)
+		i.checkNamespace(s)
 	}
 	for n, name := range i.Names {
 		i.Names[n] = strings.Trim(name, "/")
-		if err := checkName(i.Names[n]); err != nil {
+		if err := checkName(i.Names[n], i.IsNamespace()); err != nil {
 			s.reject("names", "names: %v", err)
 		}
 	}
@@ -125,15 +129,19 @@ func (t *Tags) finish(s section) {
 	if _, err := semver.NewConstraint(t.Semver); t.Semver != "" && err != nil {
 		s.reject("semver", "semver: %q is not a version range: write it like \">=1.11 <2\"", t.Semver)
 	}
-	for key, patterns := range map[string][]string{"match": t.Match, "exclude": t.Exclude} {
+	s.checkPatterns(t.Match, t.Exclude)
+	if len(s.lines) == 0 {
+		s.reject("", "tags needs semver, match, exclude or latest")
+	}
+}
+
+func (s section) checkPatterns(match, exclude []string) {
+	for key, patterns := range map[string][]string{"match": match, "exclude": exclude} {
 		for _, pattern := range patterns {
 			if _, err := regexp.Compile(pattern); err != nil {
 				s.reject(key, "%s takes regular expressions, such as 'v1\\..*': %v", key, err)
 			}
 		}
-	}
-	if len(s.lines) == 0 {
-		s.reject("", "tags needs semver, match, exclude or latest")
 	}
 }
 

@@ -20,7 +20,7 @@ type Config struct {
 	Originals     bool       `yaml:"originals" doc:"Keep upstream's own image as TAG-original beside each repaired or filtered one."`
 	Flatten       bool       `yaml:"flatten" doc:"Keep only the last path element of each name, for registries without nesting."`
 	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
-	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
+	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too; 'if-present' requires none."`
 	Attachments   *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
 	ForeignLayers string     `yaml:"foreign-layers" doc:"What to do with layers that a manifest has at urls, such as a Windows base. Default skip." enum:"skip,copy"`
 	Signing       *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
@@ -53,10 +53,11 @@ func (c *Config) HistoryOf(image *Image) int {
 
 // Image is one entry of images.
 type Image struct {
-	Source       Reference     `yaml:"source" doc:"A repository with a tag, a digest or both; oci:DIR[:name]; or an image archive." short:"true" required:"true"`
+	Source       Reference     `yaml:"source" doc:"A repository with a tag, a digest or both; a namespace, as HOST/PREFIX/*; oci:DIR[:name]; or an image archive." short:"true" required:"true"`
 	Tags         Tags          `yaml:"tags" doc:"The source's tags: a list, or a selector."`
+	Repositories Repositories  `yaml:"repositories" doc:"Which repositories of a namespace are mirrored. Default: all."`
 	Names        []string      `yaml:"names" doc:"repository or repository:tag under the mirror. The tag may use {tag} and {version}."`
-	Platforms    Platforms     `yaml:"platforms" doc:"The platforms that this image must have. 'others' keeps the rest too."`
+	Platforms    Platforms     `yaml:"platforms" doc:"The platforms that this image must have. 'others' keeps the rest too; 'if-present' requires none."`
 	PlatformTags []PlatformTag `yaml:"platform-tags" doc:"One tag or full reference per platform, for upstreams that publish no manifest list."`
 	Strategy     Strategy      `yaml:"strategy" doc:"How far publish may go to repair the image." enum:"auto,relabel,rebuild,keep,copy"`
 	Patch        *Patch        `yaml:"patch" doc:"How to repair without a Dockerfile: another base, or other files."`
@@ -71,6 +72,8 @@ type Image struct {
 
 	// Line is where the entry starts in the file.
 	Line int `yaml:"-"`
+	// Namespace is the source of the entry from which a run has made this one, if any.
+	Namespace Reference `yaml:"-"`
 }
 
 // Strategy says how far publish may go to repair an image.
@@ -89,6 +92,8 @@ const (
 type Platforms struct {
 	Required []platforms.Platform
 	Others   bool
+	// IfPresent are kept where the source's manifest list has them. They stand in place of the other two fields.
+	IfPresent []platforms.Platform
 }
 
 // PlatformTag says where one platform comes from.

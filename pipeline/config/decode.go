@@ -71,7 +71,7 @@ func isEmpty(n *document.Node) bool {
 func (d *decoder) decode(n *document.Node, v reflect.Value, key string) {
 	switch target := v.Addr().Interface().(type) {
 	case *Reference:
-		*target = parseScalar(d, n, key, ParseReference)
+		*target = parseScalar(d, n, key, parseSource)
 		target.Layout, target.Archive = d.path(target.Layout), d.path(target.Archive)
 	case *Mirror:
 		*target = parseScalar(d, n, key, ParseMirror)

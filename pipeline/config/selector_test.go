@@ -42,3 +42,25 @@ func TestANameCannotTakeASignaturesTag(t *testing.T) {
 		}
 	}
 }
+
+func TestMistakesInNamespacesAndFilters(t *testing.T) {
+	for entries, want := range map[string]string{
+		"{source: 'r.io/team/*'}":                                        "has no tag",
+		"{source: 'r.io/team/*:1'}":                                      "is not a namespace",
+		"{source: 'r.io/te*m', tags: a}":                                 "is not a namespace",
+		"{source: 'team/*', tags: a}":                                    "is not a namespace",
+		"{source: 'me:secret@r.io/team/*', tags: a}":                     "holds credentials",
+		"{source: 'r.io/*', tags: a, names: app}":                        "needs one *",
+		"{source: 'r.io/a:1', names: 'x/*'}":                             "is not repository",
+		"{source: 'r.io/a:1', repositories: {match: a}}":                 "only to a namespace",
+		"{source: 'r.io/*', tags: a, repositories: {match: '('}}":        "regular expressions",
+		"[{source: 'r.io/*', tags: a}, {source: 's.io/b/*', tags: a}]":   "keep-host",
+		"[{source: 'r.io/a/*', tags: a}, {source: 's.io/b/*', tags: a}]": "<nil>",
+		"{source: 'r.io/a:1', platforms: if-present}":                    "if-present goes with",
+		"{source: 'r.io/a:1', platforms: [arm64, others, if-present]}":   "if-present goes with",
+	} {
+		if _, err := read("mirror: m.example\nimages: " + entries); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", entries, err, want)
+		}
+	}
+}

@@ -38,6 +38,9 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 	var names int
 	for i := range c.Images {
 		image := &c.Images[i]
+		if image.IsNamespace() {
+			continue
+		}
 		names += max(1, len(image.Tags.List)+len(selected[image])) * max(1, len(image.Names))
 		if names > maxNames {
 			return nil, []Problem{{image.Line, fmt.Sprintf("with this image the file is over the limit of %d names "+
@@ -54,11 +57,15 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 	}
 	var problems []Problem
 	owners := map[string]*Target{}
-	// A recipe's extra names come second, so that they yield.
-	for _, extra := range []bool{false, true} {
+	// A namespace's members come after the entries that were written out, and a recipe's extra names last, so that
+	// they yield.
+	for _, pass := range []struct{ members, extra bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 		for i := range targets {
 			t := &targets[i]
-			for _, name := range c.names(t, extra) {
+			if t.Image.IsMember() != pass.members {
+				continue
+			}
+			for _, name := range c.names(t, pass.extra) {
 				owner, taken := owners[name]
 				switch err := checkFullName(name); {
 				case err != nil:
@@ -66,7 +73,8 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 				case !taken:
 					owners[name] = t
 					t.Names = append(t.Names, name)
-				case !extra && !sameWork(owner, t):
+				case pass.members && owner.Source.Host == t.Source.Host && owner.Source.Repository == t.Source.Repository:
+				case !pass.extra && !sameWork(owner, t):
 					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(
 						"%s would be published as %s, and so would %s on line %d: give one of them other names",
 						t.Source, name, owner.Source, owner.Image.Line)})
@@ -192,8 +200,11 @@ func (p PlatformTag) Source(source Reference) (Reference, error) {
 	return ref, err
 }
 
-func checkName(name string) error {
+func checkName(name string, mayHaveStar bool) error {
 	repository, template := SplitName(name)
+	if mayHaveStar {
+		repository = strings.Replace(repository, "*", "a", 1)
+	}
 	validTag := template == "" || tagPattern.MatchString(expandTag(template, "1"))
 	if !repositoryPattern.MatchString(repository) || !validTag {
 		return fmt.Errorf("%q is not repository or repository:tag: use lower case before the colon, "+

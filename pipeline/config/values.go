@@ -28,17 +28,27 @@ func (d *decoder) words(n *document.Node, key string, use func(item *document.No
 }
 
 func (d *decoder) platforms(n *document.Node, key string) (p Platforms) {
+	ifPresent := false
 	d.words(n, key, func(item *document.Node, word string) {
 		switch platform, err := platforms.Parse(strings.TrimRight(word, "/")); {
 		case word == "others":
 			p.Others = true
+		case word == "if-present":
+			ifPresent = true
 		case err != nil:
 			d.fail(item, "%s: %v", key, err)
 		case !slices.ContainsFunc(p.Required, platform.Is):
 			p.Required = append(p.Required, platform)
 		}
 	})
-	return p
+	if !ifPresent {
+		return p
+	}
+	if p.Others || p.Required == nil {
+		d.fail(n, "%s: if-present goes with the platforms that it is about, and without others: "+
+			"write it like [linux/amd64, linux/arm64, if-present]", key)
+	}
+	return Platforms{IfPresent: p.Required}
 }
 
 func (d *decoder) tags(n *document.Node, key string) (t Tags) {

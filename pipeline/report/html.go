@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
@@ -22,6 +23,7 @@ func page(v view, options Options) (string, error) {
 		"state":       v.State,
 		"pieces":      pieces,
 		"findingOf":   findingOf,
+		"sharedOf":    sharedOf,
 		"issueOf":     issueOf,
 		"version":     func() string { return options.ToolVersion },
 	}).Parse(pageSource)
@@ -29,26 +31,59 @@ func page(v view, options Options) (string, error) {
 		return "", err
 	}
 	var out strings.Builder
-	err = t.Execute(&out, v)
+	err = t.Execute(&out, pageOf(v))
 	// The template sees to markup, and this to characters that hide or reorder text.
 	return Inert(out.String()), err
 }
 
+// pageView is a view with the findings that the page shows without a click.
+type pageView struct {
+	view
+	// Errors open the page. Each has the findings that share one next step.
+	Errors [][]sharedFinding
+	// Common are the other findings that many images have.
+	Common []sharedFinding
+}
+
+func pageOf(v view) pageView {
+	p := pageView{view: v}
+	p.Images, p.Common = shareFindings(v.Images)
+	counts := func(s sharedFinding) bool { return s.Counts() }
+	p.Common = filter.Without(p.Common, counts)
+	p.Errors = filter.GroupBy(filter.Where(groupFindings(v.Images), counts), func(s sharedFinding) [3]string {
+		return [3]string{string(s.Code), s.Next, s.Patch}
+	})
+	return p
+}
+
+// BrokenWorkloads are those with an error, and have only their errors.
+func (p pageView) BrokenWorkloads() (broken []workloadView) {
+	for _, w := range p.Workloads {
+		if w.Issues = filter.Where(w.Issues, issue.Counts); len(w.Issues) > 0 {
+			broken = append(broken, w)
+		}
+	}
+	return broken
+}
+
 type shownFinding struct {
-	finding.Finding
-	Standing verdict
+	statement
 	// Where is empty for a finding about an image.
 	Where string
+	// IsElsewhere means that the page tells it with those of other images.
+	IsElsewhere bool
 }
 
 func issueOf(i issue) shownFinding {
 	i.Next = i.Remedy()
-	return shownFinding{i.Finding, i.Standing, i.Where()}
+	return shownFinding{statement: statement{i.Finding, i.Standing}, Where: i.Where()}
 }
 
 func findingOf(image imageView, f finding.Finding) shownFinding {
-	return shownFinding{Finding: f, Standing: image.Standing(f)}
+	return shownFinding{statement: image.statementOf(f), IsElsewhere: image.Shares(f)}
 }
+
+func sharedOf(s sharedFinding) shownFinding { return shownFinding{statement: s.statement} }
 
 // piece is part of a sentence. Code is what stood in backticks.
 type piece struct {

@@ -49,7 +49,12 @@ func markdown(v view) string {
 		items = append(items, filter.Map(f.Notes, inertMarkdown)...)
 		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(items, "\n- "))
 	}
-	for _, image := range v.Images {
+	images, shared := shareFindings(v.Images)
+	for _, s := range shared {
+		fmt.Fprintf(&out, "\n### %s\n\n- Images: %s\n- %s\n", s.Title(), strings.Join(filter.Map(s.Sources, codeSpan), ", "),
+			markdownFinding(s.Standing, s.Finding, threePlaces(s.Finding)))
+	}
+	for _, image := range images {
 		markdownSection(&out, image.Source, markdownItems(v, image))
 	}
 	for _, w := range v.Workloads {
@@ -86,7 +91,7 @@ func markdownItems(v view, image imageView) (items []string) {
 	if image.Error != "" && !image.SharesFailure {
 		items = append(items, image.Verdict.markdown()+": "+markdownLines(image.Error))
 	}
-	for _, f := range image.Findings {
+	for _, f := range image.ownFindings() {
 		items = append(items, markdownFinding(image.Standing(f), f, threePlaces(f)))
 	}
 	for _, r := range image.Rows {

@@ -139,3 +139,36 @@ func TestSARIFHasWhatCodeScanningRequires(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingThatManyImagesShareIsToldOnce(t *testing.T) {
+	r := &pipeline.Report{Version: 1, Command: "audit"}
+	fault := finding.New(finding.WrongBinary, "linux/arm64", "/app", "the cause")
+	warning := finding.New(finding.ForeignFile, "linux/arm64", "/tool", "the stray")
+	fault.Next, warning.Next = "the remedy", "the advice"
+	for _, name := range strings.Fields("a b c d") {
+		r.Images = append(r.Images, &pipeline.Image{
+			Source: "r.io/" + name, Status: pipeline.Faulty, Platforms: []pipeline.Platform{{Platform: "linux/arm64"}},
+			Findings: []finding.Finding{fault, warning},
+		})
+	}
+	for _, format := range []Format{Text, Markdown, HTML} {
+		out := render(t, r, format, 100)
+		for _, words := range []string{"the cause", "the remedy", "the stray", "the advice"} {
+			if strings.Count(out, words) != 1 {
+				t.Errorf("%s does not have %q once:\n%s", format, words, out)
+			}
+		}
+	}
+}
+
+func TestThePageOpensWithEachErrorsCauseAndNextStep(t *testing.T) {
+	r := sample("publish")
+	r.Images[0].Findings[0].Message, r.Images[0].Findings[0].Next = "the cause", "the remedy"
+	r.Images[1].Error = "no such tag"
+	top, _, _ := strings.Cut(render(t, r, HTML, 0), "<table>")
+	for _, words := range []string{r.Images[0].Source, "the cause", "the remedy", "no such tag"} {
+		if !strings.Contains(top, words) {
+			t.Errorf("%q does not come before the table", words)
+		}
+	}
+}

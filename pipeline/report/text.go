@@ -13,7 +13,7 @@ import (
 
 func writeText(v view, options Options) string {
 	t := &terminal{width: max(cmp.Or(options.Width, 100), 40), color: options.Color, cuts: options.Width > 0}
-	images := v.shown(options)
+	images, shared := shareFindings(v.shown(options))
 	switch {
 	case len(images) == 0, options.Detail != Whole && v.idle():
 	case v.Command == "audit" || v.Command == "verify":
@@ -31,6 +31,9 @@ func writeText(v view, options Options) string {
 		for _, f := range image.Findings {
 			pasted[image.Source+f.Patch] = true
 		}
+	}
+	for _, s := range shared {
+		t.sharedFinding(s)
 	}
 	for _, w := range workloads {
 		t.workloadDetails(w, pasted)
@@ -71,7 +74,7 @@ func (t *terminal) sharedFailure(v view, f failure) {
 // details writes an image's error, findings, notes and plan. It leaves out what has been repaired: the table says
 // that, and nobody need act.
 func (t *terminal) details(image imageView, plan []string) {
-	findings := filter.Where(image.Findings, func(f finding.Finding) bool { return !f.Mended || image.planned })
+	findings := filter.Where(image.ownFindings(), func(f finding.Finding) bool { return !f.Mended || image.planned })
 	ownError := image.Error != "" && !image.SharesFailure
 	if len(findings)+len(image.Notes)+len(plan) == 0 && !ownError {
 		return
@@ -83,25 +86,40 @@ func (t *terminal) details(image imageView, plan []string) {
 		t.paragraph(4, plain(image.Error))
 	}
 	for i, f := range findings {
-		t.findingHeading(image.Standing(f), f)
-		t.paragraph(4, plain(f.Message))
-		t.paragraph(4, span{threePlaces(f), dim})
 		// A run of findings with one remedy gives it once, at its end.
 		endsRun := i+1 == len(findings) || findings[i+1].Next != f.Next || findings[i+1].Patch != f.Patch ||
 			findings[i+1].Accepted != ""
-		switch {
-		case f.Accepted != "":
-			t.paragraph(4, plain("Accepted: "+f.Accepted))
-		case f.Next != "" && endsRun:
-			t.paragraph(4, plain("Next: "+f.Next))
-			t.patchLines(f.Patch)
-		}
+		t.finding(image.statementOf(f), endsRun)
 	}
 	for _, note := range image.Notes {
 		t.paragraph(2, plain(note))
 	}
 	for _, line := range plan {
 		t.WriteString("  " + t.paint(span{text.OneLine(line), dim}) + "\n")
+	}
+}
+
+// sharedFinding leaves out what has been repaired, as details does.
+func (t *terminal) sharedFinding(s sharedFinding) {
+	if s.Standing == (verdict{"mended", changed}) {
+		return
+	}
+	t.gapBefore()
+	t.WriteString(t.paint(span{s.Title(), bold}) + "\n")
+	t.finding(s.statement, true)
+	t.paragraph(2, span{"They are " + strings.Join(s.Sources, ", ") + ".", dim})
+}
+
+func (t *terminal) finding(f statement, withRemedy bool) {
+	t.findingHeading(f.Standing, f.Finding)
+	t.paragraph(4, plain(f.Message))
+	t.paragraph(4, span{threePlaces(f.Finding), dim})
+	switch {
+	case f.Accepted != "":
+		t.paragraph(4, plain("Accepted: "+f.Accepted))
+	case f.Next != "" && withRemedy:
+		t.paragraph(4, plain("Next: "+f.Next))
+		t.patchLines(f.Patch)
 	}
 }
 

@@ -36,6 +36,7 @@ type imageView struct {
 	Notes []string
 	// SharesFailure means that the image's error is reported with those of others.
 	SharesFailure bool
+	toldElsewhere map[statement]bool
 }
 
 type row struct {

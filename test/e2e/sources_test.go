@@ -125,7 +125,7 @@ func TestAuditAnswersForAPlatform(t *testing.T) {
 	w.has(w.run(1, "audit", "--from-list", "-", "--platform", arm64), "IMAGE STATUS arm64", "/both:1 healthy ok", "/one:latest faulty missing", "/warned:1 healthy warning", "3 images")
 	w.run(0, "audit", w.up.Host+"/warned:1")
 	w.run(1, "audit", "--fail-on", "warning", w.up.Host+"/warned:1")
-	w.has(w.run(3, "audit", w.up.Host+"/absent:1", w.up.Host+"/both:1"), "check the source's name", "wrong-binary")
+	w.has(w.run(3, "audit", w.up.Host+"/absent:1", w.up.Host+"/both:1"), "running again will not help", "wrong-binary")
 	equal(w, "writes", len(w.up.Writes()), 0)
 }
 

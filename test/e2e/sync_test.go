@@ -30,7 +30,7 @@ func (r registry) contents() (lines []string) {
 // syncWorld has tags on which the tools' filters could disagree, and a second registry for the other tool.
 func syncWorld(t *testing.T) (*world, registry) {
 	w := newWorld(t)
-	for _, tag := range strings.Fields("1.2.0 1.2.5 1.3.0-alpine 1.3.0-1 1.10 2.0.0 edge edge-old old-stable") {
+	for _, tag := range strings.Fields("1.2.0 1.2.5 1.3.0-alpine 1.3.0-1 1.10 2.0.0 20240101 edge edge-old old-stable") {
 		image := healthy(tag)
 		w.up.Push("team/app:"+tag, image)
 		w.up.Push("team/db:"+tag, image)
@@ -67,13 +67,18 @@ sync:
     target: 'TO/mirror/{{ index (split .Sync.Source "/") 2 }}'
     tags: {semverRange: [">1.2 <2"]}
   - {source: "UP", target: "TO/mirror/all", type: registry, repos: {allow: [tools/shell]}}
+  - source: UP
+    target: TO/mirror/every
+    type: registry
+    repos: {allow: ['t.*'], deny: ['.*/db']}
+    tags: {semverRange: [">=2"]}
 `))
 	w.exec(0, Must(rig.GoTool("regsync")), "once", "--config", "regsync.yaml")
 	w.has(w.run(0, "init", "--from-sync", "regsync.yaml", "--config", "-").stdout, "mirror: "+theirs.Host+"/mirror ")
 	said := w.run(0, "init", "--from-sync", "regsync.yaml", "--mirror", w.mirror.Host)
 	w.has(said, `regsync.yaml:4: "pass" has no counterpart`, `regsync.yaml:5: "interval" has no counterpart`)
 	w.lacks(said, "hunter2")
-	w.sameContents(theirs, 11)
+	w.sameContents(theirs, 13)
 }
 
 func TestSkopeoAndFixarchFillTwoRegistriesAlike(t *testing.T) {
@@ -93,5 +98,5 @@ func TestSkopeoAndFixarchFillTwoRegistriesAlike(t *testing.T) {
 		"--dest-tls-verify=false", "sync.yaml", theirs.Host+"/mirror")
 	w.has(w.run(2, "init", "--from-sync", "sync.yaml"), "--mirror")
 	w.run(0, "init", "--from-sync", "sync.yaml", "--mirror", w.mirror.Host+"/mirror")
-	w.sameContents(theirs, 8)
+	w.sameContents(theirs, 9)
 }

@@ -83,6 +83,7 @@ func Open(
 	if err != nil {
 		return nil, nil, err
 	}
+	resolver.AddMembers(packed)
 	listed, err := resolver.ListedNames(packed)
 	if err != nil {
 		return nil, nil, err

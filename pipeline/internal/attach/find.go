@@ -66,18 +66,13 @@ type Finder struct {
 	hasAPI     sched.Once[config.Reference, bool]
 	signatures signatures
 	blobs      foundBlobs
-}
-
-// Survey asks for a digest's tags early, so that FindAll need not wait for them.
-func (f *Finder) Survey(ctx context.Context, from store.Reader, subject digest.Digest) error {
-	_, err := f.digestTags(ctx, from, subject)
-	return err
+	surveys    surveys
 }
 
 func (f *Finder) find(
 	ctx context.Context, from store.Reader, subject digest.Digest, depth int,
 ) (found []Attachment, err error) {
-	tagged, err := f.digestTags(ctx, from, subject)
+	tagged, err := f.digestTags(ctx, from, subject, anyTag)
 	if err != nil {
 		return nil, err
 	}
@@ -150,15 +145,16 @@ func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, e
 }
 
 // digestTags gives what a subject's tags hold, by suffix, and leaves out those that do not exist.
-//
-// It asks for them by name. A tag list would take fewer requests, but registry.k8s.io leaves signatures out of it,
-// and on Quay it can run to thousands of pages. A HEAD costs none of Docker Hub's pulls.
+// It asks by name for those that may exist. A HEAD costs none of Docker Hub's pulls.
 func (f *Finder) digestTags(
-	ctx context.Context, from store.Reader, subject digest.Digest,
+	ctx context.Context, from store.Reader, subject digest.Digest, mayExist func(tag string) bool,
 ) (map[string]digest.Digest, error) {
 	return f.tagged.Do(ctx, store.In(from, subject), func() (bySuffix map[string]digest.Digest, err error) {
 		suffixes := []string{Signatures, Attestations, SBOMs, ""}
 		found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
+			if !mayExist(digesttag.Of(subject, suffix)) {
+				return "", nil
+			}
 			if suffix == "" {
 				if api, err := f.HasReferrersAPI(ctx, from, subject); api || err != nil {
 					return "", err

@@ -173,7 +173,8 @@ func (c Content) expectedPlatforms(
 	}
 	wanted := diagnose.PolicyOf(c.Target).Platforms
 	ref := c.Target.Source
-	if len(wanted.Required) > 0 || wanted.Others || ref == tag.Ref || !tag.Movable() || ref.Archive == "-" {
+	isChosen := len(wanted.Required)+len(wanted.IfPresent) > 0 || wanted.Others
+	if isChosen || ref == tag.Ref || !tag.Movable() || ref.Archive == "-" {
 		return nil, nil
 	}
 	source, err := image.Load(ctx, c.Readers.Source(ref), store.Ref(ref))

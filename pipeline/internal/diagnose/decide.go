@@ -66,10 +66,15 @@ func (p Policy) requires(platform platforms.Platform) bool {
 	return slices.ContainsFunc(p.Platforms.Required, platform.Is)
 }
 
-func (p Policy) keepsAll() bool { return len(p.Platforms.Required) == 0 || p.Platforms.Others }
+// keepsAll reports whether every platform of the source belongs on the mirror.
+func (p Policy) keepsAll() bool {
+	return len(p.Platforms.Required)+len(p.Platforms.IfPresent) == 0 || p.Platforms.Others
+}
 
 // Wants reports whether a platform belongs on the mirror.
-func (p Policy) Wants(platform platforms.Platform) bool { return p.keepsAll() || p.requires(platform) }
+func (p Policy) Wants(platform platforms.Platform) bool {
+	return p.keepsAll() || p.requires(platform) || slices.ContainsFunc(p.Platforms.IfPresent, platform.Is)
+}
 
 // MayLeaveOut reports whether a platform is given up if it cannot be repaired.
 func (p Policy) MayLeaveOut(platform platforms.Platform) bool {
@@ -105,17 +110,17 @@ func missing(judgements []*judgement, policy Policy) (absent []*judgement) {
 	for _, p := range policy.Platforms.Required {
 		need(p, "%s is required, and the source does not have it")
 	}
-	if !policy.keepsAll() {
+	if !policy.keepsAll() && len(policy.Platforms.IfPresent) == 0 {
 		return absent
 	}
 	for _, j := range judgements {
-		if j.moved && !j.soft {
+		if j.moved && !j.soft && policy.Wants(j.stated) {
 			need(j.stated, "the index claims %s, and no image in it is built for that")
 		}
 	}
 	for _, p := range policy.Served {
 		p.OSVersion = ""
-		if p.Respelled().Valid() {
+		if p.Respelled().Valid() && policy.Wants(p.Respelled()) {
 			need(p.Respelled(), "the mirror serves %s under this tag, and the source no longer has it")
 		}
 	}

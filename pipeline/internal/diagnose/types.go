@@ -161,7 +161,7 @@ func PolicyOf(target config.Target) Policy {
 	if settings.Verbatim() {
 		p.Strategy = config.Copy
 	}
-	if len(p.Platforms.Required) == 0 && !p.Platforms.Others && len(settings.PlatformTags) > 0 {
+	if p.keepsAll() && !p.Platforms.Others && len(settings.PlatformTags) > 0 {
 		p.Platforms.Others = true
 		p.NoneOptional = true
 		for _, tag := range settings.PlatformTags {

@@ -1,5 +1,5 @@
 // Package fault tells the ways in which work on an image can end badly. An image
-// that is faulty needs a person; any other error may pass with the next run.
+// that is faulty needs a person; most other errors may pass with the next run.
 package fault
 
 import (

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -37,8 +38,9 @@ func LikelySubjects(root *image.Node, policy diagnose.Policy) (subjects []Subjec
 
 // SurveyAttachments makes early the requests that SourceAttachments would have to wait for.
 func SurveyAttachments(ctx context.Context, finder *attach.Finder, subjects []Subject) error {
-	return attachmentError(sched.Each(subjects, func(_ int, s Subject) error {
-		return finder.Survey(ctx, s.from, s.digest)
+	byRepository := filter.GroupBy(subjects, func(s Subject) config.Reference { return s.from.Name() })
+	return attachmentError(sched.Each(byRepository, func(_ int, same []Subject) error {
+		return finder.Survey(ctx, same[0].from, filter.Map(same, func(s Subject) digest.Digest { return s.digest }))
 	}))
 }
 

@@ -66,6 +66,9 @@ func (d Diagnosis) Platform(verdict int) lock.Platform {
 // listed under a wrong platform. root is nil for a source that does not exist.
 func (in Inspector) Tree(ctx context.Context, root *image.Node) (Diagnosis, error) {
 	in.Progress.Step("reading layers")
+	if root != nil && root.Kind != image.Index {
+		in.Policy.Platforms.IfPresent = nil // it only narrows a manifest list
+	}
 	found := Diagnosis{Leaves: image.Images(root)}
 	in.documents = in.Fetcher.Memory().Documents.LeaseFor(hostOf(found.Leaves))
 	defer in.documents.Release()

@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/fault"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Selection says which of a config's images a run is about.
@@ -42,35 +41,27 @@ type Unresolved struct {
 	Err    error
 }
 
-// Choose applies the shard, the tag selectors and the patterns. Its errors are the user's to correct.
+// Choose applies the namespaces, the shard, the tag selectors and the patterns. Its errors are the user's to correct.
+// Like AddMembers, it comes before any target is made.
 func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err error) {
+	catalogues := r.readCatalogues(ctx, s)
 	groups := Groups(r.Config)
-	var selectors []*config.Image
-	for i := range r.Config.Images {
-		if image := &r.Config.Images[i]; image.Tags.IsSelector() && s.Shard.holds(groups[image]) {
-			selectors = append(selectors, image)
-		}
-	}
-	failures := make([]error, len(selectors))
-	tags := make([][]string, len(selectors))
-	err = sched.Each(selectors, func(i int, image *config.Image) error {
-		tags[i], failures[i] = r.selectTags(ctx, image, s)
-		return failures[i]
+	selectors := filter.Where(r.entries(), func(image *config.Image) bool {
+		return image.Tags.IsSelector() && !image.IsNamespace() && s.Shard.holds(groups[image])
 	})
-	if err != nil && r.Locked {
-		return choice, err
-	}
+	chosen := r.selectAll(ctx, selectors, catalogues, s)
 	only := newPatterns(s.Only)
 	choice.Selected = map[*config.Image][]string{}
-	for i, image := range selectors {
-		choice.Selected[image] = tags[i]
-		if failures[i] == nil {
-			choice.Notes = append(choice.Notes,
-				fmt.Sprintf("The selector for %s chose %s.", r.paths().Ref(image.Source), strings.Join(tags[i], ", ")))
-		} else if target := (config.Target{Image: image, Source: image.Source}); only.match(target) {
-			choice.Unresolved = append(choice.Unresolved, Unresolved{target, failures[i]})
+	var failures []Unresolved
+	for _, image := range selectors {
+		found := chosen[image]
+		choice.Selected[image] = found.tags
+		choice.Notes = append(choice.Notes, found.notes(r.paths().Ref(image.Source))...)
+		if found.err != nil {
+			failures = append(failures, Unresolved{config.Target{Image: image, Source: image.Source}, found.err})
 		}
 	}
+	choice.Unresolved = filter.Where(failures, func(u Unresolved) bool { return only.match(u.Target) })
 	targets, err := r.Config.Targets(choice.Selected)
 	if err != nil {
 		return choice, err
@@ -80,46 +71,19 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 			choice.Targets = append(choice.Targets, target)
 		}
 	}
-	// Another shard's selector may be what a pattern is for.
-	if at := slices.Index(only.used, false); at >= 0 && s.Shard.Count == 0 {
+	unused := slices.Index(only.used, false)
+	notes, failed := r.checkNamespaces(catalogues, selectors, chosen, s)
+	choice.Notes = append(choice.Notes, notes...)
+	if failures = append(failures, failed...); len(failures) > 0 && r.Locked {
+		return choice, failures[0].Err
+	}
+	// Nobody knows what a namespace that failed has, so any pattern may be for it. So may one be for another shard.
+	choice.Unresolved = append(choice.Unresolved, failed...)
+	if unused >= 0 && s.Shard.Count == 0 && len(failed) == 0 {
 		return choice, fmt.Errorf("--only %q matches no source or name in %s: write it like etcd or 'coredns:v1.8.*'",
-			s.Only[at], r.Config.File)
+			s.Only[unused], r.Config.File)
 	}
 	return choice, nil
-}
-
-func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selection) ([]string, error) {
-	if r.Planned != nil {
-		if chosen := r.Planned(image); len(chosen) > 0 {
-			return chosen, nil
-		}
-		return nil, fault.Refuse("the plan has no tag for the selector; plan again, and review that")
-	}
-	if s.FromLock {
-		if chosen := image.Tags.Select(r.LockedTags(r.Lock, image)); len(chosen) > 0 {
-			return chosen, nil
-		}
-	}
-	if r.Locked {
-		return nil, fmt.Errorf("%s has no tag for the selector on line %d: publish once without --locked",
-			s.LockFile, image.Line)
-	}
-	tags, err := r.Readers.Source(image.Source).Tags(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if image.Source.Host == r.Config.Mirror.Host {
-		tags = slices.DeleteFunc(tags, func(tag string) bool {
-			return originalTag.MatchString(tag) || historyTag.MatchString(tag)
-		})
-	}
-	chosen := image.Tags.Select(tags)
-	if len(chosen) == 0 {
-		return nil, fault.Refuse(
-			"the selector matches none of the repository's %d tags: widen semver or match, or narrow exclude",
-			len(tags))
-	}
-	return chosen, nil
 }
 
 type patterns struct {

@@ -70,6 +70,9 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	for _, p := range settings.Platforms.Required {
 		add("platform", p.String())
 	}
+	for _, p := range settings.Platforms.IfPresent {
+		add("platform-if-present", p.String())
+	}
 	if settings.Platforms.Others {
 		add("platform", "others")
 	}

@@ -54,7 +54,7 @@ func (r Resolver) Reads(targets map[string]config.Target) Reads {
 		}
 	}
 	for i := range r.Config.Images {
-		if image := &r.Config.Images[i]; !listed[image] && image.Tags.IsSelector() {
+		if image := &r.Config.Images[i]; !listed[image] && image.Tags.IsSelector() && !image.IsNamespace() {
 			target := config.Target{Image: image, Source: image.Source}
 			target.Source.Tag = wildcard // it is not known what it chooses
 			for _, found := range r.readsOf(target, lock.Entry{}) {

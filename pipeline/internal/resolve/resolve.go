@@ -28,15 +28,23 @@ type Resolver struct {
 	Config  *config.Config
 	Lock    *lock.File
 	Readers store.Readers
+	// Catalogue lists a host's repositories under a prefix.
+	Catalogue func(ctx context.Context, host, prefix string) ([]string, error)
 	// Prefer reads a source through a mirror, as store.Prefer does.
 	Prefer func(mirror, source store.Reader) store.Reader
 	// WithURLs also reads the layers that a source has at their urls. It is nil unless those are copied.
 	WithURLs func(store.Reader) store.Reader
 	// Locked takes the sources' digests from the lock, and not from upstream.
 	Locked bool
-	// Planned, if set, gives a selector's tags, and Pinned has the source's digests: those of a plan that was reviewed.
-	Planned func(*config.Image) []string
+	// Planned, if set, is a plan that was reviewed, and Pinned has its digests of the source.
+	Planned Planned
 	Pinned  *lock.Entry
+}
+
+// Planned is what a plan has chosen.
+type Planned interface {
+	Tags(selector *config.Image) []string
+	Repositories(namespace *config.Image) []string
 }
 
 func (r Resolver) paths() portable.Paths { return portable.Paths{ConfigFile: r.Config.File} }
@@ -123,7 +131,7 @@ func (r Resolver) Image(
 	resolved.Parts = parts
 	resolved.Entry = r.Entry(target, resolved.Present())
 	if len(parts) > 0 && len(resolved.Present()) == 0 && target.Image.Strategy != config.Rebuild {
-		return resolved, fmt.Errorf("%w; check the source's name and tag", cmp.Or(append(absent, store.ErrNotFound)...))
+		return resolved, noSuchSource(cmp.Or(append(absent, store.ErrNotFound)...))
 	}
 	return resolved, nil
 }
@@ -186,4 +194,9 @@ func (r Resolver) partDigest(ctx context.Context, p Part, tags []Tag) (digest.Di
 
 func (p Part) digestIn(entry lock.Entry) digest.Digest {
 	return cmp.Or(entry.Parts[p.Platform.String()], entry.SourceDigest)
+}
+
+// noSuchSource is a failure like a registry's, with its exit code, but one that does not pass by itself.
+func noSuchSource(err error) error {
+	return fmt.Errorf("%w; the source does not exist, so running again will not help: check its name and tag", err)
 }

@@ -13,19 +13,27 @@ import (
 // selectedNames lists the entries that came from an image's repository. The lock
 // leaves hosts out, so only their names tell two sources with one path apart.
 func (r Resolver) selectedNames(entries map[string]lock.Entry, image *config.Image) (names []string) {
-	own := r.Config.Repositories(image)
+	own, source := r.Config.Repositories(image), r.LockedSource(image.Source)
 	for name, entry := range entries {
 		under, _ := config.SplitName(name)
 		if r.Config.Flatten { // an archive's lock may have nested names
 			under = path.Base(under)
 		}
 		repository, _ := config.SplitName(entry.Latest().Source)
-		if repository == r.LockedSource(image.Source) && slices.Contains(own, under) {
+		if repository == source && slices.Contains(own, under) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return names
+}
+
+// publishedTags lists the source's tags from which a selector's entries came.
+func (r Resolver) publishedTags(entries map[string]lock.Entry, image *config.Image) []string {
+	return filter.Map(r.selectedNames(entries, image), func(name string) string {
+		_, tag := config.SplitName(entries[name].Latest().Source)
+		return tag
+	})
 }
 
 // LockedTags lists the tags that a lock knows for a selector, published or not. They spare a look upstream.
@@ -48,6 +56,9 @@ func (r Resolver) SelectedIn(in *lock.File) map[*config.Image][]string {
 	for i := range r.Config.Images {
 		if image := &r.Config.Images[i]; image.Tags.IsSelector() {
 			selected[image] = image.Tags.Select(filter.SortedSet(r.LockedTags(in, image)))
+			if image.IsMember() && selected[image] == nil {
+				selected[image] = []string{} // as in selectInMember
+			}
 		}
 	}
 	return selected

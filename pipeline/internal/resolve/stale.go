@@ -96,15 +96,11 @@ func (r Resolver) wantedNames(
 		if !image.Tags.IsSelector() {
 			continue
 		}
+		isKnown := len(selected[image]) > 0 || image.IsMember() && selected[image] != nil
 		for _, repository := range r.Config.Repositories(image) {
-			unsure[repository] = unsure[repository] || len(selected[image]) == 0
+			unsure[repository] = unsure[repository] || !isKnown
 		}
-		var tags []string
-		for _, name := range r.selectedNames(entries, image) {
-			_, tag := config.SplitName(entries[name].Latest().Source)
-			tags = append(tags, tag)
-		}
-		published[image] = image.Tags.Select(filter.SortedSet(tags))
+		published[image] = image.Tags.Select(r.publishedTags(entries, image))
 	}
 	for _, choice := range []map[*config.Image][]string{published, selected} {
 		byName, err := r.targetsByName(choice)

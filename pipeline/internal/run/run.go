@@ -90,8 +90,9 @@ func New(ctx context.Context, cfg *config.Config, options Options) (r *Run, err 
 	if shard := options.Shard; shard != (resolve.Shard{}) && (shard.Index < 0 || shard.Index >= shard.Count) {
 		return nil, Usage("there is no shard %d of %d: shards count from 0", shard.Index, shard.Count)
 	}
+	// The run's own copy gets the members of namespaces.
 	r = &Run{
-		Config: cfg, Options: options, Paths: portable.Paths{ConfigFile: cfg.File},
+		Config: new(*cfg), Options: options, Paths: portable.Paths{ConfigFile: cfg.File},
 		Lock: lock.New(), Finder: &attach.Finder{}, memory: sched.ProcessBudget(),
 	}
 	if options.Lock != "" {
@@ -102,6 +103,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (r *Run, err 
 	if r.Pool, err = pool.New(ctx, options.Network, options.Disk); err != nil {
 		return nil, &UsageError{err}
 	}
+	r.Resolver().AddMembers(r.Lock)
 	if options.CacheDir != "" && os.MkdirAll(options.CacheDir, 0o700) != nil {
 		r.Options.CacheDir = "" // a cache is only a short cut
 	}
@@ -138,7 +140,9 @@ func (r *Run) Close() {
 
 // Resolver is the stage that reads the config's sources and tags.
 func (r *Run) Resolver() resolve.Resolver {
-	resolver := resolve.Resolver{Config: r.Config, Lock: r.Lock, Readers: r.Pool, Prefer: r.prefer}
+	resolver := resolve.Resolver{
+		Config: r.Config, Lock: r.Lock, Readers: r.Pool, Catalogue: r.Pool.Catalogue, Prefer: r.prefer,
+	}
 	if r.Config.CopiesForeignLayers() {
 		resolver.WithURLs = r.Pool.WithURLs
 	}

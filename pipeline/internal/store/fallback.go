@@ -144,6 +144,9 @@ func (p *pullThrough) Tags(ctx context.Context) ([]string, error) {
 	return first(p, func(r Reader) ([]string, error) { return r.Tags(ctx) })
 }
 
+// TagsAtOnce gives nothing, since a cache may list only what somebody has pulled through it.
+func (p *pullThrough) TagsAtOnce(context.Context) ([]string, bool) { return nil, false }
+
 func (p *pullThrough) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
 	return first(p, func(r Reader) ([]ocispec.Descriptor, error) { return r.Referrers(ctx, subject) })
 }

@@ -26,6 +26,8 @@ type Reader interface {
 	Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error)
 	HasBlob(ctx context.Context, blob ocispec.Descriptor) (bool, error)
 	Tags(ctx context.Context) ([]string, error)
+	// TagsAtOnce is Tags in one request at most. isWhole is false if that may not have given them all.
+	TagsAtOnce(ctx context.Context) (tags []string, isWhole bool)
 	Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error)
 }
 

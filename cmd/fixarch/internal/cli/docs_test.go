@@ -19,10 +19,12 @@ import (
 	"github.com/google/shlex"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/scaffold"
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/schema"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -48,20 +50,48 @@ func newRoot() *cobra.Command {
 	return root
 }
 
+// sharedFlags are those that three commands or more have with the same words.
+func sharedFlags(root *cobra.Command) *pflag.FlagSet {
+	shared, uses := pflag.NewFlagSet("", pflag.ContinueOnError), map[string]int{}
+	for _, cmd := range root.Commands() {
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if uses[wording(f)]++; uses[wording(f)] == 3 && shared.Lookup(f.Name) == nil {
+				shared.AddFlag(f)
+			}
+		})
+	}
+	return shared
+}
+
+func wording(f *pflag.Flag) string { return f.Name + f.Usage + f.DefValue }
+
 func commandReference() string {
 	root := newRoot()
+	shared := sharedFlags(root)
 	out := fmt.Sprintf("# Commands\n\n<!-- `make generate` writes this page from the program's help. -->\n\n%s\n\n"+
-		"Every command takes:\n\n```text\n%s```\n",
-		root.Long, root.PersistentFlags().FlagUsagesWrapped(110))
+		"`fixarch COMMAND --help` also has examples. Every command takes:\n\n```text\n%s```\n\n"+
+		"Several commands share these:\n\n```text\n%s```\n",
+		root.Long, root.PersistentFlags().FlagUsagesWrapped(110), shared.FlagUsagesWrapped(110))
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" {
 			out += "\n## fixarch completion SHELL\n\nPrint a completion script for bash, zsh, fish or powershell.\n"
 			continue
 		}
-		out += fmt.Sprintf("\n## fixarch %s\n\n%s\n\n```sh\n%s\n```\n", cmd.Use, cmp.Or(cmd.Long, cmd.Short+"."),
-			strings.ReplaceAll(cmd.Example, "\n  ", "\n")[2:])
-		if flags := cmd.LocalFlags().FlagUsagesWrapped(110); flags != "" {
-			out += "\n```text\n" + flags + "```\n"
+		out += fmt.Sprintf("\n## fixarch %s\n\n%s\n", cmd.Use, cmp.Or(cmd.Long, cmd.Short+"."))
+		own := pflag.NewFlagSet("", pflag.ContinueOnError)
+		var names []string
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if same := shared.Lookup(f.Name); same != nil && wording(same) == wording(f) {
+				names = append(names, "`--"+f.Name+"`")
+			} else {
+				own.AddFlag(f)
+			}
+		})
+		if own.HasFlags() {
+			out += "\n```text\n" + own.FlagUsagesWrapped(110) + "```\n"
+		}
+		if len(names) > 0 {
+			out += "\n" + strings.Join(text.Wrap(strings.Fields("Shared flags: "+strings.Join(names, ", ")+"."), 120), "\n") + "\n"
 		}
 	}
 	return out
@@ -99,13 +129,21 @@ var (
 	shellCommand  = regexp.MustCompile(`(?m)(?:^|\| |\$ )(?:bin/)?fixarch ([^|>#\n]+)`)
 	inlineCommand = regexp.MustCompile("`fixarch ([a-z][^`]*)`")
 	makeTarget    = regexp.MustCompile("(?m)(?:^|`|sudo )make ([a-z]+)")
-	link          = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link          = regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`)
+	heading       = regexp.MustCompile(`(?m)^#+ (.*)`)
+	notInAnchor   = regexp.MustCompile(`[^\w -]`)
 )
 
 func TestEveryCommandInTheDocsParses(t *testing.T) {
 	var count int
 	for _, page := range pages() {
-		inBlocks := shellCommand.FindAllStringSubmatch(strings.Join(blocks(page, "(?:sh|console)"), ""), -1)
+		scripts := blocks(page, "(?:sh|console)")
+		if page == "docs/commands.md" { // its examples are in the help
+			for _, cmd := range newRoot().Commands() {
+				scripts = append(scripts, strings.ReplaceAll("\n"+cmd.Example+"\n", "\n  ", "\n"))
+			}
+		}
+		inBlocks := shellCommand.FindAllStringSubmatch(strings.Join(scripts, ""), -1)
 		for i, match := range append(inBlocks, inlineCommand.FindAllStringSubmatch(read(page), -1)...) {
 			cmd, args, err := newRoot().Find(withDefaultConfig(must(shlex.Split(match[1]))))
 			if cmd.InitDefaultHelpFlag(); err == nil {
@@ -123,14 +161,41 @@ func TestEveryCommandInTheDocsParses(t *testing.T) {
 				t.Errorf("%s: there is no `make %s`", page, match[1])
 			}
 		}
-		for _, match := range link.FindAllStringSubmatch(read(page), -1) {
-			if _, err := os.Stat(filepath.Join(checkout, filepath.Dir(page), match[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
-			}
-		}
 	}
 	if count < 50 {
 		t.Errorf("only %d commands were found", count)
+	}
+}
+
+func TestEveryLinkLeadsToAFileAndAHeading(t *testing.T) {
+	for _, page := range pages() {
+		for _, match := range link.FindAllStringSubmatch(read(page), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(match[1], filepath.Base(page)))
+			if _, err := os.Stat(filepath.Join(checkout, target)); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if match[2] != "" && !slices.Contains(anchorsOf(target), match[2]) {
+				t.Errorf("%s: %s has no heading %s", page, target, match[2])
+			}
+		}
+	}
+}
+
+func anchorsOf(page string) (anchors []string) {
+	for _, match := range heading.FindAllStringSubmatch(read(page), -1) {
+		anchors = append(anchors, "#"+strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+// A manual that grows with each feature is soon read by nobody.
+func TestTheManualStaysShort(t *testing.T) {
+	const most = 26_000
+	var words int
+	for _, page := range pages() {
+		words += len(strings.Fields(read(page)))
+	}
+	if words > most {
+		t.Errorf("the manual has %d words, and may have %d", words, most)
 	}
 }
 

@@ -57,7 +57,8 @@ func (s *site) k3sRewrites(host string, routes map[string]string) map[string]str
 			keepsPath := image.Source.Host == host && image.Source.Repository == asked
 			standsIn := s.isStandIn(image) && kubernetes.IsRegistry(host)
 			if folder != "" && (keepsPath || standsIn) {
-				rewrites[exactly(asked)] = folder + asked
+				pattern := strings.Replace(exactly(asked), `\*`, "(.*)", 1) // a namespace has a star
+				rewrites[pattern] = folder + strings.Replace(asked, "*", "${1}", 1)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func (s *site) kustomize() error {
 		}
 	}
 	for _, image := range s.sources {
-		if image.Tags.IsSelector() {
+		if image.Tags.IsSelector() && !image.IsNamespace() {
 			move(image.Source, s.mirror+"/"+s.mainRepository(image))
 		}
 	}

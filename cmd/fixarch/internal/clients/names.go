@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -57,14 +58,18 @@ func (s *site) mainRepository(image *config.Image) string {
 
 // has reports whether the mirror has a name, counting a tag that a selector would choose.
 func (s *site) has(name string) bool {
-	_, tag := config.SplitName(name)
+	repository, tag := config.SplitName(name)
+	cfg := *s.Config
+	cfg.Images = namespace.Expand(s.Config, func(entry *config.Image) []string {
+		return namespace.Behind(entry, repository)
+	})
 	selected := map[*config.Image][]string{}
-	for i := range s.Config.Images {
-		if image := &s.Config.Images[i]; image.Tags.IsSelector() {
+	for i := range cfg.Images {
+		if image := &cfg.Images[i]; image.Tags.IsSelector() {
 			selected[image] = image.Tags.Select([]string{tag, "v" + strings.TrimSuffix(tag, "-0")})
 		}
 	}
-	targets, err := s.Config.Targets(selected)
+	targets, err := cfg.Targets(selected)
 	if err != nil {
 		targets = s.targets
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/loopback"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes"
@@ -67,6 +68,7 @@ func (s *site) routes() map[string]string {
 			kept[asked] = true
 		}
 		switch {
+		case image.IsNamespace(): // only its host's route leads to it
 		case kept[asked] && routes[source.Host] != "":
 			delete(routes, asked)
 		case s.Config.Flatten && s.servesKubernetes(source.Host) && repository == "coredns":
@@ -92,6 +94,12 @@ func (s *site) checkRoutes(client string, routes map[string]string, exceptRecipe
 		}
 		reached := cmp.Or(routes[source.Host+"/"+source.Repository], routes[source.Host]+"/"+source.Repository)
 		if !slices.ContainsFunc(t.Names, func(name string) bool { return s.under(name) == reached+":"+source.Tag }) {
+			lost = append(lost, source.String())
+		}
+	}
+	for _, entry := range filter.Where(s.sources, (*config.Image).IsNamespace) {
+		source := entry.Source
+		if s.Config.Flatten || s.under(s.mainRepository(entry)) != routes[source.Host]+"/"+source.Repository {
 			lost = append(lost, source.String())
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -126,12 +128,18 @@ func listedIn(cfg *config.Config, targets []config.Target) func(config.Reference
 			selectors[image.Source] = append(selectors[image.Source], image.Tags)
 		}
 	}
+	namespaces := filter.Where(cfg.Images, func(i config.Image) bool { return i.IsNamespace() && i.Tags.Latest == 0 })
 	return func(source config.Reference) bool {
 		tagged, repository := source, source
 		tagged.Digest = ""
 		repository.Tag = ""
 		selects := func(tags config.Tags) bool { return len(tags.Select([]string{source.Tag})) > 0 }
-		return sources[source] || published[tagged] || slices.ContainsFunc(selectors[repository], selects)
+		covers := func(entry config.Image) bool {
+			members := namespace.Members(cfg, &entry, []string{source.Repository})
+			return entry.Source.Host == source.Host && len(members) > 0 && selects(members[0].Tags)
+		}
+		return sources[source] || published[tagged] || slices.ContainsFunc(namespaces, covers) ||
+			slices.ContainsFunc(selectors[repository], selects)
 	}
 }
 

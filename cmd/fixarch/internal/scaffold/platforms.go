@@ -83,5 +83,8 @@ func platformList(p config.Platforms) string {
 	if p.Others {
 		names = append(names, "others")
 	}
+	if len(p.IfPresent) > 0 {
+		names = append(filter.Map(p.IfPresent, platforms.Platform.String), "if-present")
+	}
 	return "[" + strings.Join(names, ", ") + "]"
 }

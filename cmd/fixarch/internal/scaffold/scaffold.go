@@ -141,15 +141,13 @@ func FromSync(r Request, t *syncfile.Translation) (Result, error) {
 }
 
 func (r Request) syncSettings(image config.Image) (lines []string) {
-	var selector []string
+	narrowing := patternKeys(image.Repositories.Match, image.Repositories.Exclude)
+	if len(narrowing) > 0 {
+		lines = append(lines, "repositories: {"+strings.Join(narrowing, ", ")+"}")
+	}
+	selector := patternKeys(image.Tags.Match, image.Tags.Exclude)
 	if image.Tags.Semver != "" {
-		selector = append(selector, "semver: "+quoted(image.Tags.Semver))
-	}
-	if len(image.Tags.Match) > 0 {
-		selector = append(selector, "match: "+list(image.Tags.Match, quoted))
-	}
-	if len(image.Tags.Exclude) > 0 {
-		selector = append(selector, "exclude: "+list(image.Tags.Exclude, quoted))
+		selector = slices.Insert(selector, 0, "semver: "+quoted(image.Tags.Semver))
 	}
 	if len(selector) > 0 {
 		lines = append(lines, "tags: {"+strings.Join(selector, ", ")+"}")
@@ -159,10 +157,20 @@ func (r Request) syncSettings(image config.Image) (lines []string) {
 	if !slices.Equal(image.Names, []string{r.usualRepository(image.Source)}) {
 		lines = append(lines, "names: "+list(image.Names, scalar))
 	}
-	if len(image.Platforms.Required) > 0 && !image.Verbatim() {
+	if len(image.Platforms.IfPresent) > 0 && !image.Verbatim() {
 		lines = append(lines, "platforms: "+platformList(image.Platforms))
 	}
 	return lines
+}
+
+func patternKeys(match, exclude []string) (keys []string) {
+	if len(match) > 0 {
+		keys = append(keys, "match: "+list(match, quoted))
+	}
+	if len(exclude) > 0 {
+		keys = append(keys, "exclude: "+list(exclude, quoted))
+	}
+	return keys
 }
 
 func (r Request) registrySection(t *syncfile.Translation) string {

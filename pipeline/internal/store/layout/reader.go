@@ -140,6 +140,11 @@ func (l *reader) HasBlob(_ context.Context, blob ocispec.Descriptor) (bool, erro
 	return l.files.has(blob), nil
 }
 
+func (l *reader) TagsAtOnce(ctx context.Context) ([]string, bool) {
+	tags, err := l.Tags(ctx)
+	return tags, err == nil
+}
+
 func (l *reader) Tags(context.Context) ([]string, error) {
 	index, err := l.files.index()
 	if err != nil {

@@ -3,6 +3,9 @@ package pool
 
 import (
 	"context"
+	"errors"
+	"path"
+	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -40,6 +43,28 @@ func (p *Pool) Source(ref config.Reference) store.Reader {
 	}
 	open := func(endpoint config.Mirror) store.Reader { return p.source(endpoint.At(ref.Repository)) }
 	return store.PullThrough(ref, filter.Map(endpoints, open))
+}
+
+// Catalogue lists a host's repositories under a prefix, through its pull-from endpoints if it has any.
+func (p *Pool) Catalogue(ctx context.Context, host, prefix string) (under []string, failures error) {
+	endpoints := p.Settings(host).PullFrom
+	if len(endpoints) == 0 {
+		endpoints = []config.Mirror{{Host: host}}
+	}
+	for _, endpoint := range endpoints {
+		all, err := p.Client.Catalogue(ctx, endpoint.Host, path.Join(endpoint.Prefix, prefix))
+		failures = errors.Join(failures, err)
+		start := strings.TrimPrefix(endpoint.Prefix+"/", "/")
+		for _, repository := range all {
+			if strings.HasPrefix(repository, start+prefix) {
+				under = append(under, strings.TrimPrefix(repository, start))
+			}
+		}
+		if len(under) > 0 {
+			return under, nil
+		}
+	}
+	return nil, failures
 }
 
 func (p *Pool) source(ref config.Reference) store.Reader {

@@ -10,6 +10,8 @@ import (
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
+	"github.com/fixarch/fixarch/internal/selector"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -63,7 +65,7 @@ func (r *reader) readEntry(entry *document.Node) (steps []step) {
 	r.noteRest(entry, translated...)
 	chosen := cmp.Or(entry.Get("platform"), entry.Get("platforms"))
 	platforms := r.readPlatforms(r.texts(chosen))
-	if len(platforms.Required) > 0 {
+	if len(platforms.IfPresent) > 0 {
 		r.note(chosen, "fixarch publishes a manifest list of just these platforms, so the tag's digest will differ "+
 			"from regsync's, while each platform keeps its own")
 	}
@@ -137,23 +139,28 @@ func (r *reader) repositorySteps(entry *document.Node, source, target string) (s
 	return steps
 }
 
-// registrySteps translates `type: registry`. It can follow only a list of plain names, since fixarch does not read a
-// registry's catalogue.
+// registrySteps translates `type: registry`. A list of plain names needs no catalogue, which many registries deny.
 func (r *reader) registrySteps(entry *document.Node, source, target string) (steps []step) {
-	allowed := r.texts(entry.Get("repos").Get("allow"))
-	notDenied := config.Tags{Exclude: r.regsyncPatterns(entry.Get("repos").Get("deny"))}
-	if len(allowed) == 0 {
-		r.note(entry, "this entry is left out, because fixarch does not read a registry's catalogue: "+
-			"name the repositories under repos.allow")
+	repos := entry.Get("repos")
+	r.noteRest(repos, "allow", "deny")
+	narrowing := config.Repositories{
+		Match: r.regsyncPatterns(repos.Get("allow")), Exclude: r.regsyncPatterns(repos.Get("deny")),
 	}
-	for _, pattern := range allowed {
-		name := strings.ReplaceAll(pattern.Value, `\.`, ".")
-		if strings.ContainsAny(name, `\*+?()[]{}|^$`) {
-			r.note(pattern, "this pattern is left out, because fixarch does not read a registry's catalogue: "+
-				"name each repository")
-		} else if len(notDenied.Select([]string{name})) > 0 {
+	names := filter.Map(narrowing.Match, func(pattern string) string { return strings.ReplaceAll(pattern, `\.`, ".") })
+	if len(names) > 0 && len(filter.Where(names, namespace.IsRepository)) == len(names) {
+		for _, name := range filter.Without(names, selector.Compile(narrowing.Exclude).Match) {
 			steps = append(steps, r.repositorySteps(entry, source+"/"+name, target+"/"+name)...)
 		}
+		return steps
+	}
+	// The steps are made for a sample, since no reference may have a star. Two elements keep Docker Hub's library out.
+	const sample = "any/name"
+	steps = r.repositorySteps(entry, source+"/"+sample, target+"/"+sample)
+	for i := range steps {
+		s := &steps[i]
+		s.image.Source.Repository = strings.TrimSuffix(s.image.Source.Repository, sample) + "*"
+		s.target.Repository = strings.TrimSuffix(s.target.Repository, sample) + "*"
+		s.image.Repositories = narrowing
 	}
 	return steps
 }

@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/platforms"
 )
@@ -66,8 +69,22 @@ func Read(data []byte, options Options) (*Translation, error) {
 		r.problems = append(r.problems, errors.New("it has no entry that fixarch can take over"))
 	}
 	slices.SortStableFunc(r.out.Notes, func(a, b document.Remark) int { return cmp.Compare(a.Line, b.Line) })
-	r.out.Notes = slices.Compact(r.out.Notes)
+	r.out.Notes = fold(slices.Compact(r.out.Notes))
 	return r.out, errors.Join(r.problems...)
+}
+
+// fold tells each note once, at its first line, and counts the other lines that it is about.
+func fold(notes []document.Remark) (folded []document.Remark) {
+	const maxShown = 5
+	for _, same := range filter.GroupBy(notes, func(note document.Remark) string { return note.Message }) {
+		first := same[0]
+		if lines := filter.Map(same[1:], func(note document.Remark) string { return strconv.Itoa(note.Line) }); lines != nil {
+			first.Message += fmt.Sprintf(" (also on %s: %s)",
+				text.Plural(len(lines), "other line"), strings.Join(text.FirstFew(lines, maxShown), ", "))
+		}
+		folded = append(folded, first)
+	}
+	return folded
 }
 
 type reader struct {
@@ -136,12 +153,13 @@ func (r *reader) texts(n *document.Node) []*document.Node {
 	return r.listOf(document.Scalar, n, "this must be one value: put quotes around one that starts with { or [")
 }
 
+// readPlatforms translates a filter: regsync copies an image that lacks some of them too.
 func (r *reader) readPlatforms(nodes []*document.Node) (chosen config.Platforms) {
 	for _, n := range nodes {
 		if platform, err := platforms.Parse(n.Value); err != nil {
 			r.fail(n, "%v", err)
 		} else {
-			chosen.Required = append(chosen.Required, platform)
+			chosen.IfPresent = append(chosen.IfPresent, platform)
 		}
 	}
 	return chosen

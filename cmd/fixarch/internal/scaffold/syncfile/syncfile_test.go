@@ -69,7 +69,7 @@ func TestTheMirrorAndTheNames(t *testing.T) {
 			"keep-host: true"},
 		{"sync: {type: registry, source: r.io, target: m.io, repos: {allow: [a, b, 'c.*'], deny: b}, tags: {allow: " +
 			"edge}}",
-			"", false, "m.io/a:edge", "does not read a registry's catalogue"},
+			"", false, "", "source: 'r.io/*' repositories: {match: ['a', 'b', 'c.*'], exclude: ['b']}"},
 		{skopeo, "m.io/x", false, "m.io/x/a:1.10 m.io/x/busybox:latest", "attachments: false"},
 		{"Warning: v1 is old\n" + skopeo, "m.io/x", false, "m.io/x/a:1.10 m.io/x/busybox:latest", "names no registry"},
 		{skopeo, "m.io", true, "m.io/r.io/team/a:1.10 m.io/docker.io/library/busybox:latest", "keep-host: true"},
@@ -113,7 +113,7 @@ defaults: {interval: 60m, referrers: true}
 sync:
 - {type: image, source: r.io/a:1, target: m.io/a:1, platforms: [linux/arm64], backup: old}`: {
 			"- host: m.io plain-http: true concurrency: 4", "- host: r.io ca: /ca.pem pull-from: [c.io/r, r.io]",
-			"ca: c.io-ca.pem", "c.io-ca.pem:-----BEGIN", "platforms: [linux/arm64]", `{2 "pass" has no counterpart`,
+			"ca: c.io-ca.pem", "c.io-ca.pem:-----BEGIN", "platforms: [linux/arm64, if-present]", `{2 "pass" has no counterpart`,
 			"{3 a private key is never copied", "{4 `tls: insecure`", `{6 "interval"`, `{8 "backup"`,
 		},
 		"r.io:\n  images: {a: [1]}\n  credentials: {username: me, password: hunter2}\n  tls-verify: false\n" +
@@ -208,5 +208,14 @@ func TestAPatternKeepsItsMeaningWhenItIsAnchored(t *testing.T) {
 		if err != nil || strings.ReplaceAll(names, "m.io/a:", "") != c.want {
 			t.Errorf("%s\ngot %s, %v", text, names, err)
 		}
+	}
+}
+
+func TestANoteThatManyLinesShareIsToldOnce(t *testing.T) {
+	file := "sync:\n- {type: image, source: r.io/a:1, target: m.io/a:1}\n" +
+		strings.Repeat("- {type: image, source: r.io/a:1, target: n.io/a:1}\n", 100)
+	output, _, err := translate(file, "m.io", false)
+	if err != nil || strings.Count(output, "goes to n.io") != 1 || !strings.Contains(output, "99 other lines: 4, 5,") {
+		t.Errorf("got %v, and %s", err, output)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/fixarch/fixarch/internal/document"
+	"github.com/fixarch/fixarch/internal/selector"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -27,11 +28,11 @@ func (r *reader) regsyncTags(set *document.Node) config.Tags {
 			ranges = append(ranges, text)
 		}
 	}
-	return config.Tags{
-		Match:   r.regsyncPatterns(set.Get("allow")),
-		Exclude: r.regsyncPatterns(set.Get("deny")),
-		Semver:  strings.Join(ranges, " || "),
+	tags := config.Tags{Match: r.regsyncPatterns(set.Get("allow")), Exclude: r.regsyncPatterns(set.Get("deny"))}
+	if len(ranges) > 0 {
+		tags.Semver = selector.WithLongNumbers(strings.Join(ranges, " || "))
 	}
+	return tags
 }
 
 // regsyncPatterns translates allow or deny. regsync puts ^ and $ around a pattern without brackets: a|b means ^a or b$.
@@ -151,8 +152,9 @@ var namesPreRelease = regexp.MustCompile(`\d-\w`)
 func (r *reader) skopeoRange(n *document.Node) config.Tags {
 	if _, err := semver.NewConstraint(n.Value); err != nil {
 		r.fail(n, "%q is not a version range: %v", n.Value, err)
+		return config.Tags{}
 	}
-	tags := config.Tags{Semver: n.Value}
+	tags := config.Tags{Semver: selector.WithLongNumbers(n.Value)}
 	// To skopeo 3.5.21-0 is a pre-release, and to fixarch it is a release.
 	if !namesPreRelease.MatchString(n.Value) {
 		tags.Exclude = []string{`.*-\d+`}

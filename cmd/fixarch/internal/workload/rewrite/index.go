@@ -4,6 +4,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
 )
@@ -15,6 +16,8 @@ type index struct {
 	targets map[config.Reference][]int
 	// selectors has the places of the config's images that choose their tags, under a repository.
 	selectors map[config.Reference][]int
+	// namespaces are the config's, if there is no lock to say what they have.
+	namespaces []*config.Image
 }
 
 // repositoryOf is a reference's repository, with one host for Kubernetes' registries.
@@ -48,7 +51,13 @@ func (m *Mirror) newIndex() index {
 	}
 	for i, image := range m.config.Images {
 		// With a lock, the targets have all that a selector chose.
-		if m.lock != nil || !image.Tags.IsSelector() || image.Tags.Latest > 0 {
+		if m.lock != nil || image.Tags.Latest > 0 {
+			continue
+		}
+		if image.IsNamespace() {
+			x.namespaces = append(x.namespaces, &m.config.Images[i])
+		}
+		if !image.Tags.IsSelector() {
 			continue
 		}
 		for _, ref := range append(filter.Map(m.config.Repositories(&image), m.config.Mirror.At), image.Source) {
@@ -84,6 +93,12 @@ func (m *Mirror) targetsFor(asked, usual config.Reference) []config.Target {
 	targets := filter.Map(listed, func(i int) config.Target { return m.targets[i] })
 	for _, i := range selectors {
 		targets = append(targets, m.selected(m.config.Images[i], []string{asked.Tag})...)
+	}
+	for _, entry := range m.index.namespaces {
+		candidates := append(namespace.Behind(entry, asked.Repository), asked.Repository)
+		for _, member := range namespace.Members(m.config, entry, candidates) {
+			targets = append(targets, m.selected(member, []string{asked.Tag})...)
+		}
 	}
 	return targets
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fixarch/fixarch/cmd/fixarch/internal/workload"
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/recipes/kubernetes"
@@ -40,16 +41,18 @@ func NewMirror(cfg *config.Config, lock []pipeline.Image, hasLock bool) (*Mirror
 // readLock notes what was published, and adds the targets that selectors chose.
 func (m *Mirror) readLock(lock []pipeline.Image) {
 	m.lock = map[string]pipeline.Image{}
-	tags := map[string][]string{}
+	tags, sources := map[string][]string{}, map[string]string{}
 	for _, image := range lock {
 		m.lock[image.Names[0].Reference] = image
+		sources[image.Names[0].Reference] = image.Source
 		name, tag := config.SplitName(path.Base(image.Source))
 		tags[name] = append(tags[name], tag)
 	}
 	for name, repeated := range tags {
 		tags[name] = filter.Distinct(repeated)
 	}
-	for _, image := range m.config.Images {
+	inLock := func(entry *config.Image) []string { return namespace.InLock(m.config, entry, sources) }
+	for _, image := range namespace.Expand(m.config, inLock) {
 		m.targets = append(m.targets, m.selected(image, tags[path.Base(image.Source.Repository)])...)
 	}
 }
