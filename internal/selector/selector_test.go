@@ -56,7 +56,7 @@ func TestWhatASelectorChooses(t *testing.T) {
 		"jre-15.2":                              {Semver: ">=15", Match: match("jre-.*")},
 		"15.0.1_9-jre":                          {Semver: "15.0.1", Match: match(".*-jre")},
 		"15.4-fpm-alpine":                       {Semver: ">=15", Match: match(".*-alpine"), Latest: 1},
-		"16.0-rc1-alpine":                       {Match: match(".*-alpine"), Latest: 1},
+		"15.4-alpine 15.4-fpm-alpine":           {Match: match(".*-alpine"), Latest: 2},
 		"17beta1-alpine":                        {Match: match(`.*(beta\d|\.\d)-alpine`), Latest: 1},
 		"20240101":                              {Semver: ">=20230101"},
 		"20240101 15.4":                         {Semver: WithLongNumbers(">=15")},
