@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 )
@@ -28,9 +29,11 @@ type bench struct {
 	// key is a signing key, made once.
 	key []byte
 	// disk is where the tools keep their own files, even if the registries' data is in memory.
-	disk     string
-	upstream *rig.Registry
-	images   []image
+	disk string
+	// timelines is a folder, or "".
+	timelines string
+	upstream  *rig.Registry
+	images    []image
 }
 
 func main() {
@@ -38,12 +41,16 @@ func main() {
 	runs := flag.Int("runs", 3, "runs of each tool, of which the median counts")
 	tools := flag.String("tools", "", "compare fixarch only with the tools whose name matches this regular expression")
 	data := flag.String("data", "/dev/shm", "the folder for the registries' data; on a disk, its syncs drown the tools")
+	timelines := flag.String("timelines", "", "write the requests of each row's last run, with their times, into this folder")
 	flag.Parse()
-	if flag.NArg() != 1 || *runs < 1 {
-		fmt.Fprintln(os.Stderr, "usage: bench [-only ROW] [-tools TOOL] [-runs N] [-data FOLDER] PATH-OF-FIXARCH")
+	if flag.NArg() == 0 || *runs < 1 {
+		fmt.Fprintln(os.Stderr, "usage: bench [-only ROW] [-tools TOOL] [-runs N] [-data FOLDER] "+
+			"[-timelines FOLDER] [OTHER-FIXARCH...] FIXARCH")
 		os.Exit(2)
 	}
-	program, b := Must(filepath.Abs(flag.Arg(0))), &bench{disk: os.TempDir()}
+	programs := filter.Map(flag.Args(), func(name string) string { return Must(filepath.Abs(name)) })
+	program, earlier := programs[len(programs)-1], programs[:len(programs)-1]
+	b := &bench{disk: os.TempDir(), timelines: *timelines}
 	chosen := slices.DeleteFunc(rows(program), func(r row) bool { return !regexp.MustCompile(*only).MatchString(r.name) })
 	Check(os.Setenv("TMPDIR", *data))
 	keys := &trial{dir: Must(os.MkdirTemp("", "bench-"))}
@@ -64,6 +71,10 @@ func main() {
 			return !regexp.MustCompile(*tools).MatchString(t.name)
 		})
 		r.tools = append(r.tools[:1:1], others...)
+		for _, other := range earlier {
+			same := rows(other)[slices.IndexFunc(rows(other), func(o row) bool { return o.name == r.name })]
+			r.tools = append(r.tools, tool{filepath.Base(other), same.tools[0].run})
+		}
 		b.compare(r, *runs)
 	}
 	if regexp.MustCompile(*only).MatchString(servingName) {
@@ -112,8 +123,6 @@ func (b *bench) measure(r row, with tool) measurement {
 		r.before(t, with)
 	}
 	down, up := &link{shaped: !r.direct}, &link{shaped: !r.direct}
-	b.upstream.SetHook(down.serve)
-	mirror.SetHook(up.serve)
 	b.upstream.Requests()
 	mirror.Requests()
 
@@ -121,8 +130,14 @@ func (b *bench) measure(r row, with tool) measurement {
 	Check(exec.Command("sync").Run())
 	t.peak, t.processor = 0, 0
 	start := time.Now()
+	requests := &timeline{start: start}
+	b.upstream.SetHook(requests.of("upstream", down.serve))
+	mirror.SetHook(requests.of("mirror", up.serve))
 	with.run(t)
 	m := measurement{time: time.Since(start), down: down.bytes.Load(), up: up.bytes.Load(), memory: t.peak}
+	if b.timelines != "" {
+		WriteFiles(b.timelines, Data(r.name+", "+with.name+".tsv", requests.text()))
+	}
 	m.processor, m.cache = t.processor, t.cacheBytes()
 	for _, request := range append(b.upstream.Requests(), mirror.Requests()...) {
 		if m.requests++; request[0] == 'P' { // POST, PUT or PATCH

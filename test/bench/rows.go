@@ -58,6 +58,10 @@ func rows(program string) []row {
 		{name: "16 images of 30,000 files", workload: "16x30000", tools: alone, long: true},
 		{name: "16 images of 30,000 files, cache warm", workload: "16x30000", tools: alone, before: fillCache, long: true},
 		{name: "16 images of 30,000 files, 100 MiB limit", workload: "16x30000", tools: limited, long: true},
+		{
+			name: "16 images of 30,000 files, in a container of 128 MiB", workload: "16x30000",
+			tools: []tool{inContainer(program, 128<<20)}, long: true,
+		},
 		{name: "64 images of 30,000 files", workload: "64x30000", tools: alone, long: true},
 		{name: "64 images of 100,000 files", workload: "64x100000", tools: alone, long: true},
 		{name: "5,000 paths 2,000 folders deep", workload: "deep paths", tools: refused, long: true, fillsNoMirror: true},

@@ -18,6 +18,8 @@ import (
 type trial struct {
 	dir, upstream, mirror string
 	images                []image
+	// pidFile is set if the tool runs in a container.
+	pidFile string
 
 	mu sync.Mutex
 	// peak is the most resident memory of any one process, in bytes.
@@ -48,7 +50,7 @@ func (t *trial) expect(code int, program string, args ...string) string {
 			t.processor += command.ProcessState.UserTime() + command.ProcessState.SystemTime()
 			return strings.Join(strings.Fields(output.String()), " ")
 		case <-ticks:
-			t.notePeak(command.Process.Pid)
+			t.notePeak(t.measured(command.Process.Pid))
 		}
 	}
 }
