@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"sync"
 
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
@@ -171,7 +172,11 @@ func (s stages) diagnose(
 	}
 	subjects := inspect.LikelySubjects(d.root, policy)
 	inspector := inspect.Inspector{Fetcher: s.fetcher, Progress: t, Policy: policy}
+	// The survey has many requests, and lets those for the first layers go ahead.
+	reading := make(chan struct{})
+	begin := sync.OnceFunc(func() { close(reading) })
 	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) {
+		defer begin()
 		forLayers, forConfig := plan.EarlyUploads(leaf, policy, source.Tags)
 		if len(s.resolver.Config.Replicas) > 0 {
 			forConfig = nil // it is in memory, so only the plans need wait for it
@@ -179,11 +184,16 @@ func (s stages) diagnose(
 		return j.Sink(forLayers), j.Sink(forConfig)
 	}
 	err = sched.All(
-		func() (err error) { d.found, err = inspector.Tree(ctx, d.root); return err },
+		func() (err error) {
+			defer begin()
+			d.found, err = inspector.Tree(ctx, d.root)
+			return err
+		},
 		func() error {
 			if !s.resolver.CarriesAttachments() {
 				return nil
 			}
+			<-reading
 			return inspect.SurveyAttachments(ctx, s.signatures.Finder, subjects)
 		},
 	)

@@ -11,11 +11,13 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/limits"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
 	"github.com/fixarch/fixarch/pipeline/internal/scan"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
@@ -122,7 +124,7 @@ func (in Inspector) readManifest(ctx context.Context, leaf *image.Node) error {
 	return leaf.Read(ctx)
 }
 
-// readConfig passes the config on unless a relabel is sure to replace it.
+// readConfig passes on the config that will probably be published, so that it is there when the last layer is.
 func (in Inspector) readConfig(ctx context.Context, leaf *image.Node, sink blob.Sink) error {
 	if err := in.awaitMemory(ctx, leaf.ConfigBlob); err != nil {
 		return err
@@ -130,10 +132,31 @@ func (in Inspector) readConfig(ctx context.Context, leaf *image.Node, sink blob.
 	if err := leaf.ReadConfig(ctx); err != nil {
 		return err
 	}
-	if sink != nil && (leaf.EntryPlatform() == nil || leaf.Config.Is(*leaf.EntryPlatform())) {
-		_ = sink(ctx, nil, leaf.ConfigBlob, store.FromBytes(leaf.RawConfig)) // delivery tries again, and reports
+	if sink == nil {
+		return nil
+	}
+	if likely := in.likelyResult(leaf); likely != nil {
+		_ = sink(ctx, nil, likely.ConfigBlob, store.FromBytes(likely.RawConfig)) // delivery tries again, and reports
 	}
 	return nil
+}
+
+// likelyResult is the leaf, or its relabel if its config and its entry disagree: the entry is then usually right.
+// It is nil where something else may well become of it.
+func (in Inspector) likelyResult(leaf *image.Node) *image.Node {
+	entry := leaf.EntryPlatform()
+	if entry == nil || leaf.Config.Is(*entry) {
+		return leaf
+	}
+	relabels := in.Policy.Strategy == config.Auto || in.Policy.Strategy == config.Relabel
+	if !relabels || in.Policy.Patch != nil || leaf.Config.Architecture != "amd64" {
+		return nil
+	}
+	relabelled, err := assemble.Config(leaf, assemble.Change{Platform: entry, Env: in.Policy.EnvFor(*entry, nil)})
+	if err != nil {
+		return nil
+	}
+	return relabelled
 }
 
 // contentError names the piece of an image that an error is about.
