@@ -9,8 +9,9 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 )
 
-const adviceIfHeld = "A rollback or `overwrite: false` holds the name at a digest from before `foreign-layers: copy`. " +
-	"Let it follow its source, or pin the source to the digest that it had then, and publish and export again."
+const adviceIfHeld = "A rollback or `overwrite: false` holds the name at a digest from before " +
+	"`foreign-layers: copy`. Let it follow its source, or pin the source to the digest that it had then, " +
+	"and publish and export again."
 
 // leftOutside has a finding for each layer of a tree that an archive does not take.
 func (e *Export) leftOutside(root *image.Node) (findings []finding.Finding) {
