@@ -51,11 +51,20 @@ func (d *Destination) Drop(ctx context.Context, p plan.Plan) (Dropped, error) {
 	err := run(ctx, p.Drop)
 	if errors.Is(err, store.ErrNoDelete) {
 		// The tag must stay whole and signed, so all the rest stays too.
-		work.note("%s is left as it is, because %v. Turn deleting on if the registry has such a setting, "+
-			"or use its own tools.", p.Repository, err)
+		work.note("%s is left as it is, because %v. %s", p.Repository, err, deletingAdvice(p.Repository.Host))
 		return work.Dropped, nil
 	}
 	return work.Dropped, err
+}
+
+// deletingAdvice is for a registry that refuses to delete.
+func deletingAdvice(host string) string {
+	const again = "and prune again so that the lock forgets them."
+	if host == "ghcr.io" {
+		return "GHCR deletes only on the package's page or through GitHub's API: delete the versions there, " + again
+	}
+	return "Delete the tags on the registry's web page or through its own API, " + again +
+		" If you run Distribution yourself, set `storage.delete.enabled` there instead."
 }
 
 func (d *dropping) note(format string, args ...any) {
