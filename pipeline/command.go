@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
 	"github.com/fixarch/fixarch/pipeline/internal/run"
@@ -47,6 +49,7 @@ func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool
 
 // report lists the images in the order of images.yaml. The error is the context's.
 func (r *command) report(ctx context.Context, name string) (*Report, error) {
+	r.mentionWithheld()
 	report := &Report{
 		Version: reportVersion, Command: name, Config: r.Config.File,
 		Images: []*Image{}, Notes: r.Notes, LastingNotes: r.LastingNotes,
@@ -66,6 +69,16 @@ func (r *command) report(ctx context.Context, name string) (*Report, error) {
 	}
 	slices.SortStableFunc(report.Images, func(a, b *Image) int { return cmp.Compare(a.Line, b.Line) })
 	return report, context.Cause(ctx)
+}
+
+// mentionWithheld tells of the attachments that the run has had to pass over.
+func (r *command) mentionWithheld() {
+	const maxShown = 3
+	if names := r.Pool.Withheld(); len(names) > 0 {
+		r.NoteLasting(fmt.Sprintf("A policy of the registry, such as Harbor's against unsigned images, keeps these "+
+			"attachments from being read, so they cannot be checked, copied, added to or pruned: %s.",
+			strings.Join(text.FirstFew(names, maxShown), ", ")))
+	}
 }
 
 // reporter is one task's Observer. It emits the task's events, and keeps only the report's Image of its outcome.

@@ -100,7 +100,10 @@ func (f *Finder) find(
 		return nil, err
 	}
 	for _, n := range referrers {
-		found = append(found, Attachment{Subject: subject, Node: n})
+		// Harbor also lists a .sig, which has no subject, and travels under its tag.
+		if image.LinksOf(n.Manifest).Subject != "" {
+			found = append(found, Attachment{Subject: subject, Node: n})
+		}
 	}
 	for _, a := range slices.Clone(found) {
 		if depth < maxDepth && (a.Suffix == SBOMs || a.Suffix == "" && !IsBundle(a.Node)) {
@@ -179,7 +182,7 @@ func (f *Finder) digestTags(
 	})
 }
 
-// resolve gives "" for a tag that does not exist.
+// resolve gives "" for a tag that does not exist, or is withheld.
 func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (digest.Digest, error) {
 	// On disk the list is whole, and costs nothing.
 	if from.Name().Host == "" && f.listLacks(ctx, from, tag) {
@@ -189,7 +192,7 @@ func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (di
 	switch {
 	case err == nil:
 		return found, nil
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrWithheld):
 		return "", nil
 	case store.Refused(err) && (f.listLacks(ctx, from, tag) || store.Absent(ctx, from, tag, err)):
 		return "", nil // some registries refuse to talk about what is missing

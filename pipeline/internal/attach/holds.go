@@ -3,7 +3,9 @@ package attach
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -34,8 +36,17 @@ func HasLayer(layers []ocispec.Descriptor, wanted ocispec.Descriptor) bool {
 	})
 }
 
-// HoldsCarried reports whether a repository has all of an attachment that was found elsewhere.
+// HoldsCarried reports whether a repository has all of an attachment that was found elsewhere. What is withheld
+// counts as whole, since nothing can be added to it.
 func (f *Finder) HoldsCarried(ctx context.Context, from store.Reader, a Attachment) (bool, error) {
+	held, err := f.holdsCarried(ctx, from, a)
+	if errors.Is(err, store.ErrWithheld) {
+		return true, nil
+	}
+	return held, err
+}
+
+func (f *Finder) holdsCarried(ctx context.Context, from store.Reader, a Attachment) (bool, error) {
 	switch a.Suffix {
 	case Signatures:
 		set, err := f.signatureSet(ctx, from, a.Subject)
@@ -71,11 +82,18 @@ func hasLayers(set, wanted *image.Node) bool {
 
 // lists reports whether a referrer is there, and can be found.
 func (f *Finder) lists(ctx context.Context, from store.Reader, a Attachment) (bool, error) {
-	if found, err := store.Lookup(ctx, from, a.Node.Digest.String()); found == "" {
+	ref := a.Node.Digest.String()
+	_, err := from.Resolve(ctx, ref)
+	switch {
+	case store.HasStatus(err, http.StatusPreconditionFailed): // a policy hides it, so only the list can tell
+	case err != nil && store.Absent(ctx, from, ref, err):
+		return false, nil
+	case err != nil:
 		return false, err
-	}
-	if api, err := f.HasReferrersAPI(ctx, from, a.Subject); api || err != nil {
-		return api, err
+	default:
+		if api, err := f.HasReferrersAPI(ctx, from, a.Subject); api || err != nil {
+			return api, err
+		}
 	}
 	entries, err := f.referrers(ctx, from, a.Subject, true)
 	return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == a.Node.Digest }), err
@@ -87,14 +105,16 @@ func (f *Finder) HoldsRepair(
 ) (bool, error) {
 	var sets [][]ocispec.Descriptor
 	if r.Sig {
-		set, err := Open(ctx, from, digesttag.Of(subject, Attestations))
-		if set == nil || err != nil {
+		switch set, err := Open(ctx, from, digesttag.Of(subject, Attestations)); {
+		case errors.Is(err, store.ErrWithheld): // nothing can be added to it
+		case set == nil || err != nil:
 			return false, err
+		default:
+			if whole, err := f.blobs.hasAll(ctx, from, set.Blobs()); !whole {
+				return false, err
+			}
+			sets = append(sets, set.Layers)
 		}
-		if whole, err := f.blobs.hasAll(ctx, from, set.Blobs()); !whole {
-			return false, err
-		}
-		sets = append(sets, set.Layers)
 	}
 	bundles, err := f.bundleLayers(ctx, from, subject)
 	if err != nil {

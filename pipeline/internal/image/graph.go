@@ -130,7 +130,7 @@ func (g Graph) Content() map[digest.Digest]bool {
 func readLinks(ctx context.Context, from store.Reader, d digest.Digest, guessed bool) (Links, error) {
 	m, err := from.Manifest(ctx, d.String())
 	switch {
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrWithheld): // Harbor deletes it with its subject
 		return Links{Gone: true}, nil
 	case guessed && errors.As(err, new(*limits.Error)), guessed && err == nil && !json.Valid(m.Raw):
 		return Links{}, nil // it is a layer

@@ -64,11 +64,15 @@ func Repository(ctx context.Context, from store.Reader, wanted plan.Wanted) (pla
 	return observed, nil
 }
 
+// lookUpAll passes over attachments that are withheld. Their digests are not known, so they stay.
 func lookUpAll(ctx context.Context, from store.Reader, refs []string) ([]digest.Digest, error) {
 	const atOnce = 64
 	found := make([]digest.Digest, len(refs))
 	return found, sched.EachUpTo(atOnce, refs, func(i int, ref string) (err error) {
 		found[i], err = store.Lookup(ctx, from, ref)
+		if errors.Is(err, store.ErrWithheld) {
+			return nil
+		}
 		return err
 	})
 }
@@ -117,7 +121,11 @@ func Attachments(tags map[string]digest.Digest, graph image.Graph) map[string]di
 
 func isAttachment(graph image.Graph, links image.Links, subject digest.Digest, suffix string) bool {
 	if suffix == "" { // the index that stands in for the referrers API
-		isOther := func(child digest.Digest) bool { return !graph[child].Gone && graph[child].Subject != subject }
+		isOther := func(child digest.Digest) bool {
+			// Earlier releases listed a .sig here, if their source was Harbor.
+			isSig := graph[child].Subject == "" && isAttachment(graph, graph[child], subject, attach.Signatures)
+			return !graph[child].Gone && graph[child].Subject != subject && !isSig
+		}
 		return links.IsIndex && !slices.ContainsFunc(links.Children, isOther)
 	}
 	pattern := attachmentLayers[suffix]

@@ -20,6 +20,9 @@ var (
 	ErrDamaged = errors.New("the content was damaged on its way; run again, and check any proxy in between")
 	// ErrNoReferrersAPI means that referrers are kept under a tag instead.
 	ErrNoReferrersAPI = errors.New("no referrers API")
+	// ErrWithheld matches an attachment that exists, and that a policy of the registry keeps from being read. The
+	// run's report lists those, so a caller may go on without it. It must not be overwritten.
+	ErrWithheld = errors.New("the registry withholds this attachment")
 	// ErrNoDelete means that a registry does not delete in the way that was asked: by tag, or at all.
 	ErrNoDelete = errors.New("the registry does not delete this")
 )

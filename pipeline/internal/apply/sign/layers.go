@@ -2,6 +2,7 @@ package sign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -66,6 +67,9 @@ func (s *subjectWork) replace(
 	}
 	err = s.Uploader.Manifest(ctx, s.To, tag, wanted)
 	now, lookErr := store.Lookup(ctx, s.To, tag)
+	if errors.Is(lookErr, store.ErrWithheld) {
+		return true, err
+	}
 	// An immutable tag refuses the second of two publishers, whose signature may be there all the same.
 	if err != nil && (now == seen || now == "") {
 		return false, err
@@ -73,13 +77,13 @@ func (s *subjectWork) replace(
 	return now == wanted.Digest, lookErr
 }
 
-// addLayers brings a .sig or .att tag up to date.
+// addLayers brings a .sig or .att tag up to date. It leaves one that is withheld, which may have others' layers.
 func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []signedLayer, ready func() error) error {
 	upstream := s.carried(suffix)
 	if len(required)+len(upstream) == 0 {
 		return nil
 	}
-	return s.rewrite(ctx, suffix, ready, func(current *image.Node) (*store.Manifest, error) {
+	err := s.rewrite(ctx, suffix, ready, func(current *image.Node) (*store.Manifest, error) {
 		layers, whole, err := s.currentLayers(ctx, current)
 		if err != nil {
 			return nil, err
@@ -108,6 +112,10 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 		}
 		return s.uploadSet(ctx, layers)
 	})
+	if errors.Is(err, store.ErrWithheld) {
+		return nil
+	}
+	return err
 }
 
 // Unsign takes the layers that sign some identities out of a digest's .sig. It never empties one.

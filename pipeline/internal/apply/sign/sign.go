@@ -5,6 +5,7 @@ package sign
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -158,6 +159,9 @@ func (s *subjectWork) copySBOM(ctx context.Context) error {
 	tag := digesttag.Of(s.Subject.Digest, attach.SBOMs)
 	for _, sbom := range s.carried(attach.SBOMs) {
 		current, err := store.Lookup(ctx, s.To, tag)
+		if errors.Is(err, store.ErrWithheld) {
+			return nil
+		}
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ package registry
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -35,6 +36,8 @@ type Client struct {
 	hosts      sched.Once[string, *host]
 	secrets    secrets
 	waits      waits
+	// withheld has the names of the attachments that could not be read.
+	withheld sync.Map
 	// firstBackoff is the wait after a first failure. Tests shorten it.
 	firstBackoff time.Duration
 }

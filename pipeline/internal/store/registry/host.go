@@ -45,6 +45,8 @@ type host struct {
 	knownManifests sync.Map
 	// refusedBlobs has the repositories of which a blob was taken to be missing, because it was refused.
 	refusedBlobs sync.Map
+	// referrers has the digests, as text, that the referrers API has listed.
+	referrers sync.Map
 
 	handshake sync.Mutex
 	base      *url.URL

@@ -179,6 +179,9 @@ func (r *repository) Referrers(ctx context.Context, subject digest.Digest) ([]oc
 	if err == nil {
 		err = limits.Check("the number of a digest's referrers", len(referrers), limits.IndexEntries)
 	}
+	for _, referrer := range referrers {
+		r.host.referrers.Store(referrer.Digest.String(), true)
+	}
 	return referrers, r.explain(err, "listing the referrers of", subject.String(), false)
 }
 

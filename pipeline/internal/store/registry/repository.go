@@ -104,7 +104,7 @@ func (r *repository) Manifest(ctx context.Context, ref string) (store.Manifest, 
 	for range store.MaxDamagedReads {
 		raw, header, err := r.fetchManifest(ctx, ref)
 		if err != nil {
-			return store.Manifest{}, r.explain(err, "reading", ref, false)
+			return store.Manifest{}, r.explain(r.markWithheld(err, ref), "reading", ref, false)
 		}
 		m, err := store.CheckedManifest(raw, header.Get("Content-Type"), ref)
 		intact := err == nil && (store.IsDigest(ref) || isIntact(m, header))
