@@ -17,7 +17,7 @@
 //  8. A slot for an upload to one host, or for a write into a folder ([Limiter]).
 //  9. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
 //     first, so that it holds no slot while its download waits for one.
-//  10. The token for a request's scopes, and then the host's logins (store/registry).
+//  10. The token for a request's scopes, and then the host's logins or a login's turn to be tried (store/registry).
 //  11. A connection, of which the run has a number for all hosts ([Limiter]).
 //
 // Whoever holds one of the following waits for none of the above:

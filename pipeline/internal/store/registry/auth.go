@@ -28,6 +28,7 @@ type authorizer struct {
 type grant struct {
 	mu      sync.Mutex
 	scopes  []string
+	account *account
 	header  string
 	expires time.Time
 }
@@ -55,28 +56,58 @@ func (a *authorizer) header(ctx context.Context, r *request) (string, error) {
 	g := a.grantFor(r)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Now().Before(g.expires) {
+	// A token outlives its login, and a password is the login itself.
+	if time.Now().Before(g.expires) && (!strings.HasPrefix(g.header, "Basic ") || g.account.now().good) {
 		return g.header, nil
 	}
-	login, err := a.host.logins.find(ctx, r.repository)
+	account, err := a.host.logins.find(ctx, r.repository)
 	if err != nil {
 		return "", err
 	}
+	err = a.renew(ctx, g, account, challenge, r)
+	// The password may have run out, and its keychain have a new one.
+	if refusesLogin(err) {
+		if fresh, findErr := a.host.logins.find(ctx, r.repository); findErr != nil {
+			err = findErr
+		} else if fresh != account {
+			err = a.renew(ctx, g, fresh, challenge, r)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return g.header, nil
+}
+
+// renew gives a grant a new header.
+func (a *authorizer) renew(
+	ctx context.Context, g *grant, account *account, challenge *transport.Challenge, r *request,
+) (err error) {
 	header := ""
 	life := time.Hour
+	fetch := func() (err error) {
+		header, life, err = a.host.fetchToken(ctx, *challenge, account.Login, g.scopes)
+		return err
+	}
 	switch {
-	case isBearer(challenge) && login.RegistryToken != "":
-		header = "Bearer " + login.RegistryToken
+	case isBearer(challenge) && account.RegistryToken != "":
+		header = "Bearer " + account.RegistryToken
+	case isBearer(challenge) && account.Login == Login{}:
+		if err = fetch(); refusesLogin(err) {
+			account.doubt()
+		}
 	case isBearer(challenge):
-		header, life, err = a.host.fetchToken(ctx, *challenge, login, g.scopes)
-	case login.basic() != "":
-		header = "Basic " + login.basic()
+		err = account.signIn(ctx, fetch, func() error {
+			_, _, err := a.host.fetchToken(ctx, *challenge, account.Login, nil) // as `docker login` asks
+			return err
+		})
+	case account.basic() != "":
+		header, err = "Basic "+account.basic(), a.host.checkPassword(ctx, account, r)
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		g.account, g.header, g.expires = account, header, time.Now().Add(life*3/4)
 	}
-	g.header, g.expires = header, time.Now().Add(life*3/4)
-	return header, nil
+	return err
 }
 
 // reject drops a refused header, unless another request has renewed it already. The next token also has the
@@ -85,9 +116,9 @@ func (a *authorizer) reject(r *request, refused string, challenge *transport.Cha
 	g := a.grantFor(r)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.header == refused {
+	if g.header == refused && g.account != nil {
 		g.expires = time.Time{}
-		a.host.logins.forget()
+		g.account.doubt()
 	}
 	if challenge == nil {
 		return

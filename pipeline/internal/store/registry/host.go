@@ -60,7 +60,8 @@ func newHost(client *Client, settings config.Registry) *host {
 		client: client, settings: settings, address: settings.Host,
 		limiter: sched.NewLimiter(concurrency), uploads: sched.NewLimiter(concurrency),
 		logins: &logins{
-			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets, known: map[string]Login{},
+			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets,
+			known: map[string]answer{}, accounts: map[Login]*account{},
 		},
 	}
 	if h.address == "docker.io" {

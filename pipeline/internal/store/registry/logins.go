@@ -25,7 +25,11 @@ func (c *Client) Login(host string) (Login, error) {
 	if host == "registry-1.docker.io" {
 		host = "docker.io"
 	}
-	return c.host(host).logins.find(context.Background(), "")
+	found, err := c.host(host).logins.find(context.Background(), "")
+	if err != nil {
+		return Login{}, err
+	}
+	return found.Login, nil
 }
 
 // basic is the login as the Basic scheme encodes it, or "".
@@ -46,25 +50,59 @@ type logins struct {
 	fallback authn.Keychain
 	secrets  *secrets
 
-	mu    sync.Mutex
-	known map[string]Login // by repository
-	// fallbackLogin serves every repository. After a failure the fallback is left alone until fallbackAfter,
+	mu       sync.Mutex
+	known    map[string]answer // by repository
+	accounts map[Login]*account
+	// fromFallback serves every repository. After a failure the fallback is left alone until fallbackAfter,
 	// because a cloud's metadata service can take seconds to show that it is not there.
-	fallbackLogin Login
+	fromFallback  answer
 	fallbackAfter time.Time
 	// skipped says why a keychain could not be used. That matters only if the registry then refuses.
 	skipped error
 }
 
-func (l *logins) find(ctx context.Context, repository string) (Login, error) {
+// answer is what the keychains said at one time. Its zero value is that they have not been asked.
+type answer struct {
+	account *account
+	at      time.Time
+	// doubts is the account's count at that time.
+	doubts int
+	// replaces means that the answer before it was refused.
+	replaces bool
+}
+
+// holds reports whether asking again is needless. A keychain may make up a new password each time, so if even the
+// replacement never worked, it is asked only now and then.
+func (a answer) holds() bool {
+	if a.account == nil {
+		return false
+	}
+	now := a.account.now()
+	if now.wrong != nil && time.Since(a.at) > time.Minute {
+		return false
+	}
+	return now.doubts == a.doubts || now.wrong != nil && a.replaces && !now.worked
+}
+
+// answerAfter gives each login one account, whichever repository it is for.
+func (l *logins) answerAfter(earlier answer, login Login) answer {
+	if l.accounts[login] == nil {
+		l.accounts[login] = newAccount(login)
+		l.secrets.add(login.Password, login.IdentityToken, login.RegistryToken, login.basic())
+	}
+	found := l.accounts[login]
+	return answer{account: found, at: time.Now(), doubts: found.now().doubts, replaces: earlier.account != nil}
+}
+
+func (l *logins) find(ctx context.Context, repository string) (*account, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if login, found := l.known[repository]; found {
-		return login, nil
+	if known := l.known[repository]; known.holds() {
+		return known.account, nil
 	}
 	registry, err := name.NewRegistry(l.host)
 	if err != nil {
-		return Login{}, err
+		return nil, err
 	}
 	var target authn.Resource = registry
 	if repository != "" {
@@ -75,25 +113,29 @@ func (l *logins) find(ctx context.Context, repository string) (Login, error) {
 		login, err = ask(ctx, credentials.Files{}, target)
 	}
 	if err != nil {
-		return Login{}, err
+		return nil, err
 	}
 	if login == (Login{}) {
 		login = l.askFallback(ctx, registry)
 	}
-	l.secrets.add(login.Password, login.IdentityToken, login.RegistryToken, login.basic())
-	l.known[repository] = login
-	return login, nil
+	l.known[repository] = l.answerAfter(l.known[repository], login)
+	return l.known[repository].account, nil
 }
 
 func (l *logins) askFallback(ctx context.Context, registry name.Registry) Login {
-	if l.fallback == nil || l.fallbackLogin != (Login{}) || time.Now().Before(l.fallbackAfter) {
-		return l.fallbackLogin
+	switch {
+	case l.fallback == nil || time.Now().Before(l.fallbackAfter):
+		return Login{}
+	case l.fromFallback.holds():
+		return l.fromFallback.account.Login
 	}
-	l.fallbackLogin = l.askOptional(ctx, l.fallback, registry)
-	if l.fallbackLogin == (Login{}) {
+	login := l.askOptional(ctx, l.fallback, registry)
+	if login == (Login{}) {
 		l.fallbackAfter = time.Now().Add(time.Minute)
+	} else {
+		l.fromFallback = l.answerAfter(l.fromFallback, login)
 	}
-	return l.fallbackLogin
+	return login
 }
 
 // askOptional goes on without a keychain that fails: public images need no login.
@@ -115,13 +157,6 @@ func ask(ctx context.Context, keychain authn.Keychain, target authn.Resource) (L
 		return Login{}, err
 	}
 	return Login{found.Username, found.Password, found.IdentityToken, found.RegistryToken}, nil
-}
-
-func (l *logins) forget() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	clear(l.known)
-	l.fallbackLogin = Login{}
 }
 
 // hint is a remark to put after a refusal, or "".

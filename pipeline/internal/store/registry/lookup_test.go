@@ -49,7 +49,7 @@ func TestARefusedRepositoryIsAssumedMissingOnlyAfterAGoodLogin(t *testing.T) {
 	equal(s, "assumed with no login", assumed, false)
 
 	s.logIn()
-	s.client.host(s.Host).logins.forget()
+	clear(s.client.host(s.Host).logins.known)
 	_, assumed, err = store.LookupOrAssume(t.Context(), s.reader(), "1")
 	s.succeeds(err)
 	equal(s, "assumed", assumed, true)

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -98,8 +97,7 @@ func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
 
 // renewAfter drops the credentials that a failure was about, and reports whether there were such.
 func (h *host) renewAfter(failure *store.Error, response *http.Response, r *request, used string) bool {
-	// Some registries answer an expired password with 403.
-	if failure.Status == http.StatusForbidden && strings.Contains(failure.Message, "expired") {
+	if isExpired(failure) {
 		failure.LoginRefused = true
 		h.auth.reject(r, used, nil)
 		return true
