@@ -218,4 +218,7 @@ type Registry struct {
 	PlainHTTP   bool     `yaml:"plain-http" doc:"Use HTTP without TLS, credentials included."`
 	Concurrency int      `yaml:"concurrency" doc:"The most requests in flight to this host. Default 64."`
 	PullFrom    []Mirror `yaml:"pull-from" doc:"host[/prefix] endpoints to fetch this host's images through, in order."`
+
+	// ChunkSize is in bytes. 0 sends each blob whole, until the host finds one too large.
+	ChunkSize int64 `yaml:"chunk-size" doc:"Upload larger blobs in chunks of this size, such as 16MiB."`
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/fixarch/fixarch/internal/document"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/platforms"
@@ -98,6 +100,8 @@ func (d *decoder) decode(n *document.Node, v reflect.Value, key string) {
 		*target = new(parseScalar(d, n, key, countFrom(0)))
 	case *int:
 		*target = parseScalar(d, n, key, countFrom(1))
+	case *int64:
+		*target = parseScalar(d, n, key, parseSize)
 	case *map[string]string:
 		*target = map[string]string{}
 		for _, p := range d.pairs(n, key) {
@@ -272,4 +276,12 @@ func countFrom(least int) func(text string) (int, error) {
 		}
 		return n, nil
 	}
+}
+
+func parseSize(text string) (int64, error) {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size < humanize.KiByte || size > humanize.TiByte {
+		return 0, fmt.Errorf("%q is not a size from 1KiB to 1TiB: write it like 16MiB", text)
+	}
+	return int64(size), nil
 }

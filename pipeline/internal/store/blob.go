@@ -116,10 +116,39 @@ var ErrYielded = errors.New("the download fell silent")
 type Follower interface {
 	// YieldIf makes Read fail with ErrYielded if it waits for a silent download while needed is true.
 	YieldIf(needed func() bool)
+	// From gives another reader of the same download, which starts at an offset.
+	From(offset int64) io.ReadCloser
 }
+
+// Section reads a part of content that open has given, and leaves content as it is. Only a Follower can be read
+// again, so any other is opened anew.
+func Section(content io.Reader, open Opener, offset, size int64) (io.ReadCloser, error) {
+	if follower, ok := content.(Follower); ok {
+		rest := follower.From(offset)
+		return section{io.LimitReader(rest, size), rest}, nil
+	}
+	rest, err := open()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.CopyN(io.Discard, rest, offset); err != nil {
+		return nil, errors.Join(err, rest.Close())
+	}
+	return section{io.LimitReader(rest, size), rest}, nil
+}
+
+type section struct {
+	io.Reader
+	rest io.ReadCloser
+}
+
+func (s section) Close() error { return s.rest.Close() }
 
 // YieldIf does nothing to content that never keeps its reader waiting.
 func YieldIf(body io.Reader, needed func() bool) {
+	if part, ok := body.(section); ok {
+		body = part.rest
+	}
 	if follower, ok := body.(Follower); ok {
 		follower.YieldIf(needed)
 	}

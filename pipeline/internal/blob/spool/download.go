@@ -186,6 +186,10 @@ type follower struct {
 
 func (f *follower) YieldIf(needed func() bool) { f.needed = needed }
 
+func (f *follower) From(offset int64) io.ReadCloser {
+	return &follower{download: f.download, offset: offset}
+}
+
 func (f *follower) Close() error { return nil }
 
 func (f *follower) Read(p []byte) (int, error) {
@@ -205,14 +209,14 @@ func (f *follower) wait() (available int64, err error) {
 	d := f.download
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for d.written == f.offset && d.err == nil {
+	for d.written <= f.offset && d.err == nil {
 		if d.isSilent() && f.needed != nil && f.needed() {
 			d.yielded = true
 			return 0, store.ErrYielded
 		}
 		d.grown.Wait()
 	}
-	if d.written == f.offset || isFailure(d.err) {
+	if d.written <= f.offset || isFailure(d.err) {
 		return 0, d.err
 	}
 	return d.written - f.offset, nil

@@ -39,6 +39,9 @@ func (h *host) advice(err error, ref string, writing bool) string {
 		return "the tag is immutable: publish under another name, set `overwrite: false`, or lift the rule"
 	case e.Code == "NAME_UNKNOWN" || strings.Contains(e.Message, "project") && strings.Contains(e.Message, "not found"):
 		return "create the repository or project first, or let the registry create it on push"
+	case e.Status == http.StatusRequestEntityTooLarge:
+		return "raise the limit on requests in the registry or its proxy, such as nginx's client_max_body_size, " +
+			"and check the quota"
 	case e.Code == "NAME_INVALID":
 		return "if the registry allows no nested paths, set `flatten: true`"
 	case e.Status == http.StatusUnsupportedMediaType:

@@ -41,6 +41,8 @@ type host struct {
 	refusesBlobHead atomic.Bool
 	// lacksDeleteScope is set once the token service has refused to hear of deleting.
 	lacksDeleteScope atomic.Bool
+	// chunkSize is the most that one request of an upload may carry, or 0.
+	chunkSize atomic.Int64
 	// knownManifests has, by repository, the digest of one manifest that is there.
 	knownManifests sync.Map
 	// refusedBlobs has the repositories of which a blob was taken to be missing, because it was refused.
@@ -72,6 +74,7 @@ func newHost(client *Client, settings config.Registry) *host {
 		CheckRedirect: h.checkRedirect,
 	}
 	h.auth = &authorizer{host: h}
+	h.chunkSize.Store(settings.ChunkSize)
 	return h
 }
 

@@ -26,6 +26,8 @@ type request struct {
 	// body is opened anew for each attempt.
 	body store.Opener
 	size int64
+	// commits is the size of the chunks that the request makes a blob of.
+	commits int64
 	// repository picks the credentials, and scopes the token. Only with mayWrite can a challenge add a scope
 	// that writes.
 	repository string
@@ -170,6 +172,9 @@ func (h *host) exchange(
 		}
 	} else if body != nil {
 		_ = body.Close()
+	}
+	if r.commits > 0 {
+		watch.timer.Reset(watch.timeout + commitTime(r.commits))
 	}
 	response, err := h.http.Do(out.WithContext(watch.ctx))
 	if err != nil {

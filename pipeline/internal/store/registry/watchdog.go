@@ -87,14 +87,18 @@ func (u *watchedUpload) Read(p []byte) (int, error) {
 	n, err := u.ReadCloser.Read(p)
 	wait := u.watch.timeout
 	if errors.Is(err, io.EOF) {
-		// A registry may hash and move the whole blob before it answers.
-		const slowestCommit = 10 << 20
-		wait += time.Duration(u.size/slowestCommit) * time.Second
+		wait += commitTime(u.size)
 	} else if err != nil {
 		u.watch.cancel(permanent{err})
 	}
 	u.watch.timer.Reset(wait)
 	return n, err
+}
+
+// commitTime is for a registry to hash and move a whole blob before it answers.
+func commitTime(size int64) time.Duration {
+	const slowestBytesPerSecond = 10 << 20
+	return time.Duration(size/slowestBytesPerSecond) * time.Second
 }
 
 // Patience is how long a host may be silent before what it holds is given to others.

@@ -5,117 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"time"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 // writer also writes a repository.
 type writer struct{ repository }
-
-// PutBlob takes two round trips: a POST, then one PUT of a known length. A
-// failed PUT leaves its session in an unknown state, so each attempt opens a new one.
-func (w *writer) PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open store.Opener) error {
-	var cut bool
-	tries := w.host.outages.uploads.streak(w.name.Repository)
-	attempt := func() error {
-		session, err := w.startUpload(ctx, tries, blob.Digest, sibling)
-		if sibling != "" && store.Refused(err) {
-			sibling = "" // a refused mount is no reason not to upload
-			session, err = w.startUpload(ctx, tries, blob.Digest, "")
-		}
-		if err != nil || session == nil {
-			return err
-		}
-		cut, err = w.finishUpload(ctx, tries, session, blob, open)
-		return err
-	}
-	err := w.host.retry(ctx, tries, func() error { return store.RetryYielded(attempt) })
-	if err != nil && cut {
-		err = fmt.Errorf("%w; if a proxy in front of the registry ends slow requests, raise its read timeout", err)
-	}
-	return w.explain(err, "uploading", blob.Digest.String(), true)
-}
-
-// finishUpload sends the blob, and reports whether a failure looks like a proxy's deadline.
-func (w *writer) finishUpload(
-	ctx context.Context, tries *streak, session *url.URL, blob ocispec.Descriptor, open store.Opener,
-) (cut bool, err error) {
-	if session.RawQuery != "" {
-		session.RawQuery += "&"
-	}
-	session.RawQuery += "digest=" + url.QueryEscape(blob.Digest.String())
-	put := w.request(http.MethodPut, "", http.StatusCreated, http.StatusNoContent, http.StatusOK)
-	put.url = session
-	put.body = open
-	put.size = blob.Size
-	put.streak = tries
-	put.header = http.Header{"Content-Type": {"application/octet-stream"}}
-	put.slots = []*sched.Limiter{w.host.uploads, w.host.limiter}
-	err = w.host.callOnce(ctx, put, nil)
-	if err == nil {
-		w.host.uploads.Succeeded()
-	}
-	e := store.AsError(err)
-	if e == nil || isPermanent(err) {
-		return false, err
-	}
-	// An upload that fails at once was not slow.
-	const minDeadline = 200 * time.Millisecond
-	cut = e.Transient && !e.Unreachable && !put.sentAt.IsZero() && time.Since(put.sentAt) > minDeadline
-	// Fewer uploads at a time each get more of the link, and so end sooner.
-	if cut {
-		w.host.uploads.HalveSince(put.sentAt)
-	}
-	if sessionLost(e) {
-		e.Transient = true
-	}
-	return cut, err
-}
-
-// sessionLost is also what a token that ran out while the body was on its way leads to.
-func sessionLost(e *store.Error) bool {
-	return !immutableWords.MatchString(e.Message) && (e.Code == "BLOB_UPLOAD_UNKNOWN" ||
-		e.Code == "BLOB_UPLOAD_INVALID" || e.Status == http.StatusRequestedRangeNotSatisfiable)
-}
-
-// startUpload gives the session's address, or nil if the blob was mounted.
-func (w *writer) startUpload(
-	ctx context.Context, tries *streak, blob digest.Digest, sibling string,
-) (session *url.URL, err error) {
-	post := w.request(http.MethodPost, "blobs/uploads/", http.StatusAccepted)
-	post.streak = tries
-	if sibling != "" {
-		post.path += "?" + url.Values{"mount": {blob.String()}, "from": {sibling}}.Encode()
-		post.scopes = append(post.scopes, scope(sibling, transport.PullScope))
-		post.accept = append(post.accept, http.StatusCreated)
-	}
-	err = w.host.callOnce(ctx, post, func(response *http.Response) error {
-		if response.StatusCode == http.StatusCreated {
-			return nil
-		}
-		session, err = response.Location()
-		if err != nil {
-			return errors.New("the registry gave no address for the upload")
-		}
-		// A registry behind a TLS proxy often names its own plain scheme.
-		if session.Host == post.url.Host {
-			session.Scheme = post.url.Scheme
-		}
-		if !w.host.mayBePlain(session) {
-			return fmt.Errorf("the registry wants the upload over plain HTTP at %s: "+
-				"mark that host `plain-http: true` to allow it", session.Host)
-		}
-		return nil
-	})
-	return session, err
-}
 
 func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) error {
 	put := w.request(http.MethodPut, "manifests/"+ref,
