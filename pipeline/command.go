@@ -41,6 +41,7 @@ func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool
 		Network: registry.Options{
 			Registries: cfg.Registries, StallTimeout: options.StallTimeout,
 			Requests: options.Requests, Keychain: options.Keychain, Waiting: notice,
+			CreateRepository: options.CreateRepository,
 		},
 		Disk: layout.Options{Stdin: options.Stdin, Rehash: rehash, Waiting: notice},
 	})

@@ -37,6 +37,9 @@ type Options struct {
 	Requests func(line string)
 	// Keychain, if set, is asked about a registry that neither DOCKER_AUTH_CONFIG nor any credential file has.
 	Keychain authn.Keychain
+	// CreateRepository makes a repository that an upload has found missing, on a host that has create-repositories.
+	// One that exists already is no error. It is called from many goroutines.
+	CreateRepository func(ctx context.Context, host, repository string) error
 
 	Keyring Keyring
 	Builder Builder

@@ -11,6 +11,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/fixarch/fixarch/internal/ecrhost"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
@@ -278,6 +279,10 @@ func (r *Registry) finish(s section) {
 	if r.PlainHTTP && (s.has("ca") || s.has("client-cert")) {
 		s.reject("plain-http",
 			"plain-http turns TLS off, so ca and client-cert would not be used: remove one or the other")
+	}
+	if r.CreateRepositories && r.Host != "" && !ecrhost.Is(r.Host) {
+		s.reject("create-repositories", "create-repositories works only on ECR, whose hosts are like "+
+			"ACCOUNT.dkr.ecr.REGION.amazonaws.com: remove it")
 	}
 	s.resolveTLS(&r.CA, &r.ClientCert, &r.ClientKey)
 }

@@ -221,4 +221,6 @@ type Registry struct {
 
 	// ChunkSize is in bytes. 0 sends each blob whole, until the host finds one too large.
 	ChunkSize int64 `yaml:"chunk-size" doc:"Upload larger blobs in chunks of this size, such as 16MiB."`
+	// CreateRepositories needs pipeline.Options.CreateRepository.
+	CreateRepositories bool `yaml:"create-repositories" doc:"On ECR, create a missing repository through its API."`
 }

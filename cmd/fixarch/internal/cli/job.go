@@ -125,6 +125,7 @@ func (j *job) pipelineOptions() (options pipeline.Options, err error) {
 	options.CacheDir = j.cacheDir
 	options.Keyring = keyring{j.app}
 	options.Keychain = cloud.Keychain{}
+	options.CreateRepository = cloud.Keychain{}.CreateRepository
 	if j.verbose {
 		var oneAtATime sync.Mutex
 		options.Requests = func(line string) {

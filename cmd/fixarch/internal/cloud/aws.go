@@ -4,25 +4,23 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"regexp"
+	"fmt"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
+	"github.com/aws/aws-sdk-go-v2/service/ecr/types"
 	"github.com/aws/smithy-go/logging"
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/fixarch/fixarch/internal/ecrhost"
 )
 
-// ecrHost has the groups "-fips" and the region.
-var ecrHost = regexp.MustCompile(
-	`^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z0-9-]+)\.(?:amazonaws\.com|amazonaws\.com\.cn|on\.aws)$`)
-
-// ecr asks the registry's own region for a password.
-func (k Keychain) ecr(ctx context.Context, host string) (login authn.AuthConfig, err error) {
-	match := ecrHost.FindStringSubmatch(host)
-	options := []func(*config.LoadOptions) error{config.WithRegion(match[2]), config.WithLogger(logging.Nop{})}
-	if match[1] != "" {
+// ecrClient talks to the registry's own region.
+func (k Keychain) ecrClient(ctx context.Context, host ecrhost.Host) (*ecr.Client, error) {
+	options := []func(*config.LoadOptions) error{config.WithRegion(host.Region), config.WithLogger(logging.Nop{})}
+	if host.FIPS {
 		options = append(options, config.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
 	}
 	if k.client != nil {
@@ -30,9 +28,19 @@ func (k Keychain) ecr(ctx context.Context, host string) (login authn.AuthConfig,
 	}
 	settings, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
+		return nil, err
+	}
+	return ecr.NewFromConfig(settings), nil
+}
+
+// ecr asks for a password.
+func (k Keychain) ecr(ctx context.Context, host string) (login authn.AuthConfig, err error) {
+	registry, _ := ecrhost.Parse(host)
+	client, err := k.ecrClient(ctx, registry)
+	if err != nil {
 		return login, err
 	}
-	answer, err := ecr.NewFromConfig(settings).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	answer, err := client.GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
 	if err != nil {
 		return login, err
 	}
@@ -45,4 +53,24 @@ func (k Keychain) ecr(ctx context.Context, host string) (login authn.AuthConfig,
 		return login, errors.New("ECR gave a password that cannot be read")
 	}
 	return login, nil
+}
+
+// CreateRepository makes a repository on ECR, with ECR's default settings. Another run may have made it meanwhile.
+func (k Keychain) CreateRepository(ctx context.Context, host, repository string) error {
+	registry, ok := ecrhost.Parse(host)
+	if !ok {
+		return fmt.Errorf("%s is not a host of ECR", host)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	client, err := k.ecrClient(ctx, registry)
+	if err == nil {
+		input := &ecr.CreateRepositoryInput{RegistryId: &registry.Account, RepositoryName: &repository}
+		_, err = client.CreateRepository(ctx, input)
+	}
+	if err == nil || errors.As(err, new(*types.RepositoryAlreadyExistsException)) {
+		return nil
+	}
+	return fmt.Errorf("%s; create it yourself, or give fixarch an AWS identity that may ecr:CreateRepository",
+		summary(err))
 }

@@ -1,5 +1,6 @@
 // Package cloud signs in to ECR, Artifact Registry and ACR with the identity of the pod, machine or CI job that
-// fixarch runs in. It needs no credential helper: each cloud's own library finds the identity.
+// fixarch runs in. It needs no credential helper: each cloud's own library finds the identity. On ECR it also
+// creates repositories.
 package cloud
 
 import (
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/fixarch/fixarch/internal/ecrhost"
 )
 
 // Keychain has logins for the clouds' own registry hosts, and contacts nobody about any other host.
@@ -21,14 +24,20 @@ type Keychain struct {
 
 type provider struct {
 	name  string
-	hosts *regexp.Regexp
+	has   func(host string) bool
 	login func(k Keychain, ctx context.Context, host string) (authn.AuthConfig, error)
 }
 
+var (
+	googleHost = regexp.MustCompile(
+		`^([a-z0-9-]+-docker\.pkg\.dev|docker\.[a-z0-9-]+\.rep\.pkg\.dev|([a-z]+\.)?gcr\.io)$`)
+	azureHost  = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9]+\.geo)?\.azurecr\.(io|cn|us)$`)
+)
+
 var providers = []provider{
-	{"AWS", ecrHost, Keychain.ecr},
-	{"Google Cloud", regexp.MustCompile(`^([a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io)$`), Keychain.google},
-	{"Azure", regexp.MustCompile(`^[a-z0-9-]+\.azurecr\.(io|cn|us)$`), Keychain.azure},
+	{"AWS", ecrhost.Is, Keychain.ecr},
+	{"Google Cloud", googleHost.MatchString, Keychain.google},
+	{"Azure", azureHost.MatchString, Keychain.azure},
 }
 
 // timeout bounds the search on a machine that is in no cloud, where a metadata address may never answer.
@@ -44,7 +53,7 @@ func (k Keychain) ResolveContext(ctx context.Context, target authn.Resource) (au
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, p := range providers {
-		if !p.hosts.MatchString(target.RegistryStr()) {
+		if !p.has(target.RegistryStr()) {
 			continue
 		}
 		login, err := p.login(k, ctx, target.RegistryStr())

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fixarch/fixarch/internal/digesttag"
+	"github.com/fixarch/fixarch/internal/ecrhost"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -37,6 +38,8 @@ func (h *host) advice(err error, ref string, writing bool) string {
 		return "a new name or key must rewrite this tag: exempt sha256-* tags from the registry's immutability rule"
 	case immutableWords.MatchString(e.Code + e.Message):
 		return "the tag is immutable: publish under another name, set `overwrite: false`, or lift the rule"
+	case e.Code == "NAME_UNKNOWN" && ecrhost.Is(h.settings.Host) && !h.settings.CreateRepositories:
+		return "create the repository first, or set `create-repositories: true` for the host under registries"
 	case e.Code == "NAME_UNKNOWN" || strings.Contains(e.Message, "project") && strings.Contains(e.Message, "not found"):
 		return "create the repository or project first, or let the registry create it on push"
 	case e.Status == http.StatusRequestEntityTooLarge:

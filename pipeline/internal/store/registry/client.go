@@ -6,6 +6,7 @@ package registry
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type Options struct {
 	Requests func(line string)
 	// Keychain, if set, is asked about a host that no credential file has.
 	Keychain authn.Keychain
+	// CreateRepository, if set, makes a repository on a host that has create-repositories.
+	CreateRepository func(ctx context.Context, host, repository string) error
 }
 
 // Client opens repositories. They share connections, tokens and limits.

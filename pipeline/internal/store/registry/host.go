@@ -47,6 +47,8 @@ type host struct {
 	knownManifests sync.Map
 	// refusedBlobs has the repositories of which a blob was taken to be missing, because it was refused.
 	refusedBlobs sync.Map
+	// created has, by repository, the error of making it, or nil.
+	created sched.Once[string, error]
 	// referrers has the digests, as text, that the referrers API has listed.
 	referrers sync.Map
 

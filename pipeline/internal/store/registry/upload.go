@@ -120,13 +120,14 @@ func (u *upload) start(ctx context.Context) error {
 		post.scopes = append(post.scopes, scope(u.sibling, transport.PullScope))
 		post.accept = append(post.accept, http.StatusCreated)
 	}
-	return u.to.host.callOnce(ctx, post, func(response *http.Response) error {
+	err := u.to.host.callOnce(ctx, post, func(response *http.Response) error {
 		if response.StatusCode == http.StatusCreated {
 			return nil
 		}
 		u.minChunk, _ = strconv.ParseInt(response.Header.Get("Oci-Chunk-Min-Length"), 10, 64)
 		return u.follow(response)
 	})
+	return u.to.createIfMissing(ctx, err)
 }
 
 // follow takes the session's address from an answer. Each may change it.
