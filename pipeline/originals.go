@@ -48,6 +48,9 @@ func (s stages) besideTree(
 	}
 	carried, lost := plan.Carry(found, tree.Nodes())
 	beside.carried = carried
+	if !s.resolver.Config.KeepsAttestations(source.Image) {
+		beside.carried = carried.WithoutBuildAttestations()
+	}
 	if !keeps {
 		beside.notes = slices.Concat(beside.notes, lost, leftBehind(source, root, found, tree))
 		return beside, nil

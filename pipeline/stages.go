@@ -171,6 +171,7 @@ func (s stages) diagnose(
 	}
 	subjects := inspect.LikelySubjects(d.root, policy)
 	inspector := inspect.Inspector{Fetcher: s.fetcher, Progress: t, Policy: policy}
+	inspector.SkipsAttestations = !s.resolver.Config.KeepsAttestations(source.Image)
 	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) {
 		forLayers, forConfig := plan.EarlyUploads(leaf, policy, source.Tags)
 		if len(s.resolver.Config.Replicas) > 0 {
@@ -209,7 +210,7 @@ func checkSource(ctx context.Context, t *run.Task, sources check.Sources, source
 func (s stages) assemble(
 	ctx context.Context, source resolve.Image, d diagnosed, platforms []repair.Platform,
 ) (content plan.Content, said stage.Summary, err error) {
-	tree, err := repair.Assemble(d.root, platforms)
+	tree, err := repair.Assemble(d.root, platforms, s.resolver.Config.KeepsAttestations(source.Image))
 	if err != nil {
 		return content, said, err
 	}

@@ -26,6 +26,7 @@ func (c *Config) finish(s section) {
 		s.reject("images", "images lists no image")
 	}
 	c.checkReplicas(s)
+	c.checkAttestations(s)
 	if c.Flatten && c.KeepHost {
 		s.reject("keep-host", "flatten would take the host out of each name again: remove one of the two")
 	}

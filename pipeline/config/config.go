@@ -22,6 +22,7 @@ type Config struct {
 	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
 	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too."`
 	Attachments   *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
+	Attestations  *bool      `yaml:"attestations" doc:"False: leave BuildKit's attestations out of each index, which changes its digest. Default true."`
 	ForeignLayers string     `yaml:"foreign-layers" doc:"What to do with layers that a manifest has at urls, such as a Windows base. Default skip." enum:"skip,copy"`
 	Signing       *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
 	Builders      []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
@@ -66,6 +67,7 @@ type Image struct {
 	Overwrite    *bool         `yaml:"overwrite" doc:"False: a tag that exists on the mirror never moves. Default true."`
 	History      *int          `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Replaces the top level's."`
 	Originals    *bool         `yaml:"originals" doc:"Whether upstream's own image is kept beside a repair. Replaces the top level's."`
+	Attestations *bool         `yaml:"attestations" doc:"Whether BuildKit's attestations stay in the index. Replaces the top level's."`
 	Verify       *Trust        `yaml:"verify" doc:"The key or keyless identity that must have signed the source."`
 	Allow        []Allowance   `yaml:"allow" doc:"Findings that are accepted."`
 

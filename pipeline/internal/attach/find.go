@@ -138,6 +138,23 @@ func load(ctx context.Context, from store.Reader, ref string) (*image.Node, erro
 // BySubject has attachments under the digest that they travel with.
 type BySubject map[digest.Digest][]Attachment
 
+// WithoutBuildAttestations leaves out BuildKit's attestations, which in their newer form are referrers too, and what
+// is attached to them.
+func (b BySubject) WithoutBuildAttestations() BySubject {
+	kept := BySubject{}
+	for subject, all := range b {
+		left := map[digest.Digest]bool{}
+		for _, a := range all { // each comes after the one that it is about
+			if a.Node.ArtifactType == store.DockerAttestation || left[a.Subject] {
+				left[a.Node.Digest] = true
+			} else {
+				kept[subject] = append(kept[subject], a)
+			}
+		}
+	}
+	return kept
+}
+
 // FindAll lists each node's attachments, and theirs, in the repository that it came from.
 func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, error) {
 	lists, err := sched.Map(nodes, func(n *image.Node) ([]Attachment, error) {

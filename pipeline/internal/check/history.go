@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -80,7 +81,8 @@ func (c Content) missingEarlier(ctx context.Context, tag resolve.Tag, d digest.D
 	for _, other := range c.Mirrors {
 		ref := other.Address.At(tag.Name)
 		// A mirror that cannot be read fails its own check.
-		if _, held, _ := lookUpEarlier(ctx, other.Open(ref), tag.Name, d); held == d {
+		_, held, _ := lookUpEarlier(ctx, other.Open(ref), tag.Name, d)
+		if held == d && !c.mayBeRefused(ctx, other.Open(ref), d) {
 			message := fmt.Sprintf("%s does not exist, and keeps %s on another of the mirrors", tag.Ref, d)
 			missing := finding.New(finding.MissingTag, "", "", message)
 			missing.Next = "Run `fixarch publish --recheck`."
@@ -89,6 +91,16 @@ func (c Content) missingEarlier(ctx context.Context, tag resolve.Tag, d digest.D
 	}
 	note := fmt.Sprintf("The lock's history has %s, and the mirror has no %s to keep it.", d, tag.Ref)
 	return stage.Summary{RunNotes: []string{note}}
+}
+
+// mayBeRefused reports whether an earlier digest still has the attestations that the image now goes without, because
+// some mirror does not take them.
+func (c Content) mayBeRefused(ctx context.Context, from store.Reader, d digest.Digest) bool {
+	if c.Config.KeepsAttestations(c.Target.Image) {
+		return false
+	}
+	root, err := image.Load(ctx, from, d.String())
+	return err == nil && slices.ContainsFunc(root.Leaves(), (*image.Node).IsAttestation)
 }
 
 func (c Content) checkKept(ctx context.Context, tag resolve.Tag, kept lock.Entry) ([]finding.Finding, error) {

@@ -130,11 +130,7 @@ func (n *Node) WithPlatform(p platforms.Platform) *Node {
 }
 
 // IsAttestation reports whether the entry is one that runtimes skip.
-func (n *Node) IsAttestation() bool {
-	p := n.Entry.Platform
-	return p != nil && p.OS == "unknown" && p.Architecture == "unknown" ||
-		n.Entry.Annotations["vnd.docker.reference.type"] != ""
-}
+func (n *Node) IsAttestation() bool { return store.IsAttestationEntry(n.Entry) }
 
 // Attests is the digest of the sibling that an attestation entry describes, or "".
 func (n *Node) Attests() digest.Digest {

@@ -29,6 +29,8 @@ type Inspector struct {
 	Sinks func(leaf *image.Node) (layers, config blob.Sink)
 	// OfMirror makes damaged content a finding, where a source's is a failure.
 	OfMirror bool
+	// SkipsAttestations is for a tree whose attestation entries are not published.
+	SkipsAttestations bool
 	// Pods is how workloads use the image, if any are judged.
 	Pods diagnose.Pods
 
@@ -130,7 +132,7 @@ func isBeyondRelabel(v diagnose.Verdict) bool {
 
 // withAttestations refuses an attestation that would be kept and is not whole. No rebuild brings one back.
 func (in Inspector) withAttestations(ctx context.Context, root *image.Node, found Diagnosis) (Diagnosis, error) {
-	if root == nil {
+	if root == nil || in.SkipsAttestations {
 		return found, nil
 	}
 	kept := filter.Where(root.Leaves(), func(n *image.Node) bool {

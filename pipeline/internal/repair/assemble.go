@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
@@ -53,7 +54,7 @@ func (t Tree) Nodes() []*image.Node {
 }
 
 // Assemble puts the repaired platforms in the place of the source's. source may be nil.
-func Assemble(source *image.Node, platforms []Platform) (tree Tree, err error) {
+func Assemble(source *image.Node, platforms []Platform, keepAttestations bool) (tree Tree, err error) {
 	edits := assemble.Edits{Replace: map[*image.Node]*image.Node{}}
 	for _, p := range platforms {
 		if p.Result != nil {
@@ -80,13 +81,22 @@ func Assemble(source *image.Node, platforms []Platform) (tree Tree, err error) {
 			edits.Replace[was] = now.WithPlatform(now.Platform())
 		}
 	}
+	var unwanted []*image.Node
+	if !keepAttestations {
+		unwanted = filter.Where(source.Leaves(), (*image.Node).IsAttestation)
+	}
+	for _, attestation := range unwanted {
+		edits.Replace[attestation] = nil
+	}
 	root, dropped, err := assemble.Tree(source, edits)
 	if err != nil {
 		return tree, err
 	}
 	tree.Root = root
 	tree.Leaves = root.Leaves()
-	if len(dropped) > 0 {
+	if len(unwanted) > 0 {
+		tree.Notes = []string{fmt.Sprintf("Attestation entries left out by `attestations: false`: %d.", len(unwanted))}
+	} else if len(dropped) > 0 {
 		tree.Notes = []string{
 			fmt.Sprintf("Attestation entries dropped, because their image changed or was left out: %d.", len(dropped)),
 		}

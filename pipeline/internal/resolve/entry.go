@@ -102,6 +102,9 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	if !r.CarriesAttachments() {
 		add("attachments", "false")
 	}
+	if !r.Config.KeepsAttestations(settings) {
+		add("attestations", "false")
+	}
 	if r.Config.CopiesForeignLayers() {
 		add("foreign-layers", "copy")
 	}

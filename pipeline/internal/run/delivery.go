@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/observe"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
@@ -88,8 +90,10 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 	if err != nil {
 		return &progress{err: err}
 	}
+	// refused has the earlier digests that the mirror does not take.
+	refused := map[digest.Digest]bool{}
 	for {
-		p := newProgress(goal, wanted, observed, unsure)
+		p := newProgress(goal, wanted, observed, unsure, refused)
 		if p.err != nil || l.to == nil {
 			return p
 		}
@@ -111,19 +115,23 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 				return p
 			}
 			needsIt := func(name plan.Served) bool { return name.Digest == step.Digest }
-			if slices.ContainsFunc(wanted.Serve, needsIt) || !errors.As(failures[i], new(*spool.SourceError)) {
+			refused[step.Digest] = errors.Is(failures[i], store.ErrNoAttestations)
+			lost := errors.As(failures[i], new(*spool.SourceError))
+			if slices.ContainsFunc(wanted.Serve, needsIt) || !lost && !refused[step.Digest] {
 				p.err = failures[i]
 				return p
 			}
 			delete(observed.Contents, step.Digest)
 			observed.Damaged[step.Digest] = true
-			unsure = unsure || !errors.Is(failures[i], store.ErrNotFound)
+			unsure = unsure || lost && !errors.Is(failures[i], store.ErrNotFound)
 		}
 	}
 }
 
 // newProgress makes a plan, has it checked, and says what it cannot get.
-func newProgress(goal Goal, wanted plan.Wanted, observed plan.Observed, unsure bool) *progress {
+func newProgress(
+	goal Goal, wanted plan.Wanted, observed plan.Observed, unsure bool, refused map[digest.Digest]bool,
+) *progress {
 	p := &progress{Plan: plan.Make(wanted, observed), unsure: unsure}
 	if err := guard.Check(wanted, observed, p.Plan); err != nil {
 		return &progress{err: err}
@@ -135,6 +143,9 @@ func newProgress(goal Goal, wanted plan.Wanted, observed plan.Observed, unsure b
 			p.lost = fmt.Errorf("%s: %w", h.Digest, errCopyUnknown)
 		case isName:
 			p.lost = goal.IfNoCopy(h.Name, fmt.Errorf("%s: %w", h.Digest, errNoCopy))
+		case refused[h.Digest]:
+			p.Notes = append(p.Notes, fmt.Sprintf("On %s, the history of %s lacks %s: %v.",
+				wanted.Repository.Host, h.Name, h.Digest, store.ErrNoAttestations))
 		case unsure:
 			p.Notes = append(p.Notes, fmt.Sprintf("The history of %s lacks %s: %v.", h.Name, h.Digest, errCopyUnknown))
 		default:

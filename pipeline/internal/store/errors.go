@@ -23,6 +23,8 @@ var (
 	// ErrWithheld matches an attachment that exists, and that a policy of the registry keeps from being read. The
 	// run's report lists those, so a caller may go on without it. It must not be overwritten.
 	ErrWithheld = errors.New("the registry withholds this attachment")
+	// ErrNoAttestations matches the refusal to take a manifest, because it is or lists an attestation of BuildKit's.
+	ErrNoAttestations = errors.New("the registry refuses BuildKit's attestations")
 	// ErrNoDelete means that a registry does not delete in the way that was asked: by tag, or at all.
 	ErrNoDelete = errors.New("the registry does not delete this")
 )

@@ -21,7 +21,15 @@ const (
 	DockerConfig       = "application/vnd.docker.container.image.v1+json"
 	DockerLayer        = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 	DockerForeignLayer = "application/vnd.docker.image.rootfs.foreign.diff.tar.gzip"
+	DockerAttestation  = "application/vnd.docker.attestation.manifest.v1+json"
 )
+
+// IsAttestationEntry reports whether an index's entry is one that runtimes skip.
+func IsAttestationEntry(entry ocispec.Descriptor) bool {
+	p := entry.Platform
+	return p != nil && p.OS == "unknown" && p.Architecture == "unknown" ||
+		entry.Annotations["vnd.docker.reference.type"] != ""
+}
 
 // Manifest is an image manifest or an index, byte for byte.
 type Manifest struct {

@@ -25,6 +25,9 @@ func (h *host) advice(err error, ref string, writing bool) string {
 	if errors.As(err, new(refusedURLs)) {
 		return urlsAdvice
 	}
+	if refused, ok := errors.AsType[refusedKind](err); ok {
+		return refused.advice()
+	}
 	if e.Status == http.StatusPreconditionFailed && !immutableWords.MatchString(e.Message) {
 		return policyAdvice(strings.ToLower(e.Message))
 	}

@@ -41,7 +41,7 @@ func (w *writer) PutManifest(ctx context.Context, ref string, m store.Manifest) 
 			return nil
 		}
 	}
-	return w.explain(err, "pushing", ref, true)
+	return w.explain(markRefusedKind(err, m), "pushing", ref, true)
 }
 
 // Delete removes a tag, or a manifest with all of its tags. What is gone already is no error.
