@@ -146,7 +146,7 @@ func TestRegistryHabits(t *testing.T) {
 			return rewriting(func(r *http.Request, answer *httptest.ResponseRecorder) {
 				repository, ref, isManifest := strings.Cut(r.URL.Path[len("/v2/"):], "/manifests/")
 				held := strings.Replace(answer.Header().Get("Docker-Content-Digest"), ":", "-", 1)
-				if isManifest && answer.Code == http.StatusOK && !strings.HasPrefix(ref, "sha256-") && w.mirror.Digest(repository+":"+held+".sig") == "" {
+				if isManifest && answer.Code == http.StatusOK && !strings.HasSuffix(ref, ".sig") && w.mirror.Digest(repository+":"+held+".sig") == "" {
 					answer.Code = http.StatusPreconditionFailed
 				}
 			})(w)

@@ -31,7 +31,7 @@ type provider struct {
 var (
 	googleHost = regexp.MustCompile(
 		`^([a-z0-9-]+-docker\.pkg\.dev|docker\.[a-z0-9-]+\.rep\.pkg\.dev|([a-z]+\.)?gcr\.io)$`)
-	azureHost  = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9]+\.geo)?\.azurecr\.(io|cn|us)$`)
+	azureHost = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9]+\.geo)?\.azurecr\.(io|cn|us)$`)
 )
 
 var providers = []provider{

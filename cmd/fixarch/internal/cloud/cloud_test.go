@@ -127,11 +127,39 @@ func TestECRFromAPodIdentity(t *testing.T) {
 	s.expect(ecrRegistry, "AWS:ecr-password")
 }
 
+func TestECRInEveryPartition(t *testing.T) {
+	password := base64.StdEncoding.EncodeToString([]byte("AWS:ecr-password"))
+	for host, api := range map[string]string{
+		"dkr-ecr.cn-north-1.on.amazonwebservices.com.cn": "cn-north-1.amazonaws.com.cn",
+		"dkr.ecr.eusc-de-east-1.amazonaws.eu":            "eusc-de-east-1.amazonaws.eu",
+		"dkr.ecr.us-iso-east-1.c2s.ic.gov":               "us-iso-east-1.c2s.ic.gov",
+		"dkr.ecr.us-isob-east-1.sc2s.sgov.gov":           "us-isob-east-1.sc2s.sgov.gov",
+		"dkr.ecr.eu-isoe-west-1.cloud.adc-e.uk":          "eu-isoe-west-1.cloud.adc-e.uk",
+		"dkr.ecr.us-isof-south-1.csp.hci.ic.gov":         "us-isof-south-1.csp.hci.ic.gov",
+	} {
+		s := newStandIn(t)
+		s.setenv("AWS_ACCESS_KEY_ID", "KEYID", "AWS_SECRET_ACCESS_KEY", "key")
+		s.answer("POST api.ecr."+api+"/", `{"authorizationData":[{"authorizationToken":"`+password+`"}]}`)
+		s.expect("123456789012."+host, "AWS:ecr-password")
+	}
+}
+
+func TestARepositoryThatAnotherRunHasCreatedIsNoFailure(t *testing.T) {
+	s := newStandIn(t)
+	s.setenv("AWS_ACCESS_KEY_ID", "KEYID", "AWS_SECRET_ACCESS_KEY", "key")
+	s.HandleFunc("POST api.ecr.eu-west-1.amazonaws.com/", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"__type":"RepositoryAlreadyExistsException"}`, http.StatusBadRequest)
+	})
+	if err := (Keychain{&http.Client{Transport: s}}).CreateRepository(t.Context(), ecrRegistry, "app"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestArtifactRegistryFromTheMetadataService(t *testing.T) {
 	s := newStandIn(t)
 	s.answer("/computeMetadata/v1/instance/service-accounts/default/token",
 		`{"access_token":"google-token","expires_in":3600}`, "Metadata-Flavor:[Google]")
-	for _, host := range []string{"europe-west1-docker.pkg.dev", "gcr.io", "eu.gcr.io"} {
+	for _, host := range []string{"europe-west1-docker.pkg.dev", "docker.us-east1.rep.pkg.dev", "gcr.io", "eu.gcr.io"} {
 		s.expect(host, "oauth2accesstoken:google-token")
 	}
 }
@@ -156,6 +184,9 @@ func TestACRFromAManagedIdentity(t *testing.T) {
 	s.answer("GET /managed-identity", token, "proof", "containerregistry.azure.net")
 	s.serveACR()
 	s.expect(acrRegistry, acrUser+":refresh")
+	const regional = "example.eastus2.geo.azurecr.io"
+	s.answer("POST "+regional+"/oauth2/exchange", `{"refresh_token":"regional"}`, "entra-token", regional)
+	s.expect(regional, acrUser+":regional")
 }
 
 func TestACRFromAWorkloadIdentity(t *testing.T) {
@@ -176,6 +207,7 @@ func TestOtherHostsGetNoIdentity(t *testing.T) {
 	for _, host := range []string{
 		"docker.io", "public.ecr.aws", ecrRegistry + ".example.com", "x" + ecrRegistry, ecrRegistry + ":5000",
 		"gcr.io.example.com", "notgcr.io", "us-docker.pkg.dev.example.com", "azurecr.io", acrRegistry + ".example.com",
+		"npm.us-east1.rep.pkg.dev", "example.eastus2.data.azurecr.io", "123456789012.dkr.ecr.eu-west-1.example.eu",
 	} {
 		if found, err := s.resolve(host); found != authn.Anonymous || err != nil {
 			t.Errorf("%s gives %v, %v", host, found, err)
