@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -73,6 +74,11 @@ func (a *authorizer) header(ctx context.Context, r *request) (string, error) {
 			err = a.renew(ctx, g, fresh, challenge, r)
 		}
 	}
+	// What the host would give for the wrong password, it also gives for none.
+	if errors.Is(err, errLoginIgnored) {
+		a.host.logins.skip(err)
+		err = a.renew(ctx, g, newAccount(Login{}), challenge, r)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -85,22 +91,11 @@ func (a *authorizer) renew(
 ) (err error) {
 	header := ""
 	life := time.Hour
-	fetch := func() (err error) {
-		header, life, err = a.host.fetchToken(ctx, *challenge, account.Login, g.scopes)
-		return err
-	}
 	switch {
 	case isBearer(challenge) && account.RegistryToken != "":
 		header = "Bearer " + account.RegistryToken
-	case isBearer(challenge) && account.Login == Login{}:
-		if err = fetch(); refusesLogin(err) {
-			account.doubt()
-		}
 	case isBearer(challenge):
-		err = account.signIn(ctx, fetch, func() error {
-			_, _, err := a.host.fetchToken(ctx, *challenge, account.Login, nil) // as `docker login` asks
-			return err
-		})
+		header, life, err = a.host.tokenFor(ctx, account, *challenge, g.scopes)
 	case account.basic() != "":
 		header, err = "Basic "+account.basic(), a.host.checkPassword(ctx, account, r)
 	}

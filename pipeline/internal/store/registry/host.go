@@ -41,6 +41,8 @@ type host struct {
 	refusesBlobHead atomic.Bool
 	// lacksDeleteScope is set once the token service has refused to hear of deleting.
 	lacksDeleteScope atomic.Bool
+	// tokensNameNobody is set once the token service has left the user out of the token for a right password.
+	tokensNameNobody atomic.Bool
 	// chunkSize is the most that one request of an upload may carry, or 0.
 	chunkSize atomic.Int64
 	// knownManifests has, by repository, the digest of one manifest that is there.

@@ -78,10 +78,11 @@ func (a answer) holds() bool {
 		return false
 	}
 	now := a.account.now()
-	if now.wrong != nil && time.Since(a.at) > time.Minute {
-		return false
+	if time.Since(a.at) > time.Minute {
+		return now.doubts == a.doubts && now.wrong == nil
 	}
-	return now.doubts == a.doubts || now.wrong != nil && a.replaces && !now.worked
+	signsIn := a.account.Login != (Login{}) && a.account.RegistryToken == ""
+	return now.doubts == a.doubts || signsIn && a.replaces && !now.worked
 }
 
 // answerAfter gives each login one account, whichever repository it is for.
@@ -157,6 +158,13 @@ func ask(ctx context.Context, keychain authn.Keychain, target authn.Resource) (L
 		return Login{}, err
 	}
 	return Login{found.Username, found.Password, found.IdentityToken, found.RegistryToken}, nil
+}
+
+// skip notes why requests go without a login.
+func (l *logins) skip(why error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.skipped = why
 }
 
 // hint is a remark to put after a refusal, or "".

@@ -1,15 +1,18 @@
 package registry
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
+	"github.com/fixarch/fixarch/internal/testkit/rig"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
@@ -161,4 +164,47 @@ func TestAPasswordThatOnlyOnePathKnowsStillWorks(t *testing.T) {
 		registry.ServeHTTP(w, r)
 	}), requirePassword))
 	s.succeeds(s.readLayer())
+}
+
+// harborTokens answers a wrong password with a token for the public repository "app" alone, unless no scope is asked
+// for. A right one gets a token with the given claims.
+func harborTokens(claims string, wrong *atomic.Int64) rig.Hook {
+	jwt := func(claims string) string {
+		return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".x"
+	}
+	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+		sent := r.Header.Get("Authorization")
+		if strings.HasPrefix(sent, "Basic ") && sent != "Basic "+basicLogin {
+			wrong.Add(1)
+		}
+		switch {
+		case r.URL.Path == "/token" && sent == "Basic "+basicLogin:
+			_, _ = fmt.Fprintf(w, `{"token":%q}`, jwt(claims))
+		case r.URL.Path == "/token" && r.FormValue("scope") != "":
+			_, _ = fmt.Fprintf(w, `{"token":%q}`, jwt(`{}`))
+		case sent == "Bearer "+jwt(claims), sent == "Bearer "+jwt(`{}`) && strings.HasPrefix(r.URL.Path, "/v2/app/"):
+			registry.ServeHTTP(w, r)
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+r.Host+`/token"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}
+}
+
+func TestHarborAnswersAWrongPasswordWithAnAnonymousToken(t *testing.T) {
+	var wrong atomic.Int64
+	d := &door{held: "wrong-password"}
+	d.site = newSite(t, Options{Keychain: keychainFunc(d.login)})
+	d.SetHook(harborTokens(`{"sub":"robot"}`, &wrong))
+	d.lookUpMany(d.isRefused)
+	d.succeeds(d.readLayer())
+	equal(d.site, "tries", wrong.Load(), 2)
+}
+
+func TestTokensThatNeverNameTheUserCostOneRequestMore(t *testing.T) {
+	d := &door{held: password}
+	d.site = newSite(t, Options{Keychain: keychainFunc(d.login)})
+	d.SetHook(harborTokens(`{"access":[]}`, new(atomic.Int64)))
+	d.lookUpMany(d.works)
+	equal(d.site, "tokens", d.count("/token"), 40+1)
 }

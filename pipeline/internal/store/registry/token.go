@@ -3,11 +3,14 @@ package registry
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -15,6 +18,55 @@ import (
 
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
+
+// errLoginIgnored stands for the anonymous token with which Harbor answers a wrong password.
+var errLoginIgnored = &store.Error{
+	Status: http.StatusUnauthorized, Message: "the token service does not accept the login", LoginRefused: true,
+}
+
+// tokenFor is fetchToken for a login that may be wrong.
+func (h *host) tokenFor(
+	ctx context.Context, a *account, challenge transport.Challenge, scopes []string,
+) (header string, life time.Duration, err error) {
+	try := func() (err error) {
+		header, life, err = h.fetchToken(ctx, challenge, a.Login, scopes)
+		return err
+	}
+	if a.Login == (Login{}) {
+		if err = try(); refusesLogin(err) {
+			a.doubt()
+		}
+		return header, life, err
+	}
+	err = a.signIn(ctx, func() error {
+		if err := try(); err != nil || h.tokensNameNobody.Load() || !namesNobody(header) {
+			return err
+		}
+		return errLoginIgnored
+	}, func() error {
+		// `docker login` asks for no scope.
+		bare, _, err := h.fetchToken(ctx, challenge, a.Login, nil)
+		if err == nil && namesNobody(header) && namesNobody(bare) {
+			h.tokensNameNobody.Store(true)
+		}
+		return err
+	})
+	if errors.Is(err, errLoginIgnored) && a.now().wrong == nil {
+		err = nil
+	}
+	return header, life, err
+}
+
+// namesNobody reports whether a token is a JWT with no subject.
+func namesNobody(token string) bool {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return false
+	}
+	var claims struct{ Sub string }
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	return err == nil && json.Unmarshal(payload, &claims) == nil && claims.Sub == ""
+}
 
 // fetchToken has go-containerregistry exchange a login for a token.
 func (h *host) fetchToken(

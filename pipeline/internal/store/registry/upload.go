@@ -43,7 +43,8 @@ type upload struct {
 // PutBlob takes two round trips: a POST, then one PUT of a known length. A failed PUT leaves its session in an
 // unknown state, so each attempt opens a new one. A blob that is too large for one request goes in chunks.
 func (w *writer) PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open store.Opener) error {
-	u := &upload{to: w, blob: blob, open: open, sibling: sibling, tries: w.host.outages.uploads.streak(w.name.Repository)}
+	tries := w.host.outages.uploads.streak(w.name.Repository)
+	u := &upload{to: w, blob: blob, open: open, sibling: sibling, tries: tries}
 	defer u.abandon()
 	err := w.host.retry(ctx, u.tries, func() error {
 		return store.RetryYielded(func() error { return u.attempt(ctx) })
