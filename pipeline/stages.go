@@ -172,6 +172,7 @@ func (s stages) diagnose(
 	}
 	subjects := inspect.LikelySubjects(d.root, policy)
 	inspector := inspect.Inspector{Fetcher: s.fetcher, Progress: t, Policy: policy}
+	inspector.SkipsAttestations = !s.resolver.Config.KeepsAttestations(source.Image)
 	// The survey has many requests, and lets those for the first layers go ahead.
 	reading := make(chan struct{})
 	begin := sync.OnceFunc(func() { close(reading) })
@@ -219,7 +220,7 @@ func checkSource(ctx context.Context, t *run.Task, sources check.Sources, source
 func (s stages) assemble(
 	ctx context.Context, source resolve.Image, d diagnosed, platforms []repair.Platform,
 ) (content plan.Content, said stage.Summary, err error) {
-	tree, err := repair.Assemble(d.root, platforms)
+	tree, err := repair.Assemble(d.root, platforms, s.resolver.Config.KeepsAttestations(source.Image))
 	if err != nil {
 		return content, said, err
 	}

@@ -22,6 +22,7 @@ type Config struct {
 	KeepHost      bool       `yaml:"keep-host" doc:"Start each default name with the source's host."`
 	Platforms     Platforms  `yaml:"platforms" doc:"The platforms that every image must have. 'others' keeps the rest too; 'if-present' requires none."`
 	Attachments   *bool      `yaml:"attachments" doc:"Carry upstream signatures, attestations and SBOMs with unchanged digests. Default true."`
+	Attestations  *bool      `yaml:"attestations" doc:"False: leave BuildKit's attestations out of each index, which changes its digest. Default true."`
 	ForeignLayers string     `yaml:"foreign-layers" doc:"What to do with layers that a manifest has at urls, such as a Windows base. Default skip." enum:"skip,copy"`
 	Signing       *Signing   `yaml:"signing" doc:"How the mirror is signed and checked. Absent: publish unsigned."`
 	Builders      []Builder  `yaml:"builder" doc:"The BuildKit daemon, or several, each for its platforms."`
@@ -67,6 +68,7 @@ type Image struct {
 	Overwrite    *bool         `yaml:"overwrite" doc:"False: a tag that exists on the mirror never moves. Default true."`
 	History      *int          `yaml:"history" doc:"How many earlier digests of each name stay on the mirror. Replaces the top level's."`
 	Originals    *bool         `yaml:"originals" doc:"Whether upstream's own image is kept beside a repair. Replaces the top level's."`
+	Attestations *bool         `yaml:"attestations" doc:"Whether BuildKit's attestations stay in the index. Replaces the top level's."`
 	Verify       *Trust        `yaml:"verify" doc:"The key or keyless identity that must have signed the source."`
 	Allow        []Allowance   `yaml:"allow" doc:"Findings that are accepted."`
 
@@ -223,4 +225,9 @@ type Registry struct {
 	PlainHTTP   bool     `yaml:"plain-http" doc:"Use HTTP without TLS, credentials included."`
 	Concurrency int      `yaml:"concurrency" doc:"The most requests in flight to this host. Default 64."`
 	PullFrom    []Mirror `yaml:"pull-from" doc:"host[/prefix] endpoints to fetch this host's images through, in order."`
+
+	// ChunkSize is in bytes. 0 sends each blob whole, until the host finds one too large.
+	ChunkSize int64 `yaml:"chunk-size" doc:"Upload larger blobs in chunks of this size, such as 16MiB."`
+	// CreateRepositories needs pipeline.Options.CreateRepository.
+	CreateRepositories bool `yaml:"create-repositories" doc:"On ECR, create a missing repository through its API."`
 }

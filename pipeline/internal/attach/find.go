@@ -95,7 +95,10 @@ func (f *Finder) find(
 		return nil, err
 	}
 	for _, n := range referrers {
-		found = append(found, Attachment{Subject: subject, Node: n})
+		// Harbor also lists a .sig, which has no subject, and travels under its tag.
+		if image.LinksOf(n.Manifest).Subject != "" {
+			found = append(found, Attachment{Subject: subject, Node: n})
+		}
 	}
 	for _, a := range slices.Clone(found) {
 		if depth < maxDepth && (a.Suffix == SBOMs || a.Suffix == "" && !IsBundle(a.Node)) {
@@ -129,6 +132,23 @@ func load(ctx context.Context, from store.Reader, ref string) (*image.Node, erro
 
 // BySubject has attachments under the digest that they travel with.
 type BySubject map[digest.Digest][]Attachment
+
+// WithoutBuildAttestations leaves out BuildKit's attestations, which in their newer form are referrers too, and what
+// is attached to them.
+func (b BySubject) WithoutBuildAttestations() BySubject {
+	kept := BySubject{}
+	for subject, all := range b {
+		left := map[digest.Digest]bool{}
+		for _, a := range all { // each comes after the one that it is about
+			if a.Node.ArtifactType == store.DockerAttestation || left[a.Subject] {
+				left[a.Node.Digest] = true
+			} else {
+				kept[subject] = append(kept[subject], a)
+			}
+		}
+	}
+	return kept
+}
 
 // FindAll lists each node's attachments, and theirs, in the repository that it came from.
 func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, error) {
@@ -175,7 +195,7 @@ func (f *Finder) digestTags(
 	})
 }
 
-// resolve gives "" for a tag that does not exist.
+// resolve gives "" for a tag that does not exist, or is withheld.
 func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (digest.Digest, error) {
 	// On disk the list is whole, and costs nothing.
 	if from.Name().Host == "" && f.listLacks(ctx, from, tag) {
@@ -185,7 +205,7 @@ func (f *Finder) resolve(ctx context.Context, from store.Reader, tag string) (di
 	switch {
 	case err == nil:
 		return found, nil
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrWithheld):
 		return "", nil
 	case store.Refused(err) && (f.listLacks(ctx, from, tag) || store.Absent(ctx, from, tag, err)):
 		return "", nil // some registries refuse to talk about what is missing

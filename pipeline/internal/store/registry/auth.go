@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,6 +29,7 @@ type authorizer struct {
 type grant struct {
 	mu      sync.Mutex
 	scopes  []string
+	account *account
 	header  string
 	expires time.Time
 }
@@ -55,28 +57,52 @@ func (a *authorizer) header(ctx context.Context, r *request) (string, error) {
 	g := a.grantFor(r)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Now().Before(g.expires) {
+	// A token outlives its login, and a password is the login itself.
+	if time.Now().Before(g.expires) && (!strings.HasPrefix(g.header, "Basic ") || g.account.now().good) {
 		return g.header, nil
 	}
-	login, err := a.host.logins.find(ctx, r.repository)
+	account, err := a.host.logins.find(ctx, r.repository)
 	if err != nil {
 		return "", err
 	}
+	err = a.renew(ctx, g, account, challenge, r)
+	// The password may have run out, and its keychain have a new one.
+	if refusesLogin(err) {
+		if fresh, findErr := a.host.logins.find(ctx, r.repository); findErr != nil {
+			err = findErr
+		} else if fresh != account {
+			err = a.renew(ctx, g, fresh, challenge, r)
+		}
+	}
+	// What the host would give for the wrong password, it also gives for none.
+	if errors.Is(err, errLoginIgnored) {
+		a.host.logins.skip(err)
+		err = a.renew(ctx, g, newAccount(Login{}), challenge, r)
+	}
+	if err != nil {
+		return "", err
+	}
+	return g.header, nil
+}
+
+// renew gives a grant a new header.
+func (a *authorizer) renew(
+	ctx context.Context, g *grant, account *account, challenge *transport.Challenge, r *request,
+) (err error) {
 	header := ""
 	life := time.Hour
 	switch {
-	case isBearer(challenge) && login.RegistryToken != "":
-		header = "Bearer " + login.RegistryToken
+	case isBearer(challenge) && account.RegistryToken != "":
+		header = "Bearer " + account.RegistryToken
 	case isBearer(challenge):
-		header, life, err = a.host.fetchToken(ctx, *challenge, login, g.scopes)
-	case login.basic() != "":
-		header = "Basic " + login.basic()
+		header, life, err = a.host.tokenFor(ctx, account, *challenge, g.scopes)
+	case account.basic() != "":
+		header, err = "Basic "+account.basic(), a.host.checkPassword(ctx, account, r)
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		g.account, g.header, g.expires = account, header, time.Now().Add(life*3/4)
 	}
-	g.header, g.expires = header, time.Now().Add(life*3/4)
-	return header, nil
+	return err
 }
 
 // reject drops a refused header, unless another request has renewed it already. The next token also has the
@@ -85,9 +111,9 @@ func (a *authorizer) reject(r *request, refused string, challenge *transport.Cha
 	g := a.grantFor(r)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.header == refused {
+	if g.header == refused && g.account != nil {
 		g.expires = time.Time{}
-		a.host.logins.forget()
+		g.account.doubt()
 	}
 	if challenge == nil {
 		return

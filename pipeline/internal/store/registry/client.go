@@ -6,6 +6,8 @@ package registry
 
 import (
 	"cmp"
+	"context"
+	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -26,6 +28,8 @@ type Options struct {
 	Requests func(line string)
 	// Keychain, if set, is asked about a host that no credential file has.
 	Keychain authn.Keychain
+	// CreateRepository, if set, makes a repository on a host that has create-repositories.
+	CreateRepository func(ctx context.Context, host, repository string) error
 }
 
 // Client opens repositories. They share connections, tokens and limits.
@@ -35,6 +39,8 @@ type Client struct {
 	hosts      sched.Once[string, *host]
 	secrets    secrets
 	waits      waits
+	// withheld has the names of the attachments that could not be read.
+	withheld sync.Map
 	// firstBackoff is the wait after a first failure. Tests shorten it.
 	firstBackoff time.Duration
 }

@@ -41,10 +41,18 @@ type host struct {
 	refusesBlobHead atomic.Bool
 	// lacksDeleteScope is set once the token service has refused to hear of deleting.
 	lacksDeleteScope atomic.Bool
+	// tokensNameNobody is set once the token service has left the user out of the token for a right password.
+	tokensNameNobody atomic.Bool
+	// chunkSize is the most that one request of an upload may carry, or 0.
+	chunkSize atomic.Int64
 	// knownManifests has, by repository, the digest of one manifest that is there.
 	knownManifests sync.Map
 	// refusedBlobs has the repositories of which a blob was taken to be missing, because it was refused.
 	refusedBlobs sync.Map
+	// created has, by repository, the error of making it, or nil.
+	created sched.Once[string, error]
+	// referrers has the digests, as text, that the referrers API has listed.
+	referrers sync.Map
 
 	handshake sync.Mutex
 	base      *url.URL
@@ -58,7 +66,8 @@ func newHost(client *Client, settings config.Registry) *host {
 		client: client, settings: settings, address: settings.Host,
 		limiter: sched.NewLimiter(concurrency), uploads: sched.NewLimiter(concurrency),
 		logins: &logins{
-			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets, known: map[string]Login{},
+			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets,
+			known: map[string]answer{}, accounts: map[Login]*account{},
 		},
 	}
 	if h.address == "docker.io" {
@@ -69,6 +78,7 @@ func newHost(client *Client, settings config.Registry) *host {
 		CheckRedirect: h.checkRedirect,
 	}
 	h.auth = &authorizer{host: h}
+	h.chunkSize.Store(settings.ChunkSize)
 	return h
 }
 

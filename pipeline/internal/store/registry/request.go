@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -27,6 +26,8 @@ type request struct {
 	// body is opened anew for each attempt.
 	body store.Opener
 	size int64
+	// commits is the size of the chunks that the request makes a blob of.
+	commits int64
 	// repository picks the credentials, and scopes the token. Only with mayWrite can a challenge add a scope
 	// that writes.
 	repository string
@@ -98,8 +99,7 @@ func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
 
 // renewAfter drops the credentials that a failure was about, and reports whether there were such.
 func (h *host) renewAfter(failure *store.Error, response *http.Response, r *request, used string) bool {
-	// Some registries answer an expired password with 403.
-	if failure.Status == http.StatusForbidden && strings.Contains(failure.Message, "expired") {
+	if isExpired(failure) {
 		failure.LoginRefused = true
 		h.auth.reject(r, used, nil)
 		return true
@@ -172,6 +172,9 @@ func (h *host) exchange(
 		}
 	} else if body != nil {
 		_ = body.Close()
+	}
+	if r.commits > 0 {
+		watch.timer.Reset(watch.timeout + commitTime(r.commits))
 	}
 	response, err := h.http.Do(out.WithContext(watch.ctx))
 	if err != nil {
