@@ -49,7 +49,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
       run: '"$GITHUB_ACTION_PATH/state.sh" locate'
     - if: steps.state.outputs.restore == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
       with:
         path: ${{ steps.state.outputs.dir }}
         key: ${{ steps.state.outputs.key }}
@@ -82,7 +82,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
       run: '"$GITHUB_ACTION_PATH/state.sh" keep'
     - if: always() && steps.state.outputs.dir != ''
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
       with:
         path: ${{ steps.state.outputs.dir }}
         key: ${{ steps.state.outputs.key }}

@@ -21,7 +21,7 @@ jobs:
   release:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           ref: main # with the lock of a release that has ended meanwhile
       - name: Fetch the plan of the pull request's last commit
@@ -35,12 +35,13 @@ jobs:
           run=$(gh run list --workflow plan.yml --commit "$commit" --status success --limit 1 --json databaseId --jq '.[].databaseId')
           [ -n "$run" ] || { echo "No plan of $commit has passed." >&2; exit 1; }
           gh run download "$run" --name plan --dir reviewed
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@c94ce9fb468520275223c153574b00df6fe4bcc9 # v3.7.0
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
-      - uses: docker/setup-buildx-action@v3 # only for images that need a rebuild
+      # Only for images that need a rebuild.
+      - uses: docker/setup-buildx-action@8d2750c68a42422c14e847fe6c8ac0403b4cbd6f # v3.12.0
       - uses: fixarch/fixarch/ci/action@main
         with:
           command: publish
