@@ -59,6 +59,7 @@ type Shard struct{ Index, Count int }
 type Keyring interface {
 	// Signers fails if a key or token does not work.
 	Signers(ctx context.Context, signing config.Signing, client *http.Client) ([]Signer, error)
+	// Verifier is called from many goroutines, with {tag} and {version} filled in.
 	Verifier(ctx context.Context, trust config.Trust) (Verifier, error)
 }
 

@@ -51,10 +51,9 @@ func NewKeySigner(ctx context.Context, k Key) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("signing key %s: %w", shown(k.Ref), err)
 	}
-	s, err := triedSigner(ctx, private)
+	s, err := triedSigner(ctx, private, k.Rekor != "")
 	if err != nil {
-		return nil, fmt.Errorf("signing key %s: %w; check the key's name and this account's right to sign with it",
-			shown(k.Ref), err)
+		return nil, fmt.Errorf("signing key %s: %w", shown(k.Ref), err)
 	}
 	if k.Rekor == "" {
 		return s, nil
@@ -64,27 +63,40 @@ func NewKeySigner(ctx context.Context, k Key) (*Signer, error) {
 	return s, err
 }
 
-func triedSigner(ctx context.Context, private signature.Signer) (*Signer, error) {
+func triedSigner(ctx context.Context, private signature.Signer, logged bool) (*Signer, error) {
+	const (
+		message = "fixarch checks this key"
+		denied  = "%w; check the key's name and this account's right to sign with it"
+	)
 	public, err := private.PublicKey(options.WithContext(ctx))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf(denied, err)
 	}
 	pem, err := cryptoutils.MarshalPublicKeyToPEM(public)
 	if err != nil {
 		return nil, err
 	}
-	verifier, err := keyVerifier(public)
+	verifier, err := keyVerifier(public, crypto.SHA256)
 	if err != nil {
 		return nil, err
 	}
-	const message = "fixarch checks this key"
 	signed, err := private.SignMessage(strings.NewReader(message), options.WithContext(ctx))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf(denied, err)
+	}
+	accepts := func(v signature.Verifier) bool {
+		return v.VerifySignature(bytes.NewReader(signed), strings.NewReader(message)) == nil
+	}
+	if !accepts(verifier.options.SigVerifier) {
+		return nil, errors.New("it signs in a way that verifiers do not expect, such as RSA with PSS or SHA-512: " +
+			"use an ECDSA key, or an RSA key for PKCS #1 v1.5 with SHA-256")
+	}
+	if plain, _ := signature.LoadVerifier(public, crypto.SHA256); logged && (isEd25519(public) || !accepts(plain)) {
+		return nil, errors.New("it does not sign with SHA-256, which cosign needs of a logged signature: " +
+			"use a P-256 or RSA key, or remove signing.rekor")
 	}
 	c := credential{key: private, public: public, pem: pem}
-	s := &Signer{Verifier: verifier, credential: func(context.Context) (credential, error) { return c, nil }}
-	return s, verifier.options.SigVerifier.VerifySignature(bytes.NewReader(signed), strings.NewReader(message))
+	return &Signer{Verifier: verifier, credential: func(context.Context) (credential, error) { return c, nil }}, nil
 }
 
 func isKMS(ref string) bool { return strings.Contains(ref, "://") && !strings.HasPrefix(ref, "env://") }
@@ -131,7 +143,11 @@ func readSmall(name string) ([]byte, error) {
 
 func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {
 	if isKMS(k.Ref) {
-		return openKMS(ctx, k.Ref)
+		key, err := openKMS(ctx, k.Ref)
+		if strings.HasPrefix(k.Ref, "hashivault://") { // any other KMS fixes the hash of each key
+			return portable{key}, err
+		}
+		return key, err
 	}
 	pem, err := readPEM(k.Ref)
 	if err != nil {
@@ -143,23 +159,33 @@ func loadPrivate(ctx context.Context, k Key) (signature.Signer, error) {
 			"make one with `fixarch keygen`, or convert it with `cosign import-key-pair`")
 	}
 	key, err := k.decrypt(pem)
-	if err != nil {
-		return nil, fmt.Errorf("%w; set COSIGN_PASSWORD to the key's password", err)
+	switch {
+	case err == nil:
+		return portable{key}, nil
+	case isUnsupported(err):
+		return nil, fmt.Errorf("%w; use P-256, P-384, P-521, Ed25519, or RSA of 2048, 3072 or 4096 bits", err)
 	}
-	return key, nil
+	return nil, fmt.Errorf("%w; set COSIGN_PASSWORD to the key's password", err)
+}
+
+// isUnsupported reports whether a key was decrypted, and is of no type that cosign signs with. The libraries say so
+// only in words.
+func isUnsupported(err error) bool {
+	return err != nil && strings.HasPrefix(err.Error(), "unsupported")
 }
 
 func (k Key) decrypt(pem []byte) (signature.Signer, error) {
 	password, given := os.LookupEnv("COSIGN_PASSWORD")
-	key, err := cosign.LoadPrivateKey(pem, []byte(password), nil)
-	if err == nil || given || k.Password == nil {
+	plainEd25519 := &[]signature.LoadOption{}
+	key, err := cosign.LoadPrivateKey(pem, []byte(password), plainEd25519)
+	if err == nil || isUnsupported(err) || given || k.Password == nil {
 		return key, err
 	}
 	typed, err := k.Password()
 	if err != nil {
 		return nil, err
 	}
-	return cosign.LoadPrivateKey(pem, typed, nil)
+	return cosign.LoadPrivateKey(pem, typed, plainEd25519)
 }
 
 // PublicKey gives the PEM of a public key in a file, in env://NAME or in a KMS.

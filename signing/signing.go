@@ -95,6 +95,9 @@ func (s *Signer) signPayload(
 	sum := sha256.New()
 	sum.Write(payload)
 	entry, err = cosign.TLogUpload(ctx, s.log, signed, sum, c.pem)
+	if err != nil && curveHash(c.public) != 0 {
+		err = fmt.Errorf("%w; a log may refuse a P-384 or P-521 key with SHA-256, where it takes a P-256 key", err)
+	}
 	return signed, entry, logError(err)
 }
 

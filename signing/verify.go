@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/opencontainers/go-digest"
@@ -20,16 +21,20 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
-	"github.com/sigstore/sigstore/pkg/signature"
 )
 
-// Trust names a signer: by Key, or by Identity and Issuer.
+// Trust names a signer: by Key, or by Issuer and one of Identity and IdentityMatch.
 type Trust struct {
 	// Key is a public key: a file, env://NAME or a KMS URI.
 	Key              string
 	Identity, Issuer string
 	// TrustedRoot is a trusted_root.json. Empty: the public Sigstore's, fetched over TUF.
 	TrustedRoot string
+	// IdentityMatch is a regular expression for the whole identity.
+	IdentityMatch string
+	// Hash is what the key signs with: sha256 (the default), sha384 or sha512. A P-384 or P-521 key may always use
+	// its curve's own.
+	Hash string
 }
 
 // Verifier checks one signer's signatures. Once made, it contacts nobody.
@@ -43,23 +48,59 @@ type Verifier struct {
 
 // NewVerifier loads the key, or the trusted root. A key's signatures need no log entry.
 func NewVerifier(ctx context.Context, trust Trust) (*Verifier, error) {
+	return new(Roots).NewVerifier(ctx, trust)
+}
+
+// Roots makes verifiers that share their trusted roots, for a run with many identities. Its zero value is ready.
+type Roots struct {
+	mu     sync.Mutex
+	loaded map[string]root.TrustedMaterial
+}
+
+// NewVerifier is as the function of that name, but loads each trusted root only once.
+func (r *Roots) NewVerifier(ctx context.Context, trust Trust) (*Verifier, error) {
 	if trust.Key != "" {
+		if hashes[trust.Hash] == 0 {
+			return nil, fmt.Errorf("the hash %q is not one of sha256, sha384 and sha512", trust.Hash)
+		}
 		key, err := loadPublic(ctx, trust.Key)
 		if err != nil {
 			return nil, err
 		}
-		return keyVerifier(key)
+		return keyVerifier(key, hashes[trust.Hash])
 	}
-	material, err := loadRoot(trust.TrustedRoot)
+	identity := cosign.Identity{Subject: trust.Identity, Issuer: trust.Issuer}
+	if trust.IdentityMatch != "" {
+		// cosign looks for a match anywhere in the identity.
+		identity.SubjectRegExp = "^(?:" + trust.IdentityMatch + ")$"
+	}
+	material, err := r.load(trust.TrustedRoot)
 	if err != nil {
 		return nil, fmt.Errorf("loading Sigstore's trusted root: %w; "+
 			"`trusted-root` names a trusted_root.json on disk", err)
 	}
 	return &Verifier{options: cosign.CheckOpts{
-		TrustedMaterial: material, Identities: []cosign.Identity{{Subject: trust.Identity, Issuer: trust.Issuer}},
+		TrustedMaterial: material, Identities: []cosign.Identity{identity},
 		// A private Sigstore may run no certificate log.
 		IgnoreSCT: len(material.CTLogs()) == 0, Offline: true,
 	}}, nil
+}
+
+func (r *Roots) load(file string) (root.TrustedMaterial, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if material, found := r.loaded[file]; found {
+		return material, nil
+	}
+	material, err := loadRoot(file)
+	if err != nil {
+		return nil, err
+	}
+	if r.loaded == nil {
+		r.loaded = map[string]root.TrustedMaterial{}
+	}
+	r.loaded[file] = material
+	return material, nil
 }
 
 // loadRoot reads a trusted root. With no file, it fetches the public Sigstore's.
@@ -87,8 +128,8 @@ func (v *Verifier) Public() ([]byte, error) {
 	return cryptoutils.MarshalPublicKeyToPEM(key)
 }
 
-func keyVerifier(key crypto.PublicKey) (*Verifier, error) {
-	verifier, err := signature.LoadVerifier(key, crypto.SHA256)
+func keyVerifier(key crypto.PublicKey, hash crypto.Hash) (*Verifier, error) {
+	verifier, err := loadVerifier(key, hash)
 	return &Verifier{options: cosign.CheckOpts{
 		SigVerifier: verifier, IgnoreTlog: true, TrustedMaterial: &root.BaseTrustedMaterial{},
 	}}, err

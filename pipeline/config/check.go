@@ -81,6 +81,7 @@ func (i *Image) finish(s section) {
 	i.Strategy = cmp.Or(i.Strategy, Auto)
 	if i.Source != (Reference{}) {
 		i.checkSource(s)
+		i.checkVerify(s)
 	}
 	for n, name := range i.Names {
 		i.Names[n] = strings.Trim(name, "/")
@@ -191,14 +192,6 @@ func (a *Allowance) finish(s section) {
 func (a Allowance) Accepts(f finding.Finding) bool {
 	return a.Code == f.Code &&
 		(a.Path == "" || doublestar.MatchUnvalidated(strings.TrimPrefix(a.Path, "/"), strings.TrimPrefix(f.Path, "/")))
-}
-
-func (t *Trust) finish(s section) {
-	t.Key = s.pathOrURL(t.Key)
-	t.TrustedRoot = s.path(t.TrustedRoot)
-	if (t.Key == "") == (t.Identity == "") || (t.Identity == "") != (t.Issuer == "") {
-		s.reject("", "verify needs either key, or both identity and issuer")
-	}
 }
 
 func (g *Signing) isZero() bool {

@@ -144,9 +144,12 @@ type Allowance struct {
 // Trust names who must have signed something.
 type Trust struct {
 	Key         string `yaml:"key" doc:"A public key: a file, env://NAME or a KMS URI." short:"true"`
-	Identity    string `yaml:"identity" doc:"The keyless signer: an email address or a workflow's URL."`
+	Identity    string `yaml:"identity" doc:"The keyless signer: an email address or a workflow's URL. It may use {tag} and {version}."`
 	Issuer      string `yaml:"issuer" doc:"The OIDC issuer of that identity."`
 	TrustedRoot string `yaml:"trusted-root" doc:"A Sigstore trusted_root.json. Default: the public Sigstore's."`
+
+	IdentityMatch string `yaml:"identity-match" doc:"In place of identity, a regular expression for the whole of it. It may use {tag} and {version}."`
+	Hash          string `yaml:"hash" doc:"The hash that the key signs with. Default sha256." enum:"sha256,sha384,sha512"`
 }
 
 // Signing says how the mirror is signed and checked.

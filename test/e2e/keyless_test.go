@@ -168,6 +168,7 @@ func TestKeylessSigning(t *testing.T) {
 	w.run(0, "publish")
 	w.write("images.yaml", strings.Replace(w.read("images.yaml"), "heads/main", "heads/other", 1))
 	w.has(w.noWrites(1, "publish"), "untrusted-source")
+	w.checkIdentities(issuer)
 }
 
 // checkChain verifies alone:1 as Kyverno would, with Fulcio's root and no intermediate. It then takes the chain off

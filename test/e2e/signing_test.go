@@ -304,6 +304,14 @@ func TestVaultSigns(t *testing.T) {
 	w.cosign3(0, "verify", "--key", "hashivault://mirror", w.mirror.Host+"/app:1")
 	w.forget()
 	w.noWrites(0, "publish")
+
+	for _, kind := range []string{"ecdsa-p384", "rsa-2048", "ed25519"} {
+		w.judge("vault", "write", "transit/keys/"+kind, "type="+kind)
+		w.config("signing: {key: 'hashivault://"+kind+"'}", "images: {source: '${UP}/app:1', names: "+kind+"}")
+		w.run(0, "publish")
+		w.write("vault.pub", w.exec(0, Must(rig.GoTool("cosign")), "public-key", "--key", "hashivault://"+kind).stdout)
+		w.cosign2(0, "verify", "--key", "vault.pub", w.mirror.Host+"/"+kind+":1")
+	}
 }
 
 // eventually waits for a server to get ready. The limit only ends a hang.

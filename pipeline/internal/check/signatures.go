@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
 	"github.com/fixarch/fixarch/pipeline/internal/resolve"
-	"github.com/fixarch/fixarch/pipeline/internal/resolve/portable"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
@@ -80,32 +78,4 @@ func (s Signatures) Vouch(ctx context.Context, n *image.Node) (bool, error) {
 		}
 	}
 	return s.Signing == nil, nil
-}
-
-// Sources checks who signed the sources of the images that have `verify`.
-type Sources struct {
-	Finder  *attach.Finder
-	Trusted map[config.Trust]attach.Verifier
-	Paths   portable.Paths
-}
-
-// Untrusted gives a finding if a part of the image's source lacks its signature.
-func (s Sources) Untrusted(ctx context.Context, source resolve.Image) ([]finding.Finding, error) {
-	trust := source.Image.Verify
-	if trust == nil {
-		return nil, nil
-	}
-	for _, p := range source.Present() {
-		signed, err := s.Finder.Signed(ctx, p.From, p.Digest, s.Trusted[*trust], nil)
-		if err != nil {
-			return nil, err
-		}
-		if !signed {
-			signer := cmp.Or(trust.Identity, "the key "+s.Paths.Path(trust.Key))
-			message := fmt.Sprintf("%s has no valid signature by %s for its digest %s", s.Paths.Ref(p.Ref), signer,
-				p.Digest)
-			return []finding.Finding{finding.New(finding.UntrustedSource, p.Platform.String(), "", message)}, nil
-		}
-	}
-	return nil, nil
 }

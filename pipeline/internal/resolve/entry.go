@@ -95,6 +95,10 @@ func (r Resolver) fingerprint(target config.Target) digest.Digest {
 	}
 	if trust := settings.Verify; trust != nil {
 		add("verify", keyText(trust.Key), trust.Identity, trust.Issuer, keyText(trust.TrustedRoot))
+		add("verify-identity-match", trust.IdentityMatch)
+		if trust.Hash != "sha256" {
+			add("verify-hash", trust.Hash)
+		}
 	}
 	if r.Config.KeepsOriginals(settings) {
 		add("originals", "true")

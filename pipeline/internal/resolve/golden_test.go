@@ -65,3 +65,27 @@ func TestGoldenFingerprintsOfAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestEverySettingOfVerifyIsInTheFingerprint(t *testing.T) {
+	of := func(verify string) string { return fingerprintOf(t, "m.example", "verify: {"+verify+"}") }
+	// The release f3dc01f gave these.
+	for verify, want := range map[string]string{
+		"key: 'hashivault://a'":               "605e3f61d59d2447f603476a7d1df775676991817f88c8292585d78f4b2cc033",
+		"key: 'hashivault://a', hash: sha256": "605e3f61d59d2447f603476a7d1df775676991817f88c8292585d78f4b2cc033",
+		"identity: a, issuer: b":              "8ca99904b7a0a40b11188c838249dc17897007b3afe1a8400f5e82b734959644",
+	} {
+		if got := of(verify); got != want {
+			t.Errorf("got %s, want %s, for %s", got, want, verify)
+		}
+	}
+	seen := map[string]string{}
+	for _, verify := range []string{
+		"key: 'hashivault://a'", "key: 'hashivault://a', hash: sha384", "key: 'hashivault://a', hash: sha512",
+		"identity: a, issuer: b", "identity-match: a, issuer: b", "identity-match: c, issuer: b",
+	} {
+		if other, found := seen[of(verify)]; found {
+			t.Errorf("a lock would not tell %s from %s", verify, other)
+		}
+		seen[of(verify)] = verify
+	}
+}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 // Keyring is pipeline.Keyring.
@@ -110,19 +112,22 @@ func (r *Run) LoadVerifiersIfAny(ctx context.Context, otherwise string) []attach
 	return verifiers
 }
 
-// LoadTrust sets up each image's `verify`.
-func (r *Run) LoadTrust(ctx context.Context) (sources check.Sources, err error) {
-	sources = check.Sources{Finder: r.Finder, Trusted: map[config.Trust]attach.Verifier{}, Paths: r.Paths}
+// LoadTrust sets up each image's `verify`, and so finds a problem with a key or a trusted root before any source is read.
+// An identity that depends on the tag gets its verifier once the tag is known.
+func (r *Run) LoadTrust(ctx context.Context) (check.Sources, error) {
+	var opened sched.Once[config.Trust, attach.Verifier]
+	open := func(ctx context.Context, trust config.Trust) (attach.Verifier, error) {
+		return opened.Do(ctx, trust, func() (attach.Verifier, error) { return r.Verifier(ctx, trust) })
+	}
 	for _, image := range r.Config.Images {
-		trust := image.Verify
-		if trust == nil || sources.Trusted[*trust] != nil {
+		if image.Verify == nil {
 			continue
 		}
-		if sources.Trusted[*trust], err = r.Verifier(ctx, *trust); err != nil {
-			return sources, fmt.Errorf("%s:%d: verify: %w", r.Config.File, image.Line, err)
+		if _, err := open(ctx, image.Verify.ForTag(cmp.Or(image.Source.Tag, "latest"))); err != nil {
+			return check.Sources{}, fmt.Errorf("%s:%d: verify: %w", r.Config.File, image.Line, err)
 		}
 	}
-	return sources, nil
+	return check.Sources{Finder: r.Finder, Verifier: open, Paths: r.Paths}, nil
 }
 
 // Signatures is the check of a mirror's signatures.

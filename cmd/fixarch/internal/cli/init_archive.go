@@ -62,7 +62,7 @@ func (a *app) initFromArchive(ctx context.Context, f initFlags, request scaffold
 
 // readArchive gives no archive if it is faulty, and has then said so. own are the file's keys, or nil.
 func (a *app) readArchive(ctx context.Context, f initFlags, own *config.Signing) (*pipeline.Archive, error) {
-	options := pipeline.Options{Stdin: a.stdin, Keyring: keyring{a}}
+	options := pipeline.Options{Stdin: a.stdin, Keyring: &keyring{app: a}}
 	how := pipeline.ImportOptions{From: f.archive, ArchiveKey: f.archiveKey}
 	archive, err := pipeline.ReadArchive(ctx, own, options, how)
 	if err != nil {

@@ -123,7 +123,7 @@ func (j *job) pipelineOptions() (options pipeline.Options, err error) {
 	options.Jobs = j.jobs
 	options.Version = version()
 	options.CacheDir = j.cacheDir
-	options.Keyring = keyring{j.app}
+	options.Keyring = &keyring{app: j.app}
 	options.Keychain = cloud.Keychain{}
 	if j.verbose {
 		var oneAtATime sync.Mutex

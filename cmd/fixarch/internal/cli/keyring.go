@@ -16,9 +16,12 @@ import (
 )
 
 // keyring gives the pipeline cosign's signers and verifiers.
-type keyring struct{ *app }
+type keyring struct {
+	*app
+	roots signing.Roots
+}
 
-func (k keyring) Signers(
+func (k *keyring) Signers(
 	ctx context.Context, s config.Signing, client *http.Client,
 ) (signers []pipeline.Signer, err error) {
 	// Opening a key takes 64 MB, which would otherwise set the pace of garbage collection for the run.
@@ -46,8 +49,8 @@ func (k keyring) Signers(
 	return signers, nil
 }
 
-func (keyring) Verifier(ctx context.Context, trust config.Trust) (pipeline.Verifier, error) {
-	verifier, err := signing.NewVerifier(ctx, signing.Trust(trust))
+func (k *keyring) Verifier(ctx context.Context, trust config.Trust) (pipeline.Verifier, error) {
+	verifier, err := k.roots.NewVerifier(ctx, signing.Trust(trust))
 	if err != nil {
 		return nil, err
 	}

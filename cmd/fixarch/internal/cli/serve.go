@@ -138,7 +138,7 @@ func (s *serveFlags) serve(ctx context.Context) error {
 		return fmt.Errorf("%w: give another address or port with --listen", err)
 	}
 	defer func() { _ = listener.Close() }()
-	options := pipeline.Options{Keyring: keyring{s.app}, Events: func(e pipeline.Event) { log.Print(e.Text) }}
+	options := pipeline.Options{Keyring: &keyring{app: s.app}, Events: func(e pipeline.Event) { log.Print(e.Text) }}
 	server, err := pipeline.NewServer(ctx, options, s.how)
 	if err != nil {
 		return err
