@@ -29,7 +29,8 @@ CLIENT is one of:
   fixarch configure containerd --runtime-version 2.1
   fixarch configure containerd --to /
   fixarch configure cri-o --to node-files
-  fixarch configure helm --to plugins`,
+  fixarch configure helm --to plugins
+  fixarch configure kyverno --runtime-version 1.19`,
 		ValidArgs: clients.Names(),
 		Args:      cobra.ExactArgs(1),
 	}
@@ -41,7 +42,7 @@ CLIENT is one of:
 	cmd.Flags().StringVar(&request.Kubernetes, "kubernetes", "",
 		"the cluster's `version` (default: the newest kube-apiserver in the config)")
 	cmd.Flags().StringVar(&request.RuntimeVersion, "runtime-version", "",
-		"containerd's `version`, which decides its config format and its own pause tag")
+		"containerd's or Kyverno's `version`, which decides the form of its settings")
 	lock := cmd.Flags().String("lock", "",
 		"the lock `file`, for kustomize and helm (default: the config's name, ending in .lock)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {

@@ -67,8 +67,8 @@ func Configure(client string, r Request) (Settings, error) {
 		return Settings{}, fmt.Errorf("the mirror is a folder, which nodes cannot pull from: "+
 			"%s to a registry, set `mirror` to the address at which `fixarch serve` has the folder, "+
 			"or load nodes with `fixarch export --platform`", how)
-	case r.RuntimeVersion != "" && client != "containerd":
-		return Settings{}, errors.New("--runtime-version applies only to containerd")
+	case r.RuntimeVersion != "" && client != "containerd" && client != "kyverno":
+		return Settings{}, errors.New("--runtime-version applies only to containerd and kyverno")
 	case r.LockPath != "" && client != "kustomize" && client != "helm":
 		return Settings{}, errors.New("--lock applies only to kustomize and helm")
 	}

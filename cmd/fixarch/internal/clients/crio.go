@@ -95,6 +95,10 @@ func (s *site) signaturePolicy(routes map[string]string) error {
 	if err != nil {
 		return err
 	}
+	if hash := s.otherHash(key); hash != "" {
+		s.warn("CRI-O checks only signatures of sha256, and in a cloud's KMS this key signs with %s: "+
+			"if it is in one, %s", hash, s.outside("change to a P-256 key"))
+	}
 	p := policy{Default: []requirement{{Type: "reject"}}}
 	p.Transports.Docker = map[string][]requirement{}
 	for asked, signed := range s.signedRoutes(routes) {

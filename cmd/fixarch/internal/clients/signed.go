@@ -1,6 +1,9 @@
 package clients
 
 import (
+	"crypto/ecdsa"
+	"crypto/x509"
+	"encoding/pem"
 	"path"
 	"strings"
 
@@ -62,4 +65,20 @@ func (s *site) signedRepositories() map[string]string {
 		}
 	}
 	return signed
+}
+
+// otherHash names the hash that the mirror's signatures may have in place of SHA-256, or gives "". A cloud's KMS signs
+// only with the own hash of a P-384 or P-521 key, and a config without the private key does not say where that is.
+func (s *site) otherHash(publicKey []byte) string {
+	scheme, _, isURI := strings.Cut(s.Config.Signing.Key, "://")
+	fixesHash := s.Config.Signing.Key == "" || isURI && scheme != "env" && scheme != "hashivault"
+	block, _ := pem.Decode(publicKey)
+	if !fixesHash || block == nil {
+		return ""
+	}
+	parsed, _ := x509.ParsePKIXPublicKey(block.Bytes)
+	if key, ok := parsed.(*ecdsa.PublicKey); ok {
+		return map[string]string{"P-384": "sha384", "P-521": "sha512"}[key.Params().Name]
+	}
+	return ""
 }
