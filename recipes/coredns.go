@@ -11,6 +11,7 @@ var coreDNS = builtIn{
 	program:       "coredns",
 	names:         coreDNSNames,
 	line:          func(modules map[string]string) string { return releaseLine(modules["github.com/coredns/coredns"]) },
+	adapt:         allowOldLinknames,
 	versionFlag:   "-version",
 	versionOutput: regexp.MustCompile(`CoreDNS-(\S+)`),
 	defaults: Settings{
@@ -62,4 +63,14 @@ func configureCoreDNS(b *Build, v *semver.Version) {
 	if atLeast(v, 1, 14, 7) {
 		b.Args["RUN_AS"] = b.NumericUser
 	}
+}
+
+// allowOldLinknames links again without the check of Go 1.23 and later, if that check has refused the program. The
+// golang.org/x/net of CoreDNS 1.8.7 to 1.10.0 reaches into syscall. The flag is not always given, because it changes
+// the program's build ID, and earlier linkers do not know it.
+func allowOldLinknames(dockerfile, _ string) string {
+	const build = `GOOS="$TARGETOS" GOARCH="$TARGETARCH" go build -tags "$GO_TAGS" -ldflags "-s -w" -o /out/coredns .`
+	unchecked := strings.Replace(build, "-s -w", "-s -w -checklinkname=0", 1)
+	return strings.Replace(dockerfile, build, `said=$(`+build+` 2>&1) || case $said in `+
+		`*"invalid reference to"*) `+unchecked+`;; *) printf '%s\n' "$said"; exit 1;; esac`, 1)
 }

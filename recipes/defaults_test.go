@@ -59,3 +59,31 @@ func TestOnlyAVendorFolderWithNoListIsPassedOver(t *testing.T) {
 		}
 	}
 }
+
+func TestOldLinknamesAreAllowedWithoutRebuildingWhatIsLocked(t *testing.T) {
+	arm := platforms.Platform{OS: "linux", Architecture: "arm", Variant: "v7"}
+	plan := func(settings Settings) *Build {
+		settings.Name = "coredns"
+		build, err := Plan(t.Context(), Request{
+			Settings: settings, Tag: "v1.9.3", Platform: arm, Commit: strings.Repeat("a", 40),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return build
+	}
+	// The release f3dc01f gave this.
+	const inputs = "755c9fcd7918cdb93540861e14274de7c1a09ba6dbc1e1c2cadcddd6ff146f9c"
+	if got := plan(Settings{From: "source"}).Inputs.Encoded(); got != inputs {
+		t.Errorf("the inputs are now %s", got)
+	}
+	build := plan(Settings{Source: t.TempDir()})
+	if err := build.Fetch(t.Context(), nil, t.TempDir()); err != nil {
+		t.Fatal(err)
+	}
+	dockerfile, _ := os.ReadFile(build.Dockerfile)
+	first, second, _ := strings.Cut(string(dockerfile), "invalid reference to")
+	if !strings.Contains(first, `-ldflags "-s -w" `) || !strings.Contains(second, "-checklinkname=0") {
+		t.Errorf("want the plain build, and then one without the check:\n%s", dockerfile)
+	}
+}

@@ -112,12 +112,19 @@ func TestEtcdAndCoreDNSBuildFromSource(t *testing.T) {
 	w.pushGoToolchain()
 	etcd := w.repository("etcd", "v3.5.21", slices.Concat(goModule("server/", "example.com/server"), goModule("etcdctl/", "example.com/ctl"), goModule("etcdutl/", "example.com/utl"))...)
 	WriteFiles(w.path("coredns"), goModule("", "example.com/dns")...)
+	// This stands in for the golang.org/x/net of CoreDNS 1.8.7 to 1.10.0.
+	WriteFiles(w.path("old-coredns"), append(goModule("", "example.com/dns"), Data("empty.s", nil), Data("socket.go",
+		[]byte("package main\n\nimport _ \"unsafe\"\nimport _ \"syscall\"\n\n"+
+			"//go:linkname recvmsg syscall.recvmsg\nfunc recvmsg()\n\nvar kept func()\n\n"+
+			"func init() { kept = recvmsg }\n")))...)
 	images := "from: source, base: '${UP}/base:1', toolchain: '${UP}/golang:1'"
 	w.config("platforms: linux/arm/v7", "images:",
 		"- {source: '${UP}/etcd:3.5.21-0', strategy: rebuild, recipe: {name: etcd, source: '"+etcd+"', "+images+"}}",
-		"- {source: '${UP}/coredns:v1.12.1', strategy: rebuild, recipe: {name: coredns, source: ./coredns, "+images+"}}")
+		"- {source: '${UP}/coredns:v1.12.1', strategy: rebuild, recipe: {name: coredns, source: ./coredns, "+images+"}}",
+		"- {source: '${UP}/coredns:v1.9.3', strategy: rebuild, recipe: {name: coredns, source: ./old-coredns, "+images+"}}")
 	report := w.report(0, "publish", "--run")
 	equal(w, "actions", actions(report.Images[0])+" "+actions(report.Images[1]), "rebuild+passed rebuild+passed")
+	equal(w, "a CoreDNS that reaches into syscall", actions(report.Images[2]), "rebuild+passed")
 	equal(w, "the commit", report.Images[0].Platforms[0].Build.Commit+"\n", w.judge("git", "-C", "etcd", "rev-parse", "HEAD").stdout)
 
 	built := w.mirror.Pull("etcd:3.5.21-0").Children[0]
