@@ -83,6 +83,8 @@ type PatchFile struct {
 	Proof string `json:"proof,omitempty"`
 	// LDFlagsUnknown means that the program may have lost version strings.
 	LDFlagsUnknown bool `json:"ldflags-unknown,omitempty"`
+	// PIEDropped means that the original is position-independent, and this program is not.
+	PIEDropped bool `json:"pie-dropped,omitempty"`
 }
 
 // Soundness is what was right about a file before a patch replaced it.

@@ -65,9 +65,11 @@ func TestGoProgramsAreBuiltAgainFromWhatTheySayOfThemselves(t *testing.T) {
 
 	vendor := []string{
 		"CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64", "GOFLAGS=-trimpath -modcacherw", "GOTOOLCHAIN=local",
-		proxy, "GOSUMDB=off", "GOMODCACHE=" + w.path("vendor/modules"), "GOBIN=" + w.path("vendor"),
+		proxy, "GOSUMDB=off", "GOMODCACHE=" + w.path("vendor/modules"), "GOBIN=" + w.path("vendor"), "GOWORK=off",
 	}
-	w.repository("operator", "v1.4.0", goModule("", "example.com/operator")...)
+	// The operator's developers keep a workspace that its release does not use.
+	workspace := append(goModule("hack/", "example.com/hack"), Data("go.work", []byte("go 1.26\nuse ./hack\n")))
+	w.repository("operator", "v1.4.0", append(goModule("", "example.com/operator"), workspace...)...)
 	Must(rig.Go(w.path("operator"), vendor, "install", "-buildvcs=true", "-ldflags=-s -w", "."))
 	commit := strings.TrimSpace(w.judge("git", "-C", "operator", "rev-parse", "HEAD").stdout)
 	w.repository("operator", "v1.5.0", Data("main.go", []byte("package main\n\nfunc main() { panic(`newer`) }\n")))

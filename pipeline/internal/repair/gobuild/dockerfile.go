@@ -37,6 +37,7 @@ type Prepared struct {
 
 	// sum is the checkout's checksum as a module, for an original that has one.
 	sum string
+	at  location
 }
 
 // Prepare fetches a git source, and writes a Dockerfile for both builds, under dir.
@@ -75,7 +76,35 @@ func (p *Plan) Prepare(ctx context.Context, dir string, getenv func(string) stri
 	if err := os.WriteFile(build.Dockerfile+".dockerignore", []byte(".git/FETCH_HEAD\n"), 0o600); err != nil {
 		return nil, err
 	}
-	return prepared, os.WriteFile(build.Dockerfile, []byte(p.dockerfile(at, build.Args)), 0o600)
+	prepared.at = at
+	return prepared, prepared.writeDockerfile()
+}
+
+func (p *Prepared) writeDockerfile() error {
+	return os.WriteFile(p.Build.Dockerfile, []byte(p.dockerfile(p.at, p.Build.Args)), 0o600)
+}
+
+// Attempt calls build, which builds and proves the program. Build info does not say whether the repository's go.work
+// was used, so where there is one, a failure is followed by an attempt without it.
+func (p *Prepared) Attempt(ctx context.Context, build func() error) error {
+	first := build()
+	if first == nil || !p.at.inWorkspace || ctx.Err() != nil {
+		return first
+	}
+	plan := *p.Plan
+	plan.variables = append(slices.Clone(plan.variables), "GOWORK=off")
+	p.Plan = &plan
+	if err := p.writeDockerfile(); err != nil {
+		return err
+	}
+	switch second := build(); {
+	case second == nil || ctx.Err() != nil:
+		return second
+	case second.Error() == first.Error():
+		return first
+	default:
+		return fmt.Errorf("%w; with GOWORK=off: %s", first, second.Error())
+	}
 }
 
 // dockerfile is the text for both builds. It has RUN only in its exec form, which no shell reads and in which nothing
@@ -103,9 +132,10 @@ func (p *Plan) dockerfile(at location, args map[string]string) string {
 	for _, stage := range []struct {
 		dir      string
 		platform []string
-	}{{ProofDir, p.originalPlatform}, {TargetDir, variablesFor(p.Target)}} {
+		command  []string
+	}{{ProofDir, p.originalPlatform, p.command(at)}, {TargetDir, variablesFor(p.Target), p.targetCommand(at)}} {
 		name := path.Base(stage.dir)
-		command, _ := json.Marshal(p.command(at)) //nolint:errchkjson // strings always encode
+		command, _ := json.Marshal(stage.command) //nolint:errchkjson // strings always encode
 		lines = append(lines,
 			"FROM source AS "+name,
 			"ENV GOPATH=/fixarch/out "+strings.Join(slices.Concat(p.variables, stage.platform), " "),
@@ -130,6 +160,11 @@ func (p *Plan) command(at location) []string {
 		command = append(command, "-mod=readonly")
 	}
 	return append(command, at.arguments...)
+}
+
+// targetCommand is command with only those flags that the target can have.
+func (p *Plan) targetCommand(at location) []string {
+	return slices.DeleteFunc(p.command(at), func(word string) bool { return p.DropsPIE && word == pie })
 }
 
 var (

@@ -7,6 +7,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 )
 
+const pie = "-buildmode=pie"
+
 var (
 	anyValue  = regexp.MustCompile(`^[^@]|^$`) // Go's tools read @NAME as a file of more flags
 	plainWord = regexp.MustCompile(`^[\w.,-]*$`)
@@ -41,7 +43,7 @@ func recordedFlags(p *Binary) (flags []string, err error) {
 		switch flag := s.Key + "=" + s.Value; {
 		case !strings.HasPrefix(s.Key, "-"), s.Key == "-ldflags", flag == "-compiler=gc", flag == "-buildmode=exe":
 		case s.Key == "-pgo": // Go finds a default.pgo by itself, and a profile changes only the speed
-		case flag == "-trimpath=true", flag == "-buildmode=pie", s.Key == "-tags" && plainWord.MatchString(s.Value):
+		case flag == "-trimpath=true", flag == pie, s.Key == "-tags" && plainWord.MatchString(s.Value):
 			flags = append(flags, flag)
 		case toolFlags[s.Key] != nil:
 			if err := checkToolFlags(s.Key, s.Value); err != nil {

@@ -2,7 +2,9 @@ package gobuild
 
 import (
 	"cmp"
+	"go/version"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +25,8 @@ type Plan struct {
 	Toolchain string
 	// MayLoseVersion means that the original's linker flags are unknown, and none were supplied.
 	MayLoseVersion bool
+	// DropsPIE means that the original is position-independent, and the target's program cannot be.
+	DropsPIE bool
 
 	flags []string
 	// variables hold for both builds, and originalPlatform for the one that gives the proof.
@@ -43,12 +47,13 @@ func NewPlan(p *Binary, settings config.PatchGo, labels map[string]string, targe
 	release := goRelease.FindStringSubmatch(p.GoVersion)[1]
 	plan := &Plan{
 		Original: p, Target: target.Normal(), Source: source,
-		Toolchain:      strings.ReplaceAll(cmp.Or(settings.Toolchain, defaultToolchain), "{go}", release),
+		Toolchain:      toolchainFor(cmp.Or(settings.Toolchain, defaultToolchain), release),
 		MayLoseVersion: p.setting("-trimpath") == "true" && settings.LDFlags == "",
 	}
 	if plan.flags, err = recordedFlags(p); err != nil {
 		return nil, err
 	}
+	plan.DropsPIE = slices.Contains(plan.flags, pie) && !linksPIE(plan.Target, release)
 	ldflags, err := linkerFlags(p, strings.ReplaceAll(settings.LDFlags, "{commit}", source.Commit))
 	if err != nil {
 		return nil, err
@@ -61,6 +66,26 @@ func NewPlan(p *Binary, settings config.PatchGo, labels map[string]string, targe
 	}
 	plan.originalPlatform, err = recordedVariables(p, platformVariables...)
 	return plan, err
+}
+
+// toolchainFor fills in {go}. Up to 1.20, Go's first release of a line has the line's own name, and as a tag that
+// name is the line's last release. The first has the tag 1.N.0, which a template may also spell out.
+func toolchainFor(template, release string) string {
+	if "go"+release != version.Lang("go"+release) {
+		return strings.ReplaceAll(template, "{go}", release)
+	}
+	return strings.NewReplacer("{go}.0", release+".0", "{go}", release+".0").Replace(template)
+}
+
+// linksPIE reports whether a release of Go links a position-independent program for a platform without a C linker.
+func linksPIE(p platforms.Platform, release string) bool {
+	switch p.OS + "/" + p.Architecture {
+	case "linux/amd64", "linux/arm64", "linux/ppc64le":
+		return true
+	case "linux/loong64":
+		return version.Compare("go"+release, "go1.25") >= 0
+	}
+	return p.OS == "windows" || p.OS == "darwin"
 }
 
 func checkRebuildable(p *Binary) error {

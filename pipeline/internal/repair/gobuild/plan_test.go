@@ -167,3 +167,20 @@ func TestTheOriginalsFolderIsUsedOnlyWhereItIsHarmless(t *testing.T) {
 		}
 	}
 }
+
+func TestTheToolchainIsTheProgramsOwnRelease(t *testing.T) {
+	for _, c := range []struct{ version, template, want string }{
+		{"go1.18", "", "docker.io/library/golang:1.18.0"},
+		{"go1.19 X:boringcrypto", "r.test/go:{go}-alpine", "r.test/go:1.19.0-alpine"},
+		{"go1.20", "r.test/go:{go}.0", "r.test/go:1.20.0"},
+		{"go1.20.14", "", "docker.io/library/golang:1.20.14"},
+		{"go1.20rc1", "", "docker.io/library/golang:1.20rc1"},
+		{"go1.21.0", "", "docker.io/library/golang:1.21.0"},
+	} {
+		p := described()
+		p.GoVersion = c.version
+		if got := Must(NewPlan(p, config.PatchGo{Toolchain: c.template}, nil, arm64)).Toolchain; got != c.want {
+			t.Errorf("%s: got %s, want %s", c.version, got, c.want)
+		}
+	}
+}

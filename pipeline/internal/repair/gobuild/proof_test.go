@@ -1,10 +1,13 @@
 package gobuild
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/fixarch/fixarch/internal/testkit/rig"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
+	"github.com/fixarch/fixarch/platforms"
 )
 
 // These tests run the planned command with this machine's Go, in place of a builder. test/e2e has the real one.
@@ -193,5 +197,75 @@ func TestACommitIsFetchedWhateverHashGitWouldChoose(t *testing.T) {
 		if _, err := clone(t.Context(), source, t.TempDir()); err != nil {
 			t.Errorf("%s: %v", own, err)
 		}
+	}
+}
+
+// stage gives the variables and the arguments of go that a stage of the Dockerfile has.
+func stage(p *Prepared, name string) (variables, args []string) {
+	_, rest, _ := strings.Cut(string(Must(os.ReadFile(p.Build.Dockerfile))), "FROM source AS "+name+"\n")
+	lines := strings.Split(rest, "\n")
+	Check(json.Unmarshal([]byte(lines[1][strings.Index(lines[1], "["):]), &args))
+	return slices.Concat(offline, strings.Fields(lines[0])[2:]), args[1:]
+}
+
+func prepare(t *testing.T, r repository, original *Binary, target platforms.Platform) *Prepared {
+	plan := Must(NewPlan(original, config.PatchGo{Source: string(r)}, nil, target))
+	return Must(plan.Prepare(t.Context(), t.TempDir(), func(string) string { return "" }))
+}
+
+func TestPIEIsDroppedExactlyWhereGoCannotLinkIt(t *testing.T) {
+	r := newRepository(t)
+	original := described("-buildmode=pie", "vcs.revision="+r.git("rev-parse", "HEAD"))
+	original.GoVersion, original.Path, original.Main.Path = runtime.Version(), "example.com/app", "example.com/app"
+	for _, arch := range strings.Fields("386 arm arm64 loong64 mips64le ppc64le riscv64 s390x") {
+		prepared := prepare(t, r, original, platforms.Platform{OS: "linux", Architecture: arch})
+		variables, args := stage(prepared, "target")
+		// With -n, go says what it cannot do and compiles nothing.
+		_, cannot := rig.Go(string(r), variables, "build", "-n", "-buildmode=pie", ".")
+		if slices.Contains(args, pie) != (cannot == nil) || prepared.DropsPIE != (cannot != nil) {
+			t.Errorf("%s is built with %q, and of PIE go says: %v", arch, args, cannot)
+		}
+		if _, args := stage(prepared, "proof"); !slices.Contains(args, pie) {
+			t.Errorf("%s is proved with %q", arch, args)
+		}
+	}
+}
+
+func TestAWorkspaceIsLeftOutIfTheProgramWasBuiltWithoutIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		workspace, builtWith string
+		attempts             int
+	}{
+		"used":                 {"use .\nuse ./lib", "", 1},
+		"has other modules":    {"use .\nuse ./lib", "off", 2},
+		"does not list module": {"use ./lib", "off", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRepository(t)
+			WriteFiles(string(r), Data("go.work", []byte("go 1.26\n"+c.workspace+"\n")),
+				Data("go.mod", []byte("module example.com/app\ngo 1.26\nrequire example.com/lib v1.0.0\n"+
+					"replace example.com/lib v1.0.0 => ./lib\n")),
+				Data("lib/go.mod", []byte("module example.com/lib\n")), Data("lib/lib.go", []byte("package lib\n")),
+				Data("cmd/app/lib.go", []byte("package main\nimport _ \"example.com/lib\"\n")))
+			r.commit("func main() {}")
+			out := filepath.Join(t.TempDir(), "program")
+			Must(rig.Go(string(r), append([]string{"GOWORK=" + c.builtWith}, offline...),
+				"build", "-trimpath", "-o", out, "./cmd/app"))
+			prepared, attempts := prepare(t, r, Must(Read(out)), arm64), 0
+			var proof Proof
+			err := prepared.Attempt(t.Context(), func() (err error) {
+				attempts++
+				variables, args := stage(prepared, "proof")
+				args[slices.Index(args, "-o")+1] = out
+				if _, err = rig.Go(prepared.Build.ContextDir, variables, args...); err == nil {
+					proof, err = prepared.Prove(Must(Read(out)))
+				}
+				return err
+			})
+			target, _ := stage(prepared, "target")
+			if proof != Identical || attempts != c.attempts || slices.Contains(target, "GOWORK=off") != (attempts == 2) {
+				t.Errorf("got %q after %d attempts, for a target with %q: %v", proof, attempts, target, err)
+			}
+		})
 	}
 }

@@ -23,6 +23,8 @@ type location struct {
 	moduleDir, packageDir string
 	// arguments name the program to `go build`, in moduleDir.
 	arguments []string
+	// inWorkspace means that Go finds a go.work from moduleDir.
+	inWorkspace bool
 }
 
 var plainPath = regexp.MustCompile(`^[\w./+-]+$`)
@@ -60,7 +62,10 @@ func locate(tree fs.FS, p *Binary) (location, error) {
 		}
 		if modfile.ModulePath(content) == p.Module() {
 			dir := path.Dir(name)
-			return location{dir, path.Join(dir, strings.TrimPrefix(p.Path, p.Module())), []string{p.Path}}, nil
+			return location{
+				moduleDir: dir, packageDir: path.Join(dir, strings.TrimPrefix(p.Path, p.Module())),
+				arguments: []string{p.Path}, inWorkspace: hasWorkspace(files, dir),
+			}, nil
 		}
 	}
 	return location{}, fault.Refuse("the repository has no module %s at that commit: check `source`", p.Module())
@@ -81,6 +86,7 @@ func locateLooseFiles(files []string, p *Binary) (location, error) {
 	for at.moduleDir != "." && !slices.Contains(files, path.Join(at.moduleDir, "go.mod")) {
 		at.moduleDir = path.Dir(at.moduleDir)
 	}
+	at.inWorkspace = hasWorkspace(files, at.moduleDir)
 	for _, compiled := range p.files {
 		name := path.Join(at.packageDir, path.Base(compiled))
 		if path.Dir(compiled) == path.Dir(p.mainFile) && path.Ext(name) == ".go" && slices.Contains(files, name) {
@@ -88,6 +94,11 @@ func locateLooseFiles(files []string, p *Binary) (location, error) {
 		}
 	}
 	return at, nil
+}
+
+// hasWorkspace reports whether a folder, or one above it, has a go.work.
+func hasWorkspace(files []string, dir string) bool {
+	return slices.Contains(files, path.Join(dir, "go.work")) || dir != "." && hasWorkspace(files, path.Dir(dir))
 }
 
 // sharedElements counts the elements that two paths end with alike.

@@ -36,7 +36,7 @@ func (p Patcher) planGo(f config.PatchFile, original string, n *image.Node) (con
 	return content{plan: plan, record: lock.PatchFile{
 		Kind: "go", Source: p.Paths.Path(plan.Source.String()), Commit: plan.Source.Commit,
 		ModuleSum: program.Main.Sum, GoVersion: program.GoVersion, Toolchain: plan.Toolchain,
-		LDFlagsUnknown: plan.MayLoseVersion,
+		LDFlagsUnknown: plan.MayLoseVersion, PIEDropped: plan.DropsPIE,
 	}}, nil
 }
 
@@ -59,6 +59,10 @@ func Notes(record *lock.Patch) (notes []string) {
 			notes = append(notes, f.Path+" was built with -trimpath, with which Go records no -ldflags. "+
 				"Version strings that were set there may be lost: `ldflags` under `go` supplies them.")
 		}
+		if f.PIEDropped {
+			notes = append(notes, f.Path+" was built with -buildmode=pie, which Go cannot link for every platform "+
+				"without cgo. Where it cannot, the new program is not position-independent.")
+		}
 	}
 	return notes
 }
@@ -74,6 +78,12 @@ func (p Patcher) build(ctx context.Context, builder *build.Service, c *content) 
 		return err
 	}
 	prepared.Build.Pins = p.pins()
+	return prepared.Attempt(ctx, func() error { return p.buildAndProve(ctx, builder, prepared, c) })
+}
+
+func (p Patcher) buildAndProve(
+	ctx context.Context, builder *build.Service, prepared *gobuild.Prepared, c *content,
+) error {
 	built, bases, err := builder.Build(ctx, prepared.Build, p.Paths, p.Progress, nil)
 	if err != nil {
 		return err
