@@ -112,7 +112,7 @@ func (r *Run) LoadVerifiersIfAny(ctx context.Context, otherwise string) []attach
 	return verifiers
 }
 
-// LoadTrust sets up each image's `verify`, and so finds a problem with a key or a trusted root before any source is read.
+// LoadTrust sets up each image's `verify`, and so finds a bad key or trusted root before any source is read.
 // An identity that depends on the tag gets its verifier once the tag is known.
 func (r *Run) LoadTrust(ctx context.Context) (check.Sources, error) {
 	var opened sched.Once[config.Trust, attach.Verifier]

@@ -75,7 +75,8 @@ func (s *site) whyNoPolicy() string {
 	case signing == nil:
 		return "the mirror is unsigned: " + s.outside("add signing.key")
 	case signing.Key == "" && signing.PublicKey == "":
-		return "CRI-O's policy cannot express a keyless workflow identity: " + s.outside("add signing.key beside keyless")
+		return "CRI-O's policy cannot express a keyless workflow identity: " +
+			s.outside("add signing.key beside keyless")
 	case signing.PublicKeyRef() == "":
 		return "the key is in a variable: add signing.public-key"
 	case !slices.Contains(signing.Formats, "sig"):

@@ -204,7 +204,8 @@ func TestACommitIsFetchedWhateverHashGitWouldChoose(t *testing.T) {
 func stage(p *Prepared, name string) (variables, args []string) {
 	_, rest, _ := strings.Cut(string(Must(os.ReadFile(p.Build.Dockerfile))), "FROM source AS "+name+"\n")
 	lines := strings.Split(rest, "\n")
-	Check(json.Unmarshal([]byte(lines[1][strings.Index(lines[1], "["):]), &args))
+	_, command, _ := strings.Cut(lines[1], "[")
+	Check(json.Unmarshal([]byte("["+command), &args))
 	return slices.Concat(offline, strings.Fields(lines[0])[2:]), args[1:]
 }
 
