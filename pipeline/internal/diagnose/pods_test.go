@@ -72,7 +72,7 @@ func TestAContainerIsJudgedAsItsWorkloadStartsIt(t *testing.T) {
 		"the same, only an argument":              {starts("ok", "/mnt/start"), settings("/mnt"), ""},
 		"the same, tested first":                  {starts("sh", "-c", "[ -x /mnt/start ] && /mnt/start; ok"), settings("/mnt"), ""},
 		"the same, allowed to fail":               {starts("sh", "-c", "/mnt/start || sh /mnt/start"), settings("/mnt"), ""},
-		"a name that may lead into that volume":   {starts("sh", "-c", "/mnt/$TOOL"), pod.Start{Mounts: []string{"/mnt", "/mnt/bin/"}, NoExec: []string{"/mnt"}}, ""},
+		"a name that may lead into that volume":   {starts("sh", "-c", "/mnt/$(ok)"), pod.Start{Mounts: []string{"/mnt", "/mnt/bin/"}, NoExec: []string{"/mnt"}}, ""},
 		"a volume inside a ConfigMap":             {starts("/mnt/bin/start"), pod.Start{Mounts: []string{"/mnt", "/mnt/bin/"}, NoExec: []string{"/mnt"}}, ""},
 		"an added group":                          {as(""), pod.Start{ByDocker: true, ExtraGroups: []string{"7", "absent"}}, `user-unknown: group_add names "absent"`},
 		"a mounted library folder":                {starts("/app"), pod.Start{Mounts: []string{"/usr/lib/"}}, ""},

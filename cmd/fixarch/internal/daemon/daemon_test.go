@@ -61,10 +61,12 @@ func start(t *testing.T, registry Registry, settings Settings, show func(string)
 	r := running{pipes{waiting, sync.OnceFunc(func() { close(waiting) })}, stop, make(chan error, 1)}
 	settings.Log, settings.StallTimeout = NewLog(show), time.Minute
 	settings.MaxConnections = max(settings.MaxConnections, 2)
-	go func() {
+	var serving sync.WaitGroup
+	serving.Go(func() {
 		defer settings.Log.Close()
 		r.ended <- Serve(ctx, r.pipes, registry, settings)
-	}()
+	})
+	t.Cleanup(serving.Wait) // a stop may take some of the fake time, which ends with the test
 	return r
 }
 
