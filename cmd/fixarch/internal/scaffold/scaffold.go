@@ -198,6 +198,9 @@ func (r Request) registrySection(t *syncfile.Translation) string {
 		if registry.Concurrency > 0 {
 			set("concurrency", fmt.Sprint(registry.Concurrency))
 		}
+		if registry.ChunkSize > 0 {
+			set("chunk-size", fmt.Sprint(registry.ChunkSize))
+		}
 		if len(registry.PullFrom) > 0 {
 			set("pull-from", list(registry.PullFrom, func(m config.Mirror) string { return scalar(m.String()) }))
 		}

@@ -30,9 +30,13 @@ func (r *reader) readCreds(entries []*document.Node) {
 		registry.PlainHTTP = strings.HasPrefix(name, "http://") || entry.Get("scheme").Text() == "http"
 		registry.Concurrency, _ = strconv.Atoi(entry.Get("reqConcurrent").Text()) // without a number, the default holds
 		registry.Concurrency = max(registry.Concurrency, 0)
+		// A size that images.yaml would refuse is left to the default too.
+		if size, _ := strconv.ParseInt(entry.Get("blobChunk").Text(), 10, 64); size >= 1<<10 && size <= 1<<40 {
+			registry.ChunkSize = size
+		}
 		r.readTLS(entry, &registry)
 		translated := []string{
-			"registry", "tls", "scheme", "regcert", "clientCert", "clientKey", "reqConcurrent", "mirrors",
+			"registry", "tls", "scheme", "regcert", "clientCert", "clientKey", "reqConcurrent", "blobChunk", "mirrors",
 		}
 		if isMirror[name] {
 			translated = append(translated, "pathPrefix")

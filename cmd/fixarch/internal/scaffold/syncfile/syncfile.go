@@ -168,7 +168,7 @@ func (r *reader) readPlatforms(nodes []*document.Node) (chosen config.Platforms)
 // addRegistry keeps settings that say something, once for each host.
 func (r *reader) addRegistry(at *document.Node, registry config.Registry) {
 	hasTLS := registry.PlainHTTP || registry.CA != "" || registry.ClientCert != ""
-	if !hasTLS && registry.Concurrency == 0 && len(registry.PullFrom) == 0 {
+	if !hasTLS && registry.Concurrency == 0 && registry.ChunkSize == 0 && len(registry.PullFrom) == 0 {
 		return
 	}
 	if slices.ContainsFunc(r.out.Registries, func(other config.Registry) bool { return other.Host == registry.Host }) {

@@ -105,7 +105,7 @@ func TestFiltersChooseTheSameTags(t *testing.T) {
 func TestSettingsAreTranslatedOrListedAndSecretsAreNot(t *testing.T) {
 	for text, parts := range map[string][]string{
 		`creds:
-- {registry: m.io, user: me, pass: hunter2, tls: disabled, reqConcurrent: 4}
+- {registry: m.io, user: me, pass: hunter2, tls: disabled, reqConcurrent: 4, blobChunk: 1048576}
 - {registry: r.io, regcert: '{{ file "/ca.pem" }}', mirrors: [c.io], clientKey: hunter2}
 - {registry: c.io, pathPrefix: r, tls: insecure,
    regcert: "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"}
@@ -113,7 +113,7 @@ defaults: {interval: 60m, referrers: true}
 sync:
 - {type: image, source: r.io/a:1, target: m.io/a:1, platforms: [linux/arm64], backup: old}`: {
 			"- host: m.io plain-http: true concurrency: 4", "- host: r.io ca: /ca.pem pull-from: [c.io/r, r.io]",
-			"ca: c.io-ca.pem", "c.io-ca.pem:-----BEGIN", "platforms: [linux/arm64, if-present]", `{2 "pass" has no counterpart`,
+			"chunk-size: 1048576", "ca: c.io-ca.pem", "c.io-ca.pem:-----BEGIN", "platforms: [linux/arm64, if-present]", `{2 "pass" has no counterpart`,
 			"{3 a private key is never copied", "{4 `tls: insecure`", `{6 "interval"`, `{8 "backup"`,
 		},
 		"r.io:\n  images: {a: [1]}\n  credentials: {username: me, password: hunter2}\n  tls-verify: false\n" +
