@@ -35,7 +35,7 @@ func (p tagPage) has(tag string) bool {
 }
 
 // Survey finds the digest tags of one image's manifests early, so that FindAll need not wait for them. The image's
-// root comes first.
+// root comes last, after its children.
 //
 // To ask by name takes four requests for each manifest. One page of the repository's tags can answer for all, but some
 // hosts leave signatures out of it. So a repository's first image is asked about by name, and so is each later one's
@@ -49,7 +49,7 @@ func (f *Finder) Survey(ctx context.Context, from store.Reader, subjects []diges
 	if isFirst || err != nil {
 		return err
 	}
-	mayExist, err := f.listedTags(ctx, from, subjects[0], named)
+	mayExist, err := f.listedTags(ctx, from, subjects[len(subjects)-1], named)
 	if err != nil {
 		return err
 	}
