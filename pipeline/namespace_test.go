@@ -112,6 +112,39 @@ func TestACatalogueThatIsNotWholeFailsAndReleasesNothing(t *testing.T) {
 	}
 }
 
+func TestANamespaceThatFailsOrChoosesNothingKeepsAllItsNames(t *testing.T) {
+	w := newWorld(t)
+	w.pushTeam()
+	w.config("images:", teamEntry)
+	w.publish().ok()
+	w.up.Push("team/app:2.0", TinyList("2", amd64))
+	w.publish().ok()
+	before := w.lockedNames()
+	for _, mistake := range []string{"tags: {semver: '>=10'}", "tags: {latest: 1}, repositories: {match: typo}"} {
+		w.config("images: {source: '${UP}/team/*', " + mistake + "}")
+		equal(w, "passed", w.noWrites(w.prune).passed(), false)
+		call(w, pipeline.Prune, pipeline.PruneOptions{Delete: true, Locked: true})
+		for w.options.Shard = (pipeline.Shard{Count: 2}); w.options.Shard.Index < 2; w.options.Shard.Index++ {
+			w.noWrites(w.prune)
+		}
+		w.options.Shard = pipeline.Shard{}
+		equal(w, "after "+mistake, w.lockedNames(), before)
+	}
+
+	w.config("images: {source: '${UP}/team/*', tags: {latest: 1}, repositories: {exclude: scratch}}")
+	w.withCatalogue(catalogue("team/app"))
+	w.has(w.noWrites(w.prune).String(), "cut short")
+
+	// A repository is released though it is alone in its shard.
+	w.withCatalogue(catalogue(team...))
+	w.config("images: {source: '${UP}/team/*', tags: {semver: '>=2'}}")
+	const shards = 16
+	for w.options.Shard = (pipeline.Shard{Count: shards}); w.options.Shard.Index < shards; w.options.Shard.Index++ {
+		w.prune().ok()
+	}
+	equal(w, "what is left", w.lockedNames(), "team/app:2.0")
+}
+
 func TestWhatUpstreamDeletesIsToldAndKept(t *testing.T) {
 	w := newWorld(t)
 	w.pushTeam()
@@ -152,6 +185,43 @@ func TestANamespaceNeverCopiesItsOwnCopies(t *testing.T) {
 		w.publish().is(pipeline.Healthy)
 	}
 	w.verify().is(pipeline.Healthy)
+}
+
+func TestANamespaceLeavesTheCopiesOfOtherEntriesAlone(t *testing.T) {
+	for want, c := range map[string]struct{ mirror, entry string }{
+		"copy/own/app:1 vendor/db:1": {"/mirror", "- {source: '${UP}/*', tags: ['1'], names: 'copy/*'}"},
+		"own/app:1 vendor/db:1":      {"", "- {source: '${UP}/*', tags: ['1']}"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := newWorld(t)
+			w.variables["MIRROR"] = w.up.Host + c.mirror
+			w.up.Push("own/app:1", TinyList("app", amd64))
+			w.mirror.Push("db:1", TinyList("db", amd64))
+			w.config("images:", c.entry, "- {source: '"+w.mirror.Host+"/db:1', names: vendor/db}")
+			w.withCatalogue(catalogue("own/app"))
+			w.publish().ok()
+			w.withCatalogue(catalogue("own/app", strings.TrimPrefix(c.mirror+"/vendor/db", "/")))
+			w.publish().is(pipeline.Healthy, pipeline.Healthy)
+			equal(w, "the names", w.lockedNames(), want)
+		})
+	}
+}
+
+func TestANamespaceSharesARepositoryWithAnotherHost(t *testing.T) {
+	w := newWorld(t)
+	w.pushTeam()
+	w.up.Push("team/app:9.0", TinyList("9", amd64))
+	w.config("registries: {host: other.example, pull-from: '${UP}'}",
+		"images:", "- {source: '${UP}/team/*', tags: {latest: 1}}", "- other.example/team/app:9.0")
+	w.up.SetHook(fake.Chain(fake.On("/_catalog", catalogue("team/app")),
+		fake.On("/tags/list", func(response http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			_, _ = response.Write([]byte(`{"tags":["1.0"]}`))
+		})))
+	w.publish().is(pipeline.Healthy, pipeline.Healthy)
+	w.lacks(w.noWrites(w.publish).ok().String(), "has deleted")
+	w.verify().is(pipeline.Healthy, pipeline.Healthy)
+	call(w, pipeline.Prune, pipeline.PruneOptions{Delete: true, Locked: true}).ok()
+	equal(w, "the names", w.lockedNames(), "team/app:1.0 team/app:9.0")
 }
 
 func TestLatestAmongCommitsIsRefused(t *testing.T) {

@@ -71,6 +71,11 @@ func member(image config.Image, rest string) config.Image {
 // ownCopies matches the places inside a namespace to which it is published. Without them, each run would copy the copies.
 func ownCopies(cfg *config.Config, entry *config.Image) (places []*regexp.Regexp) {
 	for _, mirror := range cfg.Mirrors() {
+		// A mirror further in has the copies of other entries too.
+		if below, inside := strings.CutPrefix(mirror.Prefix, Prefix(entry)); inside && below != "" &&
+			mirror.Host == entry.Source.Host {
+			places = append(places, regexp.MustCompile("^"+regexp.QuoteMeta(mirror.Prefix+"/")))
+		}
 		for _, name := range cfg.Repositories(entry) {
 			at := mirror.At(name)
 			isInside := at.Host == entry.Source.Host && strings.HasPrefix(at.Repository, Prefix(entry))
@@ -84,7 +89,8 @@ func ownCopies(cfg *config.Config, entry *config.Image) (places []*regexp.Regexp
 }
 
 // InLock lists a namespace's repositories from which a lock's names came. sources has each name's source, which a lock
-// spells without its host, and on the mirror's host without the mirror's prefix.
+// spells without its host, and on the mirror's host without the mirror's prefix. So it must lack the names
+// that other hosts fill.
 func InLock(cfg *config.Config, entry *config.Image, sources map[string]string) (repositories []string) {
 	published := map[string]map[string]bool{}
 	for name, source := range sources {
@@ -102,28 +108,14 @@ func InLock(cfg *config.Config, entry *config.Image, sources map[string]string) 
 		}
 		published[from][under] = true
 	}
-	others := fromOtherHosts(cfg, entry.Source.Host)
 	var found []string
 	for _, m := range Members(cfg, entry, repositories) {
-		isOwn := func(under string) bool { return published[m.Source.Repository][under] && !others[under] }
+		isOwn := func(under string) bool { return published[m.Source.Repository][under] }
 		if slices.ContainsFunc(cfg.Repositories(&m), isOwn) {
 			found = append(found, m.Source.Repository)
 		}
 	}
 	return found
-}
-
-// fromOtherHosts has the mirror's repositories that are filled from elsewhere.
-func fromOtherHosts(cfg *config.Config, host string) map[string]bool {
-	repositories := map[string]bool{}
-	for i := range cfg.Images {
-		if image := &cfg.Images[i]; image.Source.Host != host && !image.IsMember() {
-			for _, repository := range cfg.Repositories(image) {
-				repositories[repository] = true
-			}
-		}
-	}
-	return repositories
 }
 
 // Behind lists the repositories of a namespace that could be published as a repository of the mirror, or be that one.

@@ -74,6 +74,7 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 					owners[name] = t
 					t.Names = append(t.Names, name)
 				case pass.members && owner.Source.Host == t.Source.Host && owner.Source.Repository == t.Source.Repository:
+				case pass.members && t.Source == c.Mirror.At(name): // it has found the other entry's copy
 				case !pass.extra && !sameWork(owner, t):
 					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(
 						"%s would be published as %s, and so would %s on line %d: give one of them other names",

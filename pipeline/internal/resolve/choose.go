@@ -74,6 +74,7 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 	unused := slices.Index(only.used, false)
 	notes, failed := r.checkNamespaces(catalogues, selectors, chosen, s)
 	choice.Notes = append(choice.Notes, notes...)
+	r.forgetMembers(failed, choice.Selected)
 	if failures = append(failures, failed...); len(failures) > 0 && r.Locked {
 		return choice, failures[0].Err
 	}

@@ -23,17 +23,7 @@ const maxShown = 20
 // AddMembers gives the config's namespaces the members that a lock has. It replaces the config's entries, so it comes
 // before any target is made.
 func (r Resolver) AddMembers(in *lock.File) {
-	r.Config.Images = namespace.Expand(r.Config, r.membersIn(in))
-}
-
-func (r Resolver) membersIn(in *lock.File) func(entry *config.Image) []string {
-	return func(entry *config.Image) []string {
-		sources := map[string]string{}
-		for name, locked := range in.Names {
-			sources[name] = locked.Latest().Source
-		}
-		return namespace.InLock(r.Config, entry, sources)
-	}
+	r.Config.Images = namespace.Expand(r.Config, r.originsOf(in.Names).repositories)
 }
 
 // catalogue is what a run knows of one namespace's repositories.
@@ -63,11 +53,11 @@ func keyOf(image *config.Image) entryKey {
 // readCatalogues is AddMembers for a run's own lock, and also adds the members that upstream or the plan has. Those of
 // the lock stay whatever the catalogue says, so that nothing is pruned on its word.
 func (r Resolver) readCatalogues(ctx context.Context, s Selection) catalogues {
-	entries := filter.Where(r.entries(), (*config.Image).IsNamespace)
+	entries := r.namespaces()
 	if len(entries) == 0 {
 		return nil
 	}
-	inLock := r.membersIn(r.Lock)
+	inLock := r.originsOf(r.Lock.Names).repositories
 	found := make([]catalogue, len(entries))
 	_ = sched.Each(entries, func(i int, entry *config.Image) error {
 		if found[i].fromLock = s.FromLock && len(inLock(entry)) > 0; !found[i].fromLock {
@@ -90,6 +80,10 @@ func (r Resolver) entries() (all []*config.Image) {
 		all = append(all, &r.Config.Images[i])
 	}
 	return all
+}
+
+func (r Resolver) namespaces() []*config.Image {
+	return filter.Where(r.entries(), (*config.Image).IsNamespace)
 }
 
 func (r Resolver) listRepositories(ctx context.Context, entry *config.Image, s Selection) ([]string, error) {
@@ -116,20 +110,22 @@ func (r Resolver) listRepositories(ctx context.Context, entry *config.Image, s S
 
 // selectInMember is selectTags for a member. To have no tag is no failure of a member: its tags are then empty, and not
 // nil.
-func (r Resolver) selectInMember(ctx context.Context, member *config.Image, from *catalogue) (chosen selection) {
+func (r Resolver) selectInMember(
+	ctx context.Context, member *config.Image, from *catalogue, known origins,
+) (chosen selection) {
 	switch {
 	case from.err != nil:
 		return chosen
 	case r.Planned != nil:
 		chosen.tags = r.Planned.Tags(member)
 	case from.fromLock:
-		chosen.tags = member.Tags.Select(r.LockedTags(r.Lock, member))
+		chosen.tags = member.Tags.Select(known.lockedTags(member))
 	default:
 		tags, err := r.Readers.Source(member.Source).Tags(ctx)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return selection{err: err}
 		}
-		chosen = r.selectAmong(tags, member)
+		chosen = r.selectAmong(tags, member, known)
 	}
 	if chosen.err == nil && chosen.tags == nil {
 		chosen.tags = []string{}
@@ -141,7 +137,7 @@ func (r Resolver) selectInMember(ctx context.Context, member *config.Image, from
 func (r Resolver) checkNamespaces(
 	all catalogues, selectors []*config.Image, chosen map[*config.Image]selection, s Selection,
 ) (notes []string, failed []Unresolved) {
-	for _, entry := range filter.Where(r.entries(), (*config.Image).IsNamespace) {
+	for _, entry := range r.namespaces() {
 		members := filter.Where(selectors, func(image *config.Image) bool { return keyOf(image) == keyOf(entry) })
 		from := all[keyOf(entry)]
 		if invalid := filter.Without(from.listed, namespace.IsRepository); len(invalid) > 0 {
@@ -155,6 +151,15 @@ func (r Resolver) checkNamespaces(
 		}
 	}
 	return notes, failed
+}
+
+// forgetMembers makes it unknown what the members of failed namespaces choose, so that nothing of theirs is pruned.
+func (r Resolver) forgetMembers(failed []Unresolved, selected map[*config.Image][]string) {
+	for _, image := range filter.Where(r.entries(), (*config.Image).IsMember) {
+		if slices.ContainsFunc(failed, func(u Unresolved) bool { return keyOf(u.Target.Image) == keyOf(image) }) {
+			selected[image] = nil
+		}
+	}
 }
 
 // check judges a namespace once its members have chosen their tags. In a shard, those are only some of them.

@@ -2,48 +2,12 @@ package resolve
 
 import (
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
-
-// selectedNames lists the entries that came from an image's repository. The lock
-// leaves hosts out, so only their names tell two sources with one path apart.
-func (r Resolver) selectedNames(entries map[string]lock.Entry, image *config.Image) (names []string) {
-	own, source := r.Config.Repositories(image), r.LockedSource(image.Source)
-	for name, entry := range entries {
-		under, _ := config.SplitName(name)
-		if r.Config.Flatten { // an archive's lock may have nested names
-			under = path.Base(under)
-		}
-		repository, _ := config.SplitName(entry.Latest().Source)
-		if repository == source && slices.Contains(own, under) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// publishedTags lists the source's tags from which a selector's entries came.
-func (r Resolver) publishedTags(entries map[string]lock.Entry, image *config.Image) []string {
-	return filter.Map(r.selectedNames(entries, image), func(name string) string {
-		_, tag := config.SplitName(entries[name].Latest().Source)
-		return tag
-	})
-}
-
-// LockedTags lists the tags that a lock knows for a selector, published or not. They spare a look upstream.
-func (r Resolver) LockedTags(in *lock.File, image *config.Image) (tags []string) {
-	for _, name := range r.selectedNames(in.Names, image) {
-		_, tag := config.SplitName(in.Names[name].Latest().Source)
-		tags = append(append(tags, tag), in.Names[name].Unpublished...)
-	}
-	return tags
-}
 
 // ListedNames gives the config's settings by name, and contacts nobody: selectors choose among a lock's tags.
 func (r Resolver) ListedNames(in *lock.File) (map[string]config.Target, error) {
@@ -52,10 +16,10 @@ func (r Resolver) ListedNames(in *lock.File) (map[string]config.Target, error) {
 
 // SelectedIn gives what each selector chooses among a lock's tags.
 func (r Resolver) SelectedIn(in *lock.File) map[*config.Image][]string {
-	selected := map[*config.Image][]string{}
+	selected, known := map[*config.Image][]string{}, r.originsOf(in.Names)
 	for i := range r.Config.Images {
 		if image := &r.Config.Images[i]; image.Tags.IsSelector() {
-			selected[image] = image.Tags.Select(filter.SortedSet(r.LockedTags(in, image)))
+			selected[image] = image.Tags.Select(filter.SortedSet(known.lockedTags(image)))
 			if image.IsMember() && selected[image] == nil {
 				selected[image] = []string{} // as in selectInMember
 			}
@@ -84,7 +48,7 @@ type Attempt struct {
 // WithUnpublished adds to a run's new lock entries the tags that selectors chose and that
 // have no entry, so that they are missed later. A partial run has not seen every tag.
 func (r Resolver) WithUnpublished(fresh map[string]lock.Entry, attempts []Attempt, partial bool) map[string]lock.Entry {
-	unpublished := map[*config.Image][]string{}
+	unpublished, before := map[*config.Image][]string{}, r.originsOf(r.Lock.Names)
 	for _, attempt := range attempts {
 		image := attempt.Target.Image
 		if !image.Tags.IsSelector() {
@@ -92,7 +56,7 @@ func (r Resolver) WithUnpublished(fresh map[string]lock.Entry, attempts []Attemp
 		}
 		tags, seen := unpublished[image]
 		if !seen && partial {
-			tags = r.LockedTags(r.Lock, image)
+			tags = before.lockedTags(image)
 		}
 		if attempt.Failed {
 			tags = append(tags, attempt.Target.Source.Tag)
@@ -101,8 +65,9 @@ func (r Resolver) WithUnpublished(fresh map[string]lock.Entry, attempts []Attemp
 	}
 	all, updated := maps.Clone(r.Lock.Names), maps.Clone(fresh)
 	maps.Copy(all, fresh)
+	after := r.originsOf(all)
 	for image, tags := range unpublished {
-		names := r.selectedNames(all, image)
+		names := after.names(image)
 		for _, name := range names {
 			_, published := config.SplitName(all[name].Latest().Source)
 			tags = slices.DeleteFunc(tags, func(tag string) bool { return tag == published })

@@ -39,12 +39,12 @@ func (s selection) notes(source config.Reference) (notes []string) {
 func (r Resolver) selectAll(
 	ctx context.Context, selectors []*config.Image, from catalogues, s Selection,
 ) map[*config.Image]selection {
-	found := make([]selection, len(selectors))
+	found, known := make([]selection, len(selectors)), r.originsOf(r.Lock.Names)
 	_ = sched.Each(selectors, func(i int, image *config.Image) error {
 		if image.IsMember() {
-			found[i] = r.selectInMember(ctx, image, from[keyOf(image)])
+			found[i] = r.selectInMember(ctx, image, from[keyOf(image)], known)
 		} else {
-			found[i] = r.selectTags(ctx, image, s)
+			found[i] = r.selectTags(ctx, image, s, known)
 		}
 		return nil
 	})
@@ -55,7 +55,7 @@ func (r Resolver) selectAll(
 	return chosen
 }
 
-func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selection) selection {
+func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selection, known origins) selection {
 	if r.Planned != nil {
 		if chosen := r.Planned.Tags(image); len(chosen) > 0 {
 			return selection{tags: chosen}
@@ -63,7 +63,7 @@ func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selecti
 		return selection{err: fault.Refuse("the plan has no tag for the selector; plan again, and review that")}
 	}
 	if s.FromLock {
-		if chosen := image.Tags.Select(r.LockedTags(r.Lock, image)); len(chosen) > 0 {
+		if chosen := image.Tags.Select(known.lockedTags(image)); len(chosen) > 0 {
 			return selection{tags: chosen}
 		}
 	}
@@ -78,7 +78,7 @@ func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selecti
 	if err != nil {
 		return selection{err: err}
 	}
-	chosen := r.selectAmong(tags, image)
+	chosen := r.selectAmong(tags, image, known)
 	if chosen.err == nil && len(chosen.tags) == 0 {
 		chosen.err = fault.Refuse(
 			"the selector matches none of the repository's %d tags: widen semver or match, or narrow exclude",
@@ -88,7 +88,7 @@ func (r Resolver) selectTags(ctx context.Context, image *config.Image, s Selecti
 }
 
 // selectAmong chooses from upstream's tags.
-func (r Resolver) selectAmong(tags []string, image *config.Image) selection {
+func (r Resolver) selectAmong(tags []string, image *config.Image, known origins) selection {
 	if image.Source.Host == r.Config.Mirror.Host {
 		tags = filter.Without(tags, func(tag string) bool {
 			return originalTag.MatchString(tag) || historyTag.MatchString(tag)
@@ -96,7 +96,7 @@ func (r Resolver) selectAmong(tags []string, image *config.Image) selection {
 	}
 	found := selection{upstreamHas: len(tags)}
 	sorted := slices.Sorted(slices.Values(tags))
-	found.deleted = filter.Without(image.Tags.Select(r.publishedTags(r.Lock.Names, image)), func(tag string) bool {
+	found.deleted = filter.Without(image.Tags.Select(known.publishedTags(image)), func(tag string) bool {
 		_, exists := slices.BinarySearch(sorted, tag)
 		return exists
 	})

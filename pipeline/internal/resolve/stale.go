@@ -8,6 +8,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/internal/namespace"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -89,18 +90,13 @@ func (r Resolver) KeptNames(in *lock.File) (map[string]config.Target, error) {
 func (r Resolver) wantedNames(
 	entries map[string]lock.Entry, selected map[*config.Image][]string,
 ) (wanted map[string]config.Target, unsure map[string]bool, err error) {
-	wanted, unsure = map[string]config.Target{}, map[string]bool{}
-	published := map[*config.Image][]string{}
+	wanted = map[string]config.Target{}
+	published, known := map[*config.Image][]string{}, r.originsOf(entries)
 	for i := range r.Config.Images {
 		image := &r.Config.Images[i]
-		if !image.Tags.IsSelector() {
-			continue
+		if image.Tags.IsSelector() && !image.IsNamespace() {
+			published[image] = image.Tags.Select(known.publishedTags(image))
 		}
-		isKnown := len(selected[image]) > 0 || image.IsMember() && selected[image] != nil
-		for _, repository := range r.Config.Repositories(image) {
-			unsure[repository] = unsure[repository] || !isKnown
-		}
-		published[image] = image.Tags.Select(r.publishedTags(entries, image))
 	}
 	for _, choice := range []map[*config.Image][]string{published, selected} {
 		byName, err := r.targetsByName(choice)
@@ -109,5 +105,36 @@ func (r Resolver) wantedNames(
 		}
 		maps.Copy(wanted, byName)
 	}
-	return wanted, unsure, nil
+	return wanted, r.unsureRepositories(known, published, selected), nil
+}
+
+// unsureRepositories has those from which nothing is pruned, because their selector or namespace has failed or chooses
+// nothing. published stands in for the members that were not asked, as in another shard.
+func (r Resolver) unsureRepositories(known origins, published, selected map[*config.Image][]string) map[string]bool {
+	unsure, chooses := map[string]bool{}, map[entryKey]bool{}
+	spare := func(image *config.Image) {
+		for _, repository := range r.Config.Repositories(image) {
+			unsure[repository] = true
+		}
+	}
+	for image := range published {
+		tags, isAsked := selected[image]
+		if len(tags) > 0 || !isAsked && len(published[image]) > 0 {
+			chooses[keyOf(image)] = true
+		}
+		if tags == nil || len(tags) == 0 && !image.IsMember() {
+			spare(image)
+		}
+	}
+	for _, entry := range r.namespaces() {
+		if chooses[keyOf(entry)] {
+			continue
+		}
+		whole := *entry
+		whole.Repositories = config.Repositories{} // the mistake may be there
+		for _, member := range namespace.Members(r.Config, &whole, known.repositories(&whole)) {
+			spare(&member)
+		}
+	}
+	return unsure
 }

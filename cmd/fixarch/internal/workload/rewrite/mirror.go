@@ -52,9 +52,25 @@ func (m *Mirror) readLock(lock []pipeline.Image) {
 		tags[name] = filter.Distinct(repeated)
 	}
 	inLock := func(entry *config.Image) []string { return namespace.InLock(m.config, entry, sources) }
+	var ofMembers []config.Target
 	for _, image := range namespace.Expand(m.config, inLock) {
-		m.targets = append(m.targets, m.selected(image, tags[path.Base(image.Source.Repository)])...)
+		targets := m.selected(image, tags[path.Base(image.Source.Repository)])
+		if image.IsMember() {
+			ofMembers = append(ofMembers, targets...)
+		} else {
+			m.targets = append(m.targets, targets...)
+		}
 	}
+	// The lock has no hosts, so a namespace may have found what another host's entry published.
+	hosts := map[string]string{}
+	for _, t := range m.targets {
+		for _, name := range t.Names {
+			hosts[name] = t.Source.Host
+		}
+	}
+	m.targets = append(m.targets, filter.Where(ofMembers, func(t config.Target) bool {
+		return cmp.Or(hosts[t.Names[0]], t.Source.Host) == t.Source.Host
+	})...)
 }
 
 // selected gives the targets that an image's selector makes of some tags.

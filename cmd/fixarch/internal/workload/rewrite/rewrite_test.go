@@ -111,6 +111,25 @@ func TestLookup(t *testing.T) {
 	}
 }
 
+func TestANamespaceHasOnlyItsOwnTagsOfASharedRepository(t *testing.T) {
+	const text = "{mirror: m.io, images: [{source: 'r.io/team/*', tags: {latest: 1}}, other.io/team/app:9]}"
+	cfg, err := config.Read(strings.NewReader(text), "images.yaml", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, _ := NewMirror(cfg, []pipeline.Image{
+		locked("team/app:1", "team/app:1", "<a>", "<a>"), locked("team/app:9", "team/app:9", "<b>", "<b>"),
+	}, true)
+	for asked, want := range map[string]error{
+		"r.io/team/app:1": nil, "other.io/team/app:9": nil, "r.io/team/app:9": errNotListed,
+	} {
+		ref, _ := config.ParseReference(asked)
+		if _, err := m.Lookup(ref, false); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", asked, err, want)
+		}
+	}
+}
+
 func TestALookupLooksAtFewOfManyImages(t *testing.T) {
 	text := "mirror: m.io\nimages:\n"
 	for i := range 200 {
