@@ -10,11 +10,19 @@ import (
 type order struct {
 	// hasDotted means that some are like 1.2. Beside those, a date or a build's number is no version.
 	hasDotted bool
+	// hasShort means that some are like 21, and no build's number leads on from there. Beside those, a date or a
+	// commit of digits is no version.
+	hasShort bool
 }
 
 func orderOf(tags []tag) order {
 	isDotted := func(t tag) bool { return t.startsWithVersion() && len(t.version) > 1 }
-	return order{hasDotted: slices.ContainsFunc(tags, isDotted)}
+	isShort := func(t tag) bool { return t.isPlain() && !t.isLongNumber() }
+	isBuild := func(t tag) bool { return t.isPlain() && t.isLongNumber() && t.end-t.start < commitLength }
+	return order{
+		hasDotted: slices.ContainsFunc(tags, isDotted),
+		hasShort:  slices.ContainsFunc(tags, isShort) && !slices.ContainsFunc(tags, isBuild),
+	}
 }
 
 // The ranks of tags, from the lowest.
@@ -28,7 +36,9 @@ func (o order) rank(t tag) int {
 	switch {
 	case t.version == nil:
 		return unnumbered
-	case !t.startsWithVersion(), o.hasDotted && t.isLongNumber():
+	case !t.startsWithVersion(),
+		(o.hasDotted || o.hasShort) && t.isLongNumber(),
+		o.hasDotted && t.startsWithOtherNumber():
 		return numbered
 	}
 	return versioned
@@ -42,7 +52,22 @@ func (o order) compare(a, b tag) int {
 	if byVersion := comparePadded(a.version, b.version, "", compareNumbers); byVersion != 0 {
 		return byVersion
 	}
-	return comparePadded(a.rest, b.rest, token{kind: nothing}, compareTokens)
+	return cmp.Or(
+		belowIf(a.isPreRelease(), b.isPreRelease()),
+		comparePadded(a.rest, b.rest, token{kind: nothing}, compareTokens),
+		belowIf(a.commits != "", b.commits != ""),
+	)
+}
+
+// belowIf orders two tags by something that puts a tag lower.
+func belowIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // areUnordered reports whether nobody could tell from two tags which is the later.
@@ -53,7 +78,7 @@ func (o order) areUnordered(a, b tag) bool {
 	case o.rank(a) == unnumbered, a.prefix != b.prefix && o.compare(a, b) != 0:
 		return true
 	}
-	return a.hasCommit && b.hasCommit && o.compare(a, b) == 0
+	return a.commits != b.commits && o.compare(a, b) == 0
 }
 
 func comparePadded[T any](a, b []T, padding T, compare func(T, T) int) int {

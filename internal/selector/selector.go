@@ -45,12 +45,13 @@ func (s Selector) Choose(texts []string) ([]string, error) {
 	return filter.Map(tags, func(t tag) string { return t.text }), err
 }
 
-// withoutStrayStages drops tags such as 18beta1 and 3.15-rc-alpine, which a pattern for a variant lets in with the
-// releases. A pattern such as v1.* does ask for v1.5.0-rc.1.
+// withoutStrayStages drops tags such as 18beta1, 2.0.0.CR1 and 3.15-rc-alpine, which a pattern for a variant lets in
+// with the releases. A pattern such as v1.* does ask for v1.5.0-rc.1.
 func withoutStrayStages(tags []tag, match Patterns) []tag {
 	releases := filter.Without(tags, func(t tag) bool {
 		stage, found := match.unaskedStage(t)
-		return found && (stage.at == t.end || match.askForVariant(t, t.text[t.start:t.end]))
+		followsVersion := stage.at == t.end || stage.at == t.end+1 && t.text[t.end] == '.'
+		return found && (followsVersion || match.askForVariant(t, t.text[t.start:t.end]))
 	})
 	if len(releases) == 0 {
 		return tags

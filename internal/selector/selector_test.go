@@ -74,12 +74,31 @@ func TestLatestAloneTakesPlainVersions(t *testing.T) {
 	for tags, want := range map[string]string{
 		"latest 1.9 1.10 2.0-rc1 2.0-alpine 20240101": "1.10",
 		"1.2.3 1.2.3.1":            "1.2.3.1",
+		"8 21 20240101":            "21",
 		"latest 9999 10000":        "10000",
 		"20240101 20231231 latest": "20240101",
 		"4815162 fe3a9c1":          "",
 	} {
 		if got, err := (Selector{Latest: 1}).Choose(strings.Fields(tags)); strings.Join(got, " ") != want || err != nil {
 			t.Errorf("%s: got %s, %v, want %s", tags, got, err, want)
+		}
+	}
+}
+
+func TestLatestPrefersAReleaseToWhatOnlyResemblesOne(t *testing.T) {
+	for want, others := range map[string]string{
+		"21":             "8 17 20240101 v20240102 4815162",
+		"5.0.14":         "5.0.13 5.0.14-32bit 5.0.14-1.rc1 5.0.14-0.dev.5 5.0.14-r0-dev",
+		"v1.2.3":         "v1.2.2 v1.2.3-0.20240101120000-abcdef123456",
+		"1.3.0":          "1.3.0-fe3a9c1 1.3.0-0a1b2c3",
+		"1.2.4":          "1.2.3 2024_01_05 2024-01-06 3rdparty 123abc 9e1a345-12",
+		"2024.1.5":       "2024.2.0b3 2024.2.0.dev202401 2024.2.0.CR1",
+		"v1.2.3-fe3a9c1": "1.2.3-fe3a9c1 1.2.2-0a1b2c3",
+		"25_36-jre":      "8u392-b08-jre 21.0.9_10-jre",
+	} {
+		got, err := Selector{Match: []string{".*"}, Latest: 1}.Choose(append(strings.Fields(others), want))
+		if !slices.Equal(got, []string{want}) || err != nil {
+			t.Errorf("%s beside %s: got %s, %v", want, others, got, err)
 		}
 	}
 }

@@ -18,7 +18,8 @@ type tag struct {
 	rest []token
 	// start and end are the version's place in text.
 	start, end int
-	hasCommit  bool
+	// commits has all of them, joined.
+	commits string
 }
 
 // token is a run of digits or of letters.
@@ -52,6 +53,10 @@ var (
 	wordPattern    = regexp.MustCompile(`[^-_.]+`)
 	tokenPattern   = regexp.MustCompile(`\d+|[a-zA-Z]+`)
 	versionPattern = regexp.MustCompile(`\d+(\.\d+)*`)
+	maskPattern    = regexp.MustCompile(`#+`)
+	// pseudoPattern matches what follows the version in Go's name for a commit before that release.
+	pseudoPattern = regexp.MustCompile(`^-0\.\d{14}-`)
+	dayPattern    = regexp.MustCompile(`^(19|20)\d\d[-_]\d\d[-_]\d\d`)
 	// namePattern matches the words whose digits count nothing.
 	namePattern = regexp.MustCompile(`(?i)(amd|arm|aarch|riscv|loong|mips|ppc|x86_|x)64(v\d)?|arm(32)?v\d|s390|i[36]86|k[038]s`)
 	hexPattern  = regexp.MustCompile(`^(sha|git|g)?([0-9a-f]{6,64})$`)
@@ -91,9 +96,11 @@ type hexWord struct {
 	isCommit bool
 }
 
+// commitLength is how far git shortens a commit.
+const commitLength = 7
+
 // hexWords lists the words of a tag that may be commits.
 func hexWords(text string) (words []hexWord) {
-	const usualLength = 7
 	for _, span := range wordPattern.FindAllStringIndex(text, -1) {
 		word := text[span[0]:span[1]]
 		match := hexPattern.FindStringSubmatch(word)
@@ -102,7 +109,7 @@ func hexWords(text string) (words []hexWord) {
 		}
 		// A short one is told from a build's number, such as b10234, by changing between letters and digits again.
 		runs := len(tokenPattern.FindAllString(match[2], -1))
-		isCommit := runs > 2 || len(match[2]) >= usualLength && strings.ContainsAny(word, "abcdefg")
+		isCommit := runs > 2 || len(match[2]) >= commitLength && strings.ContainsAny(word, "abcdefg")
 		place := commitPlace{versionPattern.ReplaceAllString(text[:span[0]], ""), len(word)}
 		words = append(words, hexWord{span[0], place, isCommit})
 	}
@@ -111,13 +118,19 @@ func hexWords(text string) (words []hexWord) {
 
 // read takes a tag, and the same with # over its commits.
 func read(text, masked string) tag {
-	t := tag{text: text, hasCommit: masked != text}
+	t := tag{text: text}
+	for _, span := range maskPattern.FindAllStringIndex(masked, -1) {
+		t.commits += text[span[0]:span[1]]
+	}
 	span := versionSpan(masked)
 	if span == nil {
 		return t
 	}
 	t.start, t.end = span[0], span[1]
 	t.prefix = strings.Trim(strings.TrimSuffix(strings.ToLower(masked[:t.start]), "v"), "-_.#")
+	if t.prefix == "" && masked[0] == '#' {
+		t.prefix = "#" // a commit of any length
+	}
 	t.version = filter.Map(strings.Split(masked[t.start:t.end], "."), withoutZeros)
 	for _, span := range tokenPattern.FindAllStringIndex(masked[t.end:], -1) {
 		t.rest = append(t.rest, readToken(masked, t.end+span[0], t.end+span[1]))
@@ -151,6 +164,7 @@ func readToken(text string, start, end int) token {
 	precedesDigit := end < len(text) && isDigit(text[end])
 	t := token{kind: variant, text: word, at: start}
 	switch {
+	case isDigit(word[0]) && strings.HasPrefix(text[end:], "bit"): // a variant
 	case isDigit(word[0]):
 		t.kind, t.text = number, withoutZeros(word)
 	// One letter is a stage only in 3.13.0b1 and 4.0.0-M1. In 8u392-b08 it is a build, and in 1.1.1a a revision.
@@ -176,10 +190,21 @@ const longDigits = 5
 // isLongNumber reports whether the tag has a date or a build's number in the place of a version.
 func (t tag) isLongNumber() bool { return len(t.version) == 1 && t.end-t.start >= longDigits }
 
+// startsWithOtherNumber reports whether the first number is a date's year or a part of a word, as in 3rdparty.
+func (t tag) startsWithOtherNumber() bool {
+	startsWord := len(t.rest) > 0 && t.rest[0].at == t.end && t.rest[0].kind != preRelease
+	return len(t.version) == 1 && (startsWord || dayPattern.MatchString(t.text[t.start:]))
+}
+
+func (t tag) isPreRelease() bool {
+	isStage := func(word token) bool { return word.kind == preRelease }
+	return slices.ContainsFunc(t.rest, isStage) || pseudoPattern.MatchString(t.text[t.end:])
+}
+
 func (t tag) startsWithVersion() bool { return t.version != nil && t.prefix == "" }
 
 // isPlain reports whether the tag is a version and no more, but for an image's revision as in 3.5.21-0.
 func (t tag) isPlain() bool {
 	hasRevision := len(t.rest) == 1 && t.rest[0].kind == number && t.text[t.end] == '-'
-	return t.startsWithVersion() && !t.hasCommit && (t.end == len(t.text) || hasRevision)
+	return t.startsWithVersion() && t.commits == "" && (t.end == len(t.text) || hasRevision)
 }
