@@ -296,6 +296,9 @@ func TestOnePageOfTagsAnswersForAllImagesUnlessItMayHideSome(t *testing.T) {
 			if c.list != nil {
 				w.up.SetHook(fake.On("/tags/list", c.list))
 			}
+			if c.signsRoot {
+				w.options.Jobs = 1 // so that the first image, which has no attachment, cannot tell
+			}
 			w.config("images: {source: '${UP}/app', tags: [0, 1, 2, 3, 4, 5]}")
 			w.publish().ok()
 			requests := w.up.Requests()

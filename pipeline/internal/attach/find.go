@@ -72,7 +72,7 @@ type Finder struct {
 func (f *Finder) find(
 	ctx context.Context, from store.Reader, subject digest.Digest, depth int,
 ) (found []Attachment, err error) {
-	tagged, err := f.digestTags(ctx, from, subject, anyTag)
+	tagged, err := f.surveyedTags(ctx, from, subject)
 	if err != nil {
 		return nil, err
 	}
@@ -165,34 +165,40 @@ func (f *Finder) FindAll(ctx context.Context, nodes []*image.Node) (BySubject, e
 }
 
 // digestTags gives what a subject's tags hold, by suffix, and leaves out those that do not exist.
-// It asks by name for those that may exist. A HEAD costs none of Docker Hub's pulls.
 func (f *Finder) digestTags(
-	ctx context.Context, from store.Reader, subject digest.Digest, mayExist func(tag string) bool,
+	ctx context.Context, from store.Reader, subject digest.Digest,
 ) (map[string]digest.Digest, error) {
-	return f.tagged.Do(ctx, store.In(from, subject), func() (bySuffix map[string]digest.Digest, err error) {
-		suffixes := []string{Signatures, Attestations, SBOMs, ""}
-		found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
-			if !mayExist(digesttag.Of(subject, suffix)) {
-				return "", nil
-			}
-			if suffix == "" {
-				if api, err := f.HasReferrersAPI(ctx, from, subject); api || err != nil {
-					return "", err
-				}
-			}
-			return f.resolve(ctx, from, digesttag.Of(subject, suffix))
-		})
-		for i, d := range found {
-			if d == "" {
-				continue
-			}
-			if bySuffix == nil {
-				bySuffix = map[string]digest.Digest{} // most subjects have none, and a run keeps them all
-			}
-			bySuffix[suffixes[i]] = d
-		}
-		return bySuffix, err
+	return f.tagged.Do(ctx, store.In(from, subject), func() (map[string]digest.Digest, error) {
+		return f.askByName(ctx, from, subject, func(string) bool { return true })
 	})
+}
+
+// askByName is digestTags for those that may exist. A HEAD costs none of Docker Hub's pulls.
+func (f *Finder) askByName(
+	ctx context.Context, from store.Reader, subject digest.Digest, mayExist func(tag string) bool,
+) (bySuffix map[string]digest.Digest, err error) {
+	suffixes := []string{Signatures, Attestations, SBOMs, ""}
+	found, err := sched.Map(suffixes, func(suffix string) (digest.Digest, error) {
+		if !mayExist(digesttag.Of(subject, suffix)) {
+			return "", nil
+		}
+		if suffix == "" {
+			if api, err := f.HasReferrersAPI(ctx, from, subject); api || err != nil {
+				return "", err
+			}
+		}
+		return f.resolve(ctx, from, digesttag.Of(subject, suffix))
+	})
+	for i, d := range found {
+		if d == "" {
+			continue
+		}
+		if bySuffix == nil {
+			bySuffix = map[string]digest.Digest{} // most subjects have none, and a run keeps them all
+		}
+		bySuffix[suffixes[i]] = d
+	}
+	return bySuffix, err
 }
 
 // resolve gives "" for a tag that does not exist, or is withheld.

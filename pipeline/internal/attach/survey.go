@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -14,13 +15,28 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
+// patience is how long an image waits for a short cut before it asks by name.
+const patience = 10 * time.Second
+
 // surveys is what a run has learnt of how far the sources' tag lists can be trusted.
 type surveys struct {
-	// first has the digest tags of each repository's first image, which were asked for by name.
-	first sched.Once[config.Reference, []string]
+	first sched.Once[config.Reference, sample]
 	pages sched.Once[config.Reference, tagPage]
+	// listed is Finder.tagged for the subjects that a page has answered for.
+	listed sched.Once[store.Place, map[string]digest.Digest]
 	// hiding has the hosts that were seen to leave a tag out of a list.
 	hiding sync.Map
+}
+
+func (s *surveys) hides(from store.Reader) bool {
+	_, hides := s.hiding.Load(from.Name().Host)
+	return hides
+}
+
+// sample has the digest tags of a repository's first image, which were asked for by name.
+type sample struct {
+	tags    []string
+	isTaken bool
 }
 
 // tagPage has the digest tags of a repository's first page of tags.
@@ -35,36 +51,60 @@ func (p tagPage) has(tag string) bool {
 }
 
 // Survey finds the digest tags of one image's manifests early, so that FindAll need not wait for them. The image's
-// root comes first.
+// root comes last.
 //
 // To ask by name takes four requests for each manifest. One page of the repository's tags can answer for all, but some
 // hosts leave signatures out of it. So a repository's first image is asked about by name, and so is each later one's
 // own signature. If that finds a tag which the list lacks, no list of that host is believed again.
 func (f *Finder) Survey(ctx context.Context, from store.Reader, subjects []digest.Digest) error {
-	isFirst := false
-	named, err := f.surveys.first.Do(ctx, from.Name(), func() ([]string, error) {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var isFirst bool
+	var failure error
+	// A failure is remembered, or else the others would each try in turn. To wait in vain is the same.
+	first, _ := f.surveys.first.Do(waiting, from.Name(), func() (s sample, _ error) {
 		isFirst = true
-		return f.surveyWith(ctx, from, subjects, anyTag)
+		s.tags, failure = f.surveyByName(ctx, from, subjects)
+		s.isTaken = failure == nil
+		return s, nil
 	})
-	if isFirst || err != nil {
-		return err
+	if isFirst {
+		return failure
 	}
-	mayExist, err := f.listedTags(ctx, from, subjects[0], named)
+	page, err := f.believedPage(ctx, from, subjects[len(subjects)-1], first)
 	if err != nil {
 		return err
 	}
-	_, err = f.surveyWith(ctx, from, subjects, mayExist)
-	return err
+	if !page.isWhole {
+		_, err = f.surveyByName(ctx, from, subjects)
+		return err
+	}
+	return sched.Each(subjects, func(_ int, subject digest.Digest) error {
+		place := store.In(from, subject)
+		if _, isKnown := f.tagged.Peek(place); isKnown {
+			return nil
+		}
+		_, err := f.surveys.listed.Do(ctx, place, func() (map[string]digest.Digest, error) {
+			return f.askByName(ctx, from, subject, page.has)
+		})
+		return err
+	})
 }
 
-func anyTag(string) bool { return true }
+// surveyedTags is digestTags with a page's answer, unless its host has since been seen to hide tags.
+func (f *Finder) surveyedTags(
+	ctx context.Context, from store.Reader, subject digest.Digest,
+) (map[string]digest.Digest, error) {
+	if bySuffix, isListed := f.surveys.listed.Peek(store.In(from, subject)); isListed && !f.surveys.hides(from) {
+		return bySuffix, nil
+	}
+	return f.digestTags(ctx, from, subject)
+}
 
-// surveyWith gives the tags that exist.
-func (f *Finder) surveyWith(
-	ctx context.Context, from store.Reader, subjects []digest.Digest, mayExist func(tag string) bool,
-) ([]string, error) {
+// surveyByName gives the tags that exist.
+func (f *Finder) surveyByName(ctx context.Context, from store.Reader, subjects []digest.Digest) ([]string, error) {
 	found, err := sched.Map(subjects, func(subject digest.Digest) (tags []string, _ error) {
-		bySuffix, err := f.digestTags(ctx, from, subject, mayExist)
+		bySuffix, err := f.digestTags(ctx, from, subject)
 		for suffix := range bySuffix {
 			tags = append(tags, digesttag.Of(subject, suffix))
 		}
@@ -73,32 +113,33 @@ func (f *Finder) surveyWith(
 	return slices.Concat(found...), err
 }
 
-// listedTags says which tags are worth asking for. known are some that exist.
-func (f *Finder) listedTags(
-	ctx context.Context, from store.Reader, root digest.Digest, known []string,
-) (mayExist func(tag string) bool, err error) {
-	host := from.Name().Host
-	if _, hides := f.surveys.hiding.Load(host); hides {
-		return anyTag, nil
+// believedPage gives a page that is whole only if it can answer for an image.
+func (f *Finder) believedPage(
+	ctx context.Context, from store.Reader, root digest.Digest, first sample,
+) (tagPage, error) {
+	if !first.isTaken || f.surveys.hides(from) {
+		return tagPage{}, nil
 	}
 	page, err := f.surveys.pages.Do(ctx, from.Name(), func() (tagPage, error) {
-		tags, isWhole := from.TagsAtOnce(ctx)
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		tags, isWhole := from.TagsAtOnce(waiting)
 		return tagPage{filter.SortedSet(filter.Where(tags, digesttag.Is)), isWhole}, context.Cause(ctx)
 	})
 	if err != nil || !page.isWhole {
-		return anyTag, err
+		return tagPage{}, err
 	}
-	hides := len(filter.Without(known, page.has)) > 0
+	hides := len(filter.Without(first.tags, page.has)) > 0
 	if signature := digesttag.Of(root, Signatures); !hides && !page.has(signature) {
 		unlisted, err := f.resolve(ctx, from, signature)
 		if err != nil {
-			return nil, err
+			return tagPage{}, err
 		}
 		hides = unlisted != ""
 	}
 	if hides {
-		f.surveys.hiding.Store(host, true)
-		return anyTag, nil
+		f.surveys.hiding.Store(from.Name().Host, true)
+		return tagPage{}, nil
 	}
-	return page.has, nil
+	return page, nil
 }

@@ -22,7 +22,7 @@ type Subject struct {
 	digest digest.Digest
 }
 
-// LikelySubjects lists the manifests that will probably be published as they are. root may be nil.
+// LikelySubjects lists the manifests that will probably be published as they are, with root last. It may be nil.
 func LikelySubjects(root *image.Node, policy diagnose.Policy) (subjects []Subject) {
 	if root == nil {
 		return nil
