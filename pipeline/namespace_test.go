@@ -224,6 +224,21 @@ func TestANamespaceSharesARepositoryWithAnotherHost(t *testing.T) {
 	equal(w, "the names", w.lockedNames(), "team/app:1.0 team/app:9.0")
 }
 
+func TestOnlyDoesNotHideARepositoryWhoseTagsCannotBeListed(t *testing.T) {
+	w := newWorld(t)
+	w.pushTeam()
+	w.config("images: {source: '${UP}/team/*', tags: ['1.0'], names: 'copy/*', repositories: {exclude: scratch}}")
+	w.up.SetHook(fake.Chain(
+		fake.On("/deep/db/tags/list", fake.Status(http.StatusForbidden)), fake.On("/_catalog", catalogue(team...)),
+	))
+	for pattern, passes := range map[string]bool{"copy/*": false, "*:1.0": false, "db:1.0": false, "app:1.0": true} {
+		w.options.Only = []string{pattern}
+		o := w.publish()
+		equal(w, pattern+" passes", o.passed(), passes)
+		equal(w, pattern+" tells of the listing", strings.Contains(o.String(), "403"), !passes)
+	}
+}
+
 func TestLatestAmongCommitsIsRefused(t *testing.T) {
 	w := newWorld(t)
 	w.config("images: {source: '${UP}/app', tags: {match: 'sha-.*', latest: 1}}")

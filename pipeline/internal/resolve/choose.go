@@ -61,7 +61,9 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 			failures = append(failures, Unresolved{config.Target{Image: image, Source: image.Source}, found.err})
 		}
 	}
-	choice.Unresolved = filter.Where(failures, func(u Unresolved) bool { return only.match(u.Target) })
+	choice.Unresolved = filter.Where(failures, func(u Unresolved) bool {
+		return only.mayMatch(u.Target.Source, r.Config.Repositories(u.Target.Image))
+	})
 	targets, err := r.Config.Targets(choice.Selected)
 	if err != nil {
 		return choice, err
@@ -89,17 +91,29 @@ func (r Resolver) Choose(ctx context.Context, s Selection) (choice Choice, err e
 
 type patterns struct {
 	compiled []*regexp.Regexp
+	// untagged has each pattern without its tag.
+	untagged []*regexp.Regexp
 	used     []bool
 }
 
 func newPatterns(texts []string) *patterns {
 	p := &patterns{used: make([]bool, len(texts))}
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
+	compile := func(text string) *regexp.Regexp {
+		return regexp.MustCompile("^" + wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))) + "$")
+	}
 	for _, text := range texts {
-		quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))
-		p.compiled = append(p.compiled, regexp.MustCompile("^"+wildcards.Replace(quoted)+"$"))
+		repository, _ := config.SplitName(text)
+		p.compiled, p.untagged = append(p.compiled, compile(text)), append(p.untagged, compile(repository))
 	}
 	return p
+}
+
+// mayMatch is match for a selector whose tags are not known. repositories are its own under the mirror.
+func (p *patterns) mayMatch(source config.Reference, repositories []string) bool {
+	target, anyTag := config.Target{Source: source, Names: repositories}, patterns{compiled: p.untagged, used: p.used}
+	asTyped := p.match(target) // a port may look like a tag
+	return anyTag.match(target) || asTyped
 }
 
 // match tries each way in which a person would name the image.
