@@ -176,7 +176,9 @@ func (a allowances) of(ref config.Reference) (all []config.Allowance) {
 			all = append(all, t.Image.Allow...)
 		}
 	}
-	candidates := func(entry *config.Image) []string { return append(namespace.Behind(entry, repository), ref.Repository) }
+	candidates := func(entry *config.Image) []string {
+		return append(namespace.Behind(entry, repository), ref.Repository)
+	}
 	for _, image := range namespace.Expand(a.config, candidates) {
 		mayChoose := len(image.Allow) > 0 && image.Tags.IsSelector() && isFrom(&image)
 		if mayChoose && len(image.Tags.Select([]string{ref.Tag})) > 0 {

@@ -68,7 +68,8 @@ func member(image config.Image, rest string) config.Image {
 	return image
 }
 
-// ownCopies matches the places inside a namespace to which it is published. Without them, each run would copy the copies.
+// ownCopies matches the places inside a namespace to which it is published. Without them, each run would copy the
+// copies.
 func ownCopies(cfg *config.Config, entry *config.Image) (places []*regexp.Regexp) {
 	for _, mirror := range cfg.Mirrors() {
 		// A mirror further in has the copies of other entries too.

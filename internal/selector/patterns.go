@@ -8,8 +8,8 @@ import (
 // Patterns are regular expressions that must match a text in full.
 type Patterns []*regexp.Regexp
 
-// Compile panics on a pattern that is not valid. It compiles each as it was typed, since anchors around one could become
-// part of it, as after \Q.
+// Compile panics on a pattern that is not valid. It compiles each as it was typed, since anchors around one could
+// become part of it, as after \Q.
 func Compile(patterns []string) (compiled Patterns) {
 	for _, pattern := range patterns {
 		expression := regexp.MustCompile(pattern)

@@ -8,7 +8,8 @@ import (
 	"github.com/fixarch/fixarch/internal/filter"
 )
 
-// tag is a tag as a person reads it: in alpine-v15.10-rc2, alpine is the prefix, 15.10 the version, and the rest follows.
+// tag is a tag as a person reads it: in alpine-v15.10-rc2, alpine is the prefix, 15.10 the version, and the rest
+// follows.
 type tag struct {
 	text   string
 	prefix string
@@ -58,7 +59,8 @@ var (
 	pseudoPattern = regexp.MustCompile(`^-0\.\d{14}-`)
 	dayPattern    = regexp.MustCompile(`^(19|20)\d\d[-_]\d\d[-_]\d\d`)
 	// namePattern matches the words whose digits count nothing.
-	namePattern = regexp.MustCompile(`(?i)(amd|arm|aarch|riscv|loong|mips|ppc|x86_|x)64(v\d)?|arm(32)?v\d|s390|i[36]86|k[038]s`)
+	namePattern = regexp.MustCompile(
+		`(?i)(amd|arm|aarch|riscv|loong|mips|ppc|x86_|x)64(v\d)?|arm(32)?v\d|s390|i[36]86|k[038]s`)
 	hexPattern  = regexp.MustCompile(`^(sha|git|g)?([0-9a-f]{6,64})$`)
 	datePattern = regexp.MustCompile(`^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d*|[a-f])$`)
 )

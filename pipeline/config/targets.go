@@ -73,7 +73,8 @@ func (c *Config) targets(selected map[*Image][]string) ([]Target, []Problem) {
 				case !taken:
 					owners[name] = t
 					t.Names = append(t.Names, name)
-				case pass.members && owner.Source.Host == t.Source.Host && owner.Source.Repository == t.Source.Repository:
+				case pass.members && owner.Source.Host == t.Source.Host &&
+					owner.Source.Repository == t.Source.Repository:
 				case pass.members && t.Source == c.Mirror.At(name): // it has found the other entry's copy
 				case !pass.extra && !sameWork(owner, t):
 					problems = append(problems, Problem{t.Image.Line, fmt.Sprintf(

@@ -186,7 +186,8 @@ func (c *catalogue) check(members []*config.Image, chosen map[*config.Image]sele
 		return "", fmt.Errorf("the registry's catalogue is cut short, since it lacks %s, which the registry has: "+
 			"new repositories may be missed until it is whole, or the account may see all of it", someOf(hidden))
 	case len(idle) == len(members) && !isShard:
-		return "", fault.Refuse("no tag is chosen in any of the namespace's %d repositories: widen `tags`", len(members))
+		return "", fault.Refuse("no tag is chosen in any of the namespace's %d repositories: widen `tags`",
+			len(members))
 	case len(idle) > 0:
 		return fmt.Sprintf("No tag is chosen in %s.", someOf(idle)), nil
 	}

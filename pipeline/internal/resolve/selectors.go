@@ -31,7 +31,8 @@ func (s selection) notes(source config.Reference) (notes []string) {
 	}
 	if len(s.deleted) > 0 {
 		notes = append(notes, fmt.Sprintf("Upstream has deleted %s from %s, which the selector had chosen. "+
-			"The mirror keeps its copy until higher tags replace it, or the entry excludes it.", someOf(s.deleted), source))
+			"The mirror keeps its copy until higher tags replace it, or the entry excludes it.",
+			someOf(s.deleted), source))
 	}
 	return notes
 }
