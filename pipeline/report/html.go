@@ -25,6 +25,8 @@ func page(v view, options Options) (string, error) {
 		"findingOf":   findingOf,
 		"sharedOf":    sharedOf,
 		"issueOf":     issueOf,
+		"sharedIssue": sharedIssueOf,
+		"folded":      folded,
 		"version":     func() string { return options.ToolVersion },
 	}).Parse(pageSource)
 	if err != nil {
@@ -43,6 +45,8 @@ type pageView struct {
 	Errors [][]sharedFinding
 	// Common are the other findings that many images have.
 	Common []sharedFinding
+	// WorkloadErrors and CommonIssues are the errors and the other findings that many workloads have.
+	WorkloadErrors, CommonIssues []sharedIssue
 }
 
 func pageOf(v view) pageView {
@@ -53,13 +57,17 @@ func pageOf(v view) pageView {
 	p.Errors = filter.GroupBy(filter.Where(groupFindings(v.Images), counts), func(s sharedFinding) [3]string {
 		return [3]string{string(s.Code), s.Next, s.Patch}
 	})
+	var issues []sharedIssue
+	p.Workloads, issues = shareIssues(v.Workloads)
+	p.WorkloadErrors = filter.Where(issues, sharedIssue.Counts)
+	p.CommonIssues = filter.Without(issues, sharedIssue.Counts)
 	return p
 }
 
-// BrokenWorkloads are those with an error, and have only their errors.
+// BrokenWorkloads are those with an error of their own, and have only those errors.
 func (p pageView) BrokenWorkloads() (broken []workloadView) {
 	for _, w := range p.Workloads {
-		if w.Issues = filter.Where(w.Issues, issue.Counts); len(w.Issues) > 0 {
+		if w.Issues = filter.Where(w.ownIssues(), issue.Counts); len(w.Issues) > 0 {
 			broken = append(broken, w)
 		}
 	}
@@ -70,13 +78,22 @@ type shownFinding struct {
 	statement
 	// Where is empty for a finding about an image.
 	Where string
-	// IsElsewhere means that the page tells it with those of other images.
+	// IsElsewhere means that the page tells it with those of other images or workloads.
 	IsElsewhere bool
 }
 
-func issueOf(i issue) shownFinding {
-	i.Next = i.Remedy()
-	return shownFinding{statement: statement{i.Finding, i.Standing}, Where: i.Where()}
+func issueOf(w workloadView, i issue) shownFinding {
+	return shownFinding{statement: i.said(), Where: i.Where(), IsElsewhere: w.shares(i)}
+}
+
+func sharedIssueOf(s sharedIssue) shownFinding { return shownFinding{statement: s.statement} }
+
+// fold is a list whose rest is behind a click, so that it pushes no other error off the screen.
+type fold struct{ First, Rest []string }
+
+func folded(all []string) fold {
+	const shown = 8
+	return fold{all[:min(len(all), shown)], all[min(len(all), shown):]}
 }
 
 func findingOf(image imageView, f finding.Finding) shownFinding {

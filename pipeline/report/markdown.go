@@ -49,18 +49,31 @@ func markdown(v view) string {
 		items = append(items, filter.Map(f.Notes, inertMarkdown)...)
 		fmt.Fprintf(&out, "\n### %s\n\n- %s\n", f.Title(), strings.Join(items, "\n- "))
 	}
-	images, shared := shareFindings(v.Images)
-	for _, s := range shared {
-		fmt.Fprintf(&out, "\n### %s\n\n- Images: %s\n- %s\n", s.Title(), strings.Join(filter.Map(s.Sources, codeSpan), ", "),
-			markdownFinding(s.Standing, s.Finding, threePlaces(s.Finding)))
-	}
-	for _, image := range images {
-		markdownSection(&out, image.Source, markdownItems(v, image))
-	}
-	for _, w := range v.Workloads {
-		markdownSection(&out, w.Title(), markdownWorkloadItems(w))
-	}
+	markdownDetails(&out, v)
 	return out.String()
+}
+
+// markdownDetails puts what has failed first, since a comment on a pull request may be cut.
+func markdownDetails(out *strings.Builder, v view) {
+	images, shared := shareFindings(v.Images)
+	workloads, sharedIssues := shareIssues(v.Workloads)
+	for _, errors := range []bool{true, false} {
+		for _, s := range filter.Where(shared, func(s sharedFinding) bool { return s.Counts() == errors }) {
+			fmt.Fprintf(out, "\n### %s\n\n- Images: %s\n- %s\n", s.Title(),
+				strings.Join(filter.Map(s.Sources, codeSpan), ", "),
+				markdownFinding(s.Standing, s.Finding, threePlaces(s.Finding)))
+		}
+		for _, image := range filter.Where(images, func(i imageView) bool { return hasFailed(i.Image) == errors }) {
+			markdownSection(out, image.Source, markdownItems(v, image))
+		}
+		for _, s := range filter.Where(sharedIssues, func(s sharedIssue) bool { return s.Counts() == errors }) {
+			fmt.Fprintf(out, "\n### %s\n\n- %s\n- %s\n", s.Title(), markdownFinding(s.Standing, s.Finding, ""),
+				strings.Join(filter.Map(s.Places, inertMarkdown), "\n- "))
+		}
+		for _, w := range filter.Where(workloads, func(w workloadView) bool { return (w.Why() != "") == errors }) {
+			markdownSection(out, w.Title(), markdownWorkloadItems(w))
+		}
+	}
 }
 
 func markdownSection(out *strings.Builder, name string, items []string) {
@@ -161,10 +174,8 @@ func markdownWorkloads(out *strings.Builder, v view) {
 }
 
 func markdownWorkloadItems(w workloadView) (items []string) {
-	for _, i := range w.Issues {
-		f := i.Finding
-		f.Next = i.Remedy()
-		items = append(items, markdownFinding(i.Standing, f, i.Where()))
+	for _, i := range w.ownIssues() {
+		items = append(items, markdownFinding(i.Standing, i.said().Finding, i.Where()))
 	}
 	for _, reason := range w.Reasons() {
 		items = append(items, inertMarkdown(reason))

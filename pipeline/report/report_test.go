@@ -172,3 +172,35 @@ func TestThePageOpensWithEachErrorsCauseAndNextStep(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingThatManyWorkloadsShareIsToldOnce(t *testing.T) {
+	r := &pipeline.Report{Version: 1, Command: "audit"}
+	fault := finding.New(finding.RunAsNonRoot, "linux/arm64", "", "the cause")
+	fault.Next = "the remedy"
+	for _, name := range strings.Fields("a b c") {
+		r.Workloads = append(r.Workloads, &pipeline.Workload{
+			Kind: "Job", Name: name, Status: pipeline.Faulty,
+			Findings: []pipeline.WorkloadFinding{{Finding: fault, Container: "of-" + name, Image: "r.io/" + name}},
+		})
+	}
+	for _, format := range []Format{Text, Markdown, HTML} {
+		counts(t, render(t, r, format, 100), map[string]int{
+			"the cause": 1, "the remedy": 1, "Job a: container of-a": 1, "Job c: container of-c": 1,
+		})
+	}
+}
+
+func TestTheNextStepDoesNotWaitForAllThatItAppliesTo(t *testing.T) {
+	r := runOf("publish", repaired("fine:1", pipeline.Created))
+	for _, name := range strings.Fields("a b") {
+		fault := finding.New(finding.WrongBinary, "linux/arm64", "/app", "the cause in "+name)
+		fault.Next = "the remedy"
+		r.Images = append(r.Images,
+			&pipeline.Image{Source: name, Status: pipeline.Faulty, Findings: []finding.Finding{fault}})
+	}
+	for format, later := range map[Format]string{HTML: "the cause in b", Markdown: "a newer processor"} {
+		if top, _, found := strings.Cut(render(t, r, format, 0), later); !found || !strings.Contains(top, "the remedy") {
+			t.Errorf("%s does not have the next step before %q:\n%s", format, later, top)
+		}
+	}
+}

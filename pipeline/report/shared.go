@@ -8,8 +8,8 @@ import (
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
 
-// manyImages is how many must have a finding for it to be told apart from them, and only once.
-const manyImages = 3
+// many is how many images or workloads must have a finding for it to be told apart from them, and only once.
+const many = 3
 
 // statement is a finding as a report words it. Several images may have the same.
 type statement struct {
@@ -51,7 +51,7 @@ func groupFindings(images []imageView) (all []sharedFinding) {
 
 // shareFindings gives the findings that many images have, and the images marked so that they leave those out.
 func shareFindings(images []imageView) (marked []imageView, shared []sharedFinding) {
-	shared = filter.Where(groupFindings(images), func(s sharedFinding) bool { return len(s.Sources) >= manyImages })
+	shared = filter.Where(groupFindings(images), func(s sharedFinding) bool { return len(s.Sources) >= many })
 	told := map[statement]bool{}
 	for _, s := range shared {
 		told[s.statement] = true

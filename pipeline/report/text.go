@@ -23,7 +23,7 @@ func writeText(v view, options Options) string {
 		t.mirror(v)
 		t.table(v, images)
 	}
-	workloads := v.shownWorkloads(options)
+	workloads, sharedIssues := shareIssues(v.shownWorkloads(options))
 	t.workloadMatrix(workloads)
 	pasted := map[string]bool{}
 	for _, image := range images {
@@ -37,6 +37,9 @@ func writeText(v view, options Options) string {
 	}
 	for _, w := range workloads {
 		t.workloadDetails(w, pasted)
+	}
+	for _, s := range sharedIssues {
+		t.sharedIssue(s)
 	}
 	for _, f := range v.SharedFailures() {
 		t.sharedFailure(v, f)

@@ -18,6 +18,8 @@ type workloadView struct {
 	Verdict verdict
 	// Issues has its findings, with those joined that differ only in their platform.
 	Issues []issue
+
+	toldElsewhere map[statement]bool
 }
 
 // issue is one finding about a container, on all the platforms that have it.

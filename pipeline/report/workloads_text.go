@@ -56,13 +56,13 @@ func (t *terminal) workloadMatrix(workloads []workloadView) {
 
 // workloadDetails writes why a workload does not start somewhere. It gives a patch's lines only the first time.
 func (t *terminal) workloadDetails(w workloadView, pasted map[string]bool) {
-	reasons := w.Reasons()
-	if len(w.Issues)+len(reasons) == 0 {
+	issues, reasons := w.ownIssues(), w.Reasons()
+	if len(issues)+len(reasons) == 0 {
 		return
 	}
 	t.gapBefore()
 	t.WriteString(t.paint(span{w.Title(), bold}) + "\n")
-	for _, i := range w.Issues {
+	for _, i := range issues {
 		t.findingHeading(i.Standing, i.Finding)
 		t.paragraph(4, plain(i.Message))
 		t.paragraph(4, span{i.Where(), dim})
@@ -79,5 +79,14 @@ func (t *terminal) workloadDetails(w workloadView, pasted map[string]bool) {
 	}
 	for _, reason := range reasons {
 		t.paragraph(2, plain(reason))
+	}
+}
+
+func (t *terminal) sharedIssue(s sharedIssue) {
+	t.gapBefore()
+	t.WriteString(t.paint(span{s.Title(), bold}) + "\n")
+	t.finding(s.statement, true)
+	for _, place := range s.Places {
+		t.paragraph(2, span{place, dim})
 	}
 }
