@@ -62,3 +62,12 @@ func TestPublishDoesNotAdvisePublishWhereItsSettingsForbidARepair(t *testing.T) 
 		w.lacks(advice, "fixarch publish")
 	}
 }
+
+func TestEveryKindOfMissingSourceSaysThatAnotherRunWillNotHelp(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("app:1", TinyList("1", amd64))
+	for _, source := range []string{"${UP}/app:2", "${UP}/app@" + TinyList("2", amd64).Digest.String(), "./no.tar", "oci:./no"} {
+		w.config("images: [{source: '" + source + "', names: ['app:1']}]")
+		w.has(w.publish().is(pipeline.Failed).Images[0].Error, "running again will not help")
+	}
+}

@@ -108,7 +108,7 @@ func (r *command) tasksFor(ctx context.Context, ref config.Reference) []*run.Tas
 	}
 	images, err := r.Pool.Images(ref)
 	if err != nil {
-		newTask(ref).End(ctx, run.Outcome{}, err)
+		newTask(ref).End(ctx, run.Outcome{}, resolve.ExplainMissingFile(err))
 	}
 	return filter.Map(images, newTask)
 }

@@ -23,7 +23,12 @@ import (
 func (i Image) LoadSource(ctx context.Context) (root *image.Node, notes []string, err error) {
 	parts := i.Present()
 	roots, err := sched.Map(parts, func(p Part) (*image.Node, error) {
-		return image.Load(ctx, i.readerOf(p), p.Digest.String())
+		root, err := image.Load(ctx, i.readerOf(p), p.Digest.String())
+		// Nothing has asked about a pinned digest yet. An index that came is there, whatever is missing under it.
+		if p.Ref.Digest != "" && root.Kind != image.Index && errors.Is(err, store.ErrNotFound) {
+			err = doesNotExist(err, "name and digest")
+		}
+		return root, err
 	})
 	if len(parts) == 0 || fault.IsUnusable(err) && i.Image.Strategy == config.Rebuild {
 		return nil, nil, nil

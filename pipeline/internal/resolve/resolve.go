@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -106,6 +107,9 @@ func (r Resolver) Image(
 					absent[i] = err
 					err = nil
 				}
+				if p.Ref.Archive != "" {
+					return ExplainMissingFile(err)
+				}
 				return err
 			})
 		},
@@ -197,6 +201,16 @@ func (p Part) digestIn(entry lock.Entry) digest.Digest {
 }
 
 // noSuchSource is a failure like a registry's, with its exit code, but one that does not pass by itself.
-func noSuchSource(err error) error {
-	return fmt.Errorf("%w; the source does not exist, so running again will not help: check its name and tag", err)
+func noSuchSource(err error) error { return doesNotExist(err, "name and tag") }
+
+func doesNotExist(err error, suspect string) error {
+	return fmt.Errorf("%w; the source does not exist, so running again will not help: check its %s", err, suspect)
+}
+
+// ExplainMissingFile adds the next step if the error is that a source on disk is not there.
+func ExplainMissingFile(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNotFound) {
+		return doesNotExist(err, "path")
+	}
+	return err
 }
