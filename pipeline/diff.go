@@ -92,6 +92,9 @@ func (r *command) diff(ctx context.Context, t *run.Task, what DiffOptions) (_ *D
 	for _, ref := range []config.Reference{what.Old, what.New} {
 		root, err := r.loadToCompare(ctx, ref)
 		if err != nil {
+			if ref.Host != "" && errors.Is(err, store.ErrNotFound) {
+				return nil, fmt.Errorf("%w; check the image's name and tag", err)
+			}
 			err = fmt.Errorf("%s: %w", ref, err)
 			if ref.Host == "" { // no other try will read it
 				err = &UsageError{Err: err}

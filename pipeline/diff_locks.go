@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -30,6 +31,10 @@ func DiffLocks(before, after LockFile) (*Diff, error) {
 	var names []string
 	for _, file := range []LockFile{before, after} {
 		parsed, err := lock.Parse(file.Content)
+		if errors.Is(err, lock.ErrNotALock) { // the usual advice is to delete the file, and it may be any file
+			return nil, run.Usage("%s: %w: name two locks, with no merge conflict in them, or two images",
+				file.Name, lock.ErrNotALock)
+		}
 		if err != nil {
 			return nil, run.Usage("%s: %w", file.Name, err)
 		}

@@ -164,3 +164,23 @@ func TestDiffOfLocksTellsChangesApart(t *testing.T) {
 		return call(w, pipeline.Rollback, pipeline.RollbackOptions{Names: []string{"app:1"}})
 	}), "rolled-back")
 }
+
+func TestDiffShowsOrExplainsEachChange(t *testing.T) {
+	w, long := newWorld(t), "A="+strings.Repeat("x", 300)
+	for want, envs := range map[string][2][]string{
+		`xxnew"`:           {{long + "old"}, {long + "new"}},
+		"such as in order": {{"A=1", "B=2"}, {"B=2", "A=1"}},
+	} {
+		diff := Must(w.tryDiff(Image{Entry: amd64, Env: envs[0]}.Build(), Image{Entry: amd64, Env: envs[1]}.Build()))
+		var out strings.Builder
+		Check(report.WriteDiff(&out, diff, report.Markdown, report.Options{}))
+		w.has(out.String(), want)
+	}
+}
+
+func TestDiffDoesNotAdviseDeletingAFileThatIsNoLock(t *testing.T) {
+	other := pipeline.LockFile{Name: "images.yaml", Content: []byte("images: []")}
+	if _, err := pipeline.DiffLocks(other, other); err == nil || strings.Contains(err.Error(), "delete") {
+		t.Errorf("got %v", err)
+	}
+}

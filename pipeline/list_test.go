@@ -120,3 +120,13 @@ func TestVerifySaysWhatIsRepaired(t *testing.T) {
 		})
 	}
 }
+
+func TestOutdatedFindsNewerReleasesAmongPlatformTags(t *testing.T) {
+	w := newWorld(t)
+	for _, release := range []string{"6.0", "6.1", "6.2"} {
+		w.up.Push("app:amd64-"+release, TinyImage(amd64, release).Build())
+	}
+	w.config("images: [{source: '${UP}/app', tags: [v6.0, v6.1], platform-tags: {amd64: '{arch}-{version}'}}]")
+	w.publish().ok()
+	equal(w, "newer", fmt.Sprint(w.list(pipeline.ListOptions{Outdated: true})[0].Upstream.Newer), "[v6.2]")
+}

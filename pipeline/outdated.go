@@ -86,7 +86,8 @@ func (u *upstreams) ask(ctx context.Context, target config.Target, locked lock.E
 	default:
 		found.State, found.Digest = "moved", now.SourceDigest
 	}
-	repository := store.Repository(target.Source)
+	releases := u.resolver.ReleasesOf(target)
+	repository := store.Repository(releases.Ref)
 	forms, err := u.forms.Do(ctx, repository, func() (resolve.Forms, error) {
 		tags, err := u.resolver.Readers.Source(repository).Tags(ctx)
 		if errors.Is(err, store.ErrNotFound) {
@@ -94,8 +95,8 @@ func (u *upstreams) ask(ctx context.Context, target config.Target, locked lock.E
 		}
 		return resolve.FormsOf(tags), err
 	})
-	newer := filter.Without(forms.Newer(target.Source.Tag), func(tag string) bool {
-		return u.mirrored[u.resolver.LockedSource(store.Tagged(repository, tag))]
+	newer := filter.Without(releases.Newer(forms), func(tag string) bool {
+		return u.mirrored[u.resolver.LockedSource(store.Tagged(store.Repository(target.Source), tag))]
 	})
 	found.Newer = append(found.Newer, newer[:min(len(newer), maxNewer)]...)
 	found.MoreNewer = len(newer) - len(found.Newer)

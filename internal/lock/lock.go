@@ -108,6 +108,9 @@ func Load(name string) (*File, error) {
 	return f, nil
 }
 
+// ErrNotALock matches the error for a damaged lock, or for another file.
+var ErrNotALock = errors.New("this is not a whole fixarch lock")
+
 // Parse reads a lock.
 func Parse(data []byte) (*File, error) {
 	f := &File{}
@@ -117,8 +120,7 @@ func Parse(data []byte) (*File, error) {
 		return nil, fmt.Errorf("lock version %d needs a newer fixarch: this one reads up to version %d",
 			f.Version, rollbackVersion)
 	case err != nil || f.Version < version || f.Names == nil:
-		return nil, errors.New("this is not a whole fixarch lock: " +
-			"resolve any merge conflict in it, or delete it and publish again")
+		return nil, fmt.Errorf("%w: resolve any merge conflict in it, or delete it and publish again", ErrNotALock)
 	}
 	for name, e := range f.Names {
 		if !e.hasValidDigests() {

@@ -110,13 +110,16 @@ func platformSection(p pipeline.PlatformDiff, cut bool) section {
 	if hidden := all - len(files) + len(p.Fields) - len(fields); hidden > 0 {
 		count += fmt.Sprintf(" Not shown: %d.", hidden)
 	}
+	if len(p.Fields)+len(p.Layers)+all == 0 && p.OldDigest != p.NewDigest {
+		s.notes = append(s.notes, "The manifests or configs differ only in what is not compared, such as in order.")
+	}
 	s.notes = append(s.notes, count)
 	return s
 }
 
 func fieldGrid(fields []pipeline.FieldDiff) grid {
+	const maxRunes = 200
 	value := func(json string) span {
-		const maxRunes = 200
 		if short := fmt.Sprintf("%.*s", maxRunes, json); short != json {
 			json = short + "…"
 		}
@@ -124,9 +127,23 @@ func fieldGrid(fields []pipeline.FieldDiff) grid {
 	}
 	g := grid{header: []string{"Field", "Old", "New"}}
 	for _, f := range fields {
-		g.rows = append(g.rows, gridRow{cells: []span{name(f.Name), value(f.Old), value(f.New)}})
+		before, after := fromDifference(f.Old, f.New, maxRunes)
+		g.rows = append(g.rows, gridRow{cells: []span{name(f.Name), value(before), value(after)}})
 	}
 	return g
+}
+
+// fromDifference drops most of a common start, if two values would otherwise look the same once they are cut.
+func fromDifference(before, after string, room int) (string, string) {
+	const context = 40
+	old, now, same := []rune(before), []rune(after), 0
+	for same < min(len(old), len(now)) && old[same] == now[same] {
+		same++
+	}
+	if same < room-context || max(len(old), len(now)) <= room {
+		return before, after
+	}
+	return "…" + string(old[same-context:]), "…" + string(now[same-context:])
 }
 
 func layerGrid(layers []pipeline.LayerDiff) grid {
