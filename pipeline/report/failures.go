@@ -68,29 +68,46 @@ func (f failure) Title() string {
 
 func failureLines(v view) string {
 	var out strings.Builder
+	write := func(subjects []string, noun, cause string) {
+		who := subjects[0]
+		if others := len(subjects) - 1; others > 0 {
+			who += " and " + text.Plural(others, "other "+noun)
+		}
+		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), cause)
+	}
 	for _, f := range v.Failures {
-		who := f.Sources[0]
-		if others := len(f.Sources) - 1; others > 0 {
-			who += " and " + text.Plural(others, "other image")
+		write(f.Sources, "image", text.Flat(f.Error))
+	}
+	for _, same := range filter.GroupBy(v.Images, imageView.cause) {
+		if cause := same[0].cause(); cause != "" {
+			write(filter.Map(same, func(image imageView) string { return image.Source }), "image", cause)
 		}
-		fmt.Fprintf(&out, "%s: %s\n", text.OneLine(who), text.Flat(f.Error))
 	}
-	writeCause := func(subject string, f finding.Finding) {
-		fmt.Fprintf(&out, "%s: %s: %s\n", text.OneLine(subject), text.OneLine(string(f.Code)), text.Flat(f.Message))
-	}
-	for _, image := range v.Images {
-		causes := filter.Where(image.Findings, finding.Finding.Counts)
-		if len(causes) == 0 || image.Error != "" || !hasFailed(image.Image) {
-			continue
-		}
-		// A finding with no next step was to be repaired, and what stopped that is the cause.
-		f := causes[max(0, slices.IndexFunc(causes, func(f finding.Finding) bool { return f.Next != "" }))]
-		writeCause(image.Source, f)
-	}
-	for _, w := range v.Workloads {
-		if at := slices.IndexFunc(w.Issues, issue.Counts); at >= 0 {
-			writeCause(w.Title(), w.Issues[at].Finding)
+	for _, same := range filter.GroupBy(v.Workloads, workloadView.cause) {
+		if cause := same[0].cause(); cause != "" {
+			write(filter.Map(same, workloadView.Title), "workload", cause)
 		}
 	}
 	return out.String()
+}
+
+// cause words the finding that has made the image faulty. It is "" if none has.
+func (iv imageView) cause() string {
+	causes := filter.Where(iv.Findings, finding.Finding.Counts)
+	if len(causes) == 0 || iv.Error != "" || !hasFailed(iv.Image) {
+		return ""
+	}
+	// A finding with no next step was to be repaired, and what stopped that is the cause.
+	return causeLine(causes[max(0, slices.IndexFunc(causes, func(f finding.Finding) bool { return f.Next != "" }))])
+}
+
+func (w workloadView) cause() string {
+	if at := slices.IndexFunc(w.Issues, issue.Counts); at >= 0 {
+		return causeLine(w.Issues[at].Finding)
+	}
+	return ""
+}
+
+func causeLine(f finding.Finding) string {
+	return text.OneLine(string(f.Code)) + ": " + text.Flat(f.Message)
 }

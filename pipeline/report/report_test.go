@@ -188,6 +188,7 @@ func TestAFindingThatManyWorkloadsShareIsToldOnce(t *testing.T) {
 			"the cause": 1, "the remedy": 1, "Job a: container of-a": 1, "Job c: container of-c": 1,
 		})
 	}
+	counts(t, render(t, r, Failures, 0), map[string]int{"Job a and 2 other workloads": 1, "the cause": 1})
 }
 
 func TestTheNextStepDoesNotWaitForAllThatItAppliesTo(t *testing.T) {
