@@ -67,7 +67,7 @@ func TestWithoutOriginalsTheReportCountsWhatStaysBehind(t *testing.T) {
 	attachTo(w.up, kept.Digest, ".sbom", 1)
 	w.config("platforms: [amd64, arm64]", "images: ${UP}/app:1")
 	w.has(w.publish().ok().String(),
-		"left out: 2 signatures, 3 attestations, 1 SBOM, 1 attestation manifest of the manifest list. `originals: true`")
+		"left out: 2 signatures, 3 attestations, 1 SBOM, 1 attestation manifest of the index. `originals: true`")
 
 	w.config("originals: true", "platforms: [amd64, arm64]", "images: ${UP}/app:1")
 	w.lacks(w.publish().ok().String(), "left behind", "are not carried")

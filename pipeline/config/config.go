@@ -59,7 +59,7 @@ type Image struct {
 	Repositories Repositories  `yaml:"repositories" doc:"Which repositories of a namespace are mirrored. Default: all."`
 	Names        []string      `yaml:"names" doc:"repository or repository:tag under the mirror. The tag may use {tag} and {version}."`
 	Platforms    Platforms     `yaml:"platforms" doc:"The platforms that this image must have. 'others' keeps the rest too; 'if-present' requires none."`
-	PlatformTags []PlatformTag `yaml:"platform-tags" doc:"One tag or full reference per platform, for upstreams that publish no manifest list."`
+	PlatformTags []PlatformTag `yaml:"platform-tags" doc:"One tag or full reference per platform, for upstreams that publish no index."`
 	Strategy     Strategy      `yaml:"strategy" doc:"How far publish may go to repair the image." enum:"auto,relabel,rebuild,keep,copy"`
 	Patch        *Patch        `yaml:"patch" doc:"How to repair without a Dockerfile: another base, or other files."`
 	Recipe       *Recipe       `yaml:"recipe" doc:"How to rebuild: etcd, coredns, pause, or a Dockerfile of your own."`
@@ -94,7 +94,7 @@ const (
 type Platforms struct {
 	Required []platforms.Platform
 	Others   bool
-	// IfPresent are kept where the source's manifest list has them. They stand in place of the other two fields.
+	// IfPresent are kept where the source's index has them. They stand in place of the other two fields.
 	IfPresent []platforms.Platform
 }
 

@@ -78,7 +78,7 @@ func OriginalError(err error) error {
 }
 
 // LeftBehind counts upstream's attachments on the digests that are not published, and the attestations that its
-// manifest list has for those. It gives "" if there are none.
+// index has for those. It gives "" if there are none.
 func LeftBehind(source *image.Node, found attach.BySubject, published []*image.Node) string {
 	isPublished := map[digest.Digest]bool{}
 	for _, n := range published {
@@ -100,7 +100,7 @@ func LeftBehind(source *image.Node, found attach.BySubject, published []*image.N
 	}
 	isLeft := func(n *image.Node) bool { return n.IsAttestation() && !isPublished[n.KnownDigest()] }
 	if entries := len(filter.Where(source.Leaves(), isLeft)); entries > 0 {
-		parts = append(parts, text.Plural(entries, "attestation manifest")+" of the manifest list")
+		parts = append(parts, text.Plural(entries, "attestation manifest")+" of the index")
 	}
 	return strings.Join(parts, ", ")
 }

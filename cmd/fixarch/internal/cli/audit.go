@@ -37,7 +37,7 @@ workload would start it, and also reports by workload.`,
 	lists := cmd.Flags().StringArray("from-list", nil, "judge the images in "+listHelp)
 	required := cmd.Flags().StringSlice("platform", nil, "require this `platform`, and judge no other; repeatable")
 	mirrored := cmd.Flags().Bool("mirrored", false,
-		"judge what the config's mirror serves for each reference, and not upstream or the config's sources")
+		"judge what the mirror serves for each reference, and not upstream or the sources in images.yaml")
 	j.addLock(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var what pipeline.AuditOptions

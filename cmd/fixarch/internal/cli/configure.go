@@ -40,11 +40,11 @@ CLIENT is one of:
 		"write the files under this `folder`, by their paths on a node, in place of printing them")
 	replace := cmd.Flags().Bool("replace", false, "with --to, write over files that have other content")
 	cmd.Flags().StringVar(&request.Kubernetes, "kubernetes", "",
-		"the cluster's `version` (default: the newest kube-apiserver in the config)")
+		"the cluster's `version` (default: the newest kube-apiserver in images.yaml)")
 	cmd.Flags().StringVar(&request.RuntimeVersion, "runtime-version", "",
 		"containerd's or Kyverno's `version`, which decides the form of its settings")
 	lock := cmd.Flags().String("lock", "",
-		"the lock `file`, for kustomize and helm (default: the config's name, ending in .lock)")
+		"the lock `file`, for kustomize and helm (default: --config's name, ending in .lock)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if *replace && *to == "" {
 			return usage("--replace goes with --to")

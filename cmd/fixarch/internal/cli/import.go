@@ -28,9 +28,9 @@ any other archive, once the mirror holds what it builds on.`,
 	j := a.newJob(cmd, "")
 	j.addLock(cmd)
 	mirror := cmd.Flags().String("mirror", "",
-		"the `registry` to load into, as host[/prefix] or oci:DIR; it replaces the config's")
+		"the `registry` to load into, as host[/prefix] or oci:DIR; it replaces that of images.yaml")
 	cmd.Flags().StringVar(&how.ArchiveKey, "archive-key", "",
-		"the public `key` that signed the archive (default: the config's)")
+		"the public `key` that signed the archive (default: that of images.yaml)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		cfg := &config.Config{}
 		if j.config == "" && *mirror == "" {

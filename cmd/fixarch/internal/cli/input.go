@@ -21,7 +21,7 @@ const (
 	defaultConfig = "images.yaml"
 
 	configHelp = "the images.yaml `file`, or - for standard input"
-	lockHelp   = "the lock `file` (default: the config's name, ending in .lock)"
+	lockHelp   = "the lock `file` (default: --config's name, ending in .lock)"
 	listHelp   = "`file` (- for standard input): " +
 		"a plain list, kubeadm's output, Kubernetes objects or a Compose file; repeatable"
 )

@@ -85,7 +85,7 @@ func (a *app) newPublishJob(cmd *cobra.Command) (*job, *pipeline.PublishOptions)
 	j.addSelection(cmd)
 	j.addLock(cmd)
 	cmd.Flags().BoolVar(&how.Locked, "locked", false,
-		"use the lock's digests, fail if it does not cover the config, and do not write it")
+		"use the lock's digests, fail if it does not cover images.yaml, and do not write it")
 	cmd.Flags().BoolVar(&how.Refresh, "refresh", false, "let rebuilds and patches take newer base images")
 	cmd.Flags().BoolVar(&how.Recheck, "recheck", false,
 		"look at every child, blob and signature on the mirror, and restore what is gone")

@@ -102,8 +102,9 @@ publishes a signed mirror.
 Each flag can also be set as FIXARCH_<FLAG>, such as FIXARCH_CACHE_DIR.
 
 Exit codes: 0 done; 1 an image is faulty; 2 bad flags or a bad images.yaml;
-3 a registry, the network, the builder or the signer failed; 4 with
---exit-code, a publish would write something, or diff found a difference.`,
+3 a registry, the network, the builder or the signer failed, or a source does
+not exist; 4 with --exit-code, a publish would write something, or diff found
+a difference.`,
 		Example: `  fixarch audit registry.k8s.io/etcd:3.4.13-0
   fixarch init --kubernetes v1.34.3 --mirror registry.example.com/k8s
   fixarch publish --config images.yaml`,

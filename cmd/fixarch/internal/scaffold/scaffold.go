@@ -89,7 +89,7 @@ func (r Request) signingSection() string {
 	if r.Key == "" {
 		return "# To sign the mirror, run \"fixarch keygen\" and turn this on.\n# signing:\n#   key: cosign.key\n"
 	}
-	return "# Each manifest list, and every platform in it, is signed with this key.\n" +
+	return "# Each index, and every platform in it, is signed with this key.\n" +
 		"signing:\n  key: " + scalar(r.fromFile(r.Key)) + "\n"
 }
 
