@@ -313,3 +313,18 @@ func TestOnePageOfTagsAnswersForAllImagesUnlessItMayHideSome(t *testing.T) {
 		})
 	}
 }
+
+func TestAListThatIsSeenTooLateToHideTagsIsToldOf(t *testing.T) {
+	w := newWorld(t)
+	w.options.Jobs = 1
+	w.up.Push("app:0", TinyList("0", amd64))
+	missed, attached := w.pushAttachment(w.up.Push("app:1", TinyList("1", amd64)).Children[0].Digest, ".att")
+	w.pushAttachment(w.up.Push("app:2", TinyList("2", amd64)).Digest, ".sig")
+	w.up.SetHook(fake.On("/tags/list", func(response http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		_, _ = response.Write([]byte(`{"tags":["0","1","2"]}`))
+	}))
+	w.config("images: {source: '${UP}/app', tags: [0, 1, 2]}")
+	w.has(w.publish().ok().String(), "leaves attachments out of its tag lists")
+	w.lacks(w.recheck().ok().String(), "leaves attachments out")
+	equal(w, "the attestation", w.mirror.Digest(missed), attached.Digest)
+}

@@ -191,7 +191,8 @@ func (s stages) diagnose(
 			return err
 		},
 		func() error {
-			if !s.resolver.CarriesAttachments() {
+			// Without a survey, each attachment is asked for by name.
+			if !s.resolver.CarriesAttachments() || s.how.Recheck {
 				return nil
 			}
 			<-reading

@@ -26,6 +26,8 @@ type surveys struct {
 	listed sched.Once[store.Place, map[string]digest.Digest]
 	// hiding has the hosts that were seen to leave a tag out of a list.
 	hiding sync.Map
+	// believed has the hosts for which a page's answer has been handed out.
+	believed sync.Map
 }
 
 func (s *surveys) hides(from store.Reader) bool {
@@ -96,9 +98,21 @@ func (f *Finder) surveyedTags(
 	ctx context.Context, from store.Reader, subject digest.Digest,
 ) (map[string]digest.Digest, error) {
 	if bySuffix, isListed := f.surveys.listed.Peek(store.In(from, subject)); isListed && !f.surveys.hides(from) {
+		f.surveys.believed.Store(from.Name().Host, true)
 		return bySuffix, nil
 	}
 	return f.digestTags(ctx, from, subject)
+}
+
+// Misled lists the hosts that were seen to hide tags only after their lists had answered for some images.
+func (f *Finder) Misled() (hosts []string) {
+	for host := range f.surveys.believed.Range {
+		if _, hides := f.surveys.hiding.Load(host); hides {
+			hosts = append(hosts, host.(string))
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
 }
 
 // surveyByName gives the tags that exist.

@@ -78,7 +78,8 @@ func fold(notes []document.Remark) (folded []document.Remark) {
 	const maxShown = 5
 	for _, same := range filter.GroupBy(notes, func(note document.Remark) string { return note.Message }) {
 		first := same[0]
-		if lines := filter.Map(same[1:], func(note document.Remark) string { return strconv.Itoa(note.Line) }); lines != nil {
+		lines := filter.Map(same[1:], func(note document.Remark) string { return strconv.Itoa(note.Line) })
+		if len(lines) > 0 {
 			first.Message += fmt.Sprintf(" (also on %s: %s)",
 				text.Plural(len(lines), "other line"), strings.Join(text.FirstFew(lines, maxShown), ", "))
 		}
