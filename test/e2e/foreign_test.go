@@ -211,6 +211,7 @@ func TestTheAdviceForALayerOutsideIsOneThatCanWork(t *testing.T) {
 	site.has(site.run(0, "export", "--platform", amd64, "--to", "node.tar"), "layer-outside", "bring a new archive")
 
 	w.config("images: ${UP}/app:1@"+first.String(), "foreign-layers: copy")
+	w.run(0, "rollback", "app:1", "--undo")
 	w.run(0, "publish")
 	w.lacks(w.run(0, "export", "--to", "pinned.tar"), "layer-outside")
 	equal(w, "the digest", w.mirror.Digest("app:1"), first)

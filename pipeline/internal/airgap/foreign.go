@@ -10,8 +10,8 @@ import (
 )
 
 const adviceIfHeld = "A rollback or `overwrite: false` holds the name at a digest from before " +
-	"`foreign-layers: copy`. Let it follow its source, or pin the source to the digest that it had then, " +
-	"and publish and export again."
+	"`foreign-layers: copy`. End that, with `fixarch rollback --undo` for a rollback, and publish and export again. " +
+	"To stay at the digest, pin the source to it before you publish."
 
 // leftOutside has a finding for each layer of a tree that an archive does not take.
 func (e *Export) leftOutside(root *image.Node) (findings []finding.Finding) {

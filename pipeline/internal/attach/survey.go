@@ -20,7 +20,7 @@ const patience = 10 * time.Second
 
 // surveys is what a run has learnt of how far the sources' tag lists can be trusted.
 type surveys struct {
-	first sched.Once[config.Reference, sample]
+	first sched.Once[config.Reference, *sample]
 	pages sched.Once[config.Reference, tagPage]
 	// listed is Finder.tagged for the subjects that a page has answered for.
 	listed sched.Once[store.Place, map[string]digest.Digest]
@@ -37,8 +37,20 @@ func (s *surveys) hides(from store.Reader) bool {
 
 // sample has the digest tags of a repository's first image, which were asked for by name.
 type sample struct {
-	tags    []string
-	isTaken bool
+	taken chan struct{}
+	tags  []string
+	err   error
+}
+
+// wait reports whether the sample could be taken in time.
+func (s *sample) wait(ctx context.Context) bool {
+	select {
+	case <-s.taken:
+		return s.err == nil
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // tagPage has the digest tags of a repository's first page of tags.
@@ -59,19 +71,12 @@ func (p tagPage) has(tag string) bool {
 // hosts leave signatures out of it. So a repository's first image is asked about by name, and so is each later one's
 // own signature. If that finds a tag which the list lacks, no list of that host is believed again.
 func (f *Finder) Survey(ctx context.Context, from store.Reader, subjects []digest.Digest) error {
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var isFirst bool
-	var failure error
-	// A failure is remembered, or else the others would each try in turn. To wait in vain is the same.
-	first, _ := f.surveys.first.Do(waiting, from.Name(), func() (s sample, _ error) {
-		isFirst = true
-		s.tags, failure = f.surveyByName(ctx, from, subjects)
-		s.isTaken = failure == nil
-		return s, nil
-	})
-	if isFirst {
-		return failure
+	own := &sample{taken: make(chan struct{})}
+	first := f.surveys.first.Get(from.Name(), func() *sample { return own })
+	if first == own {
+		defer close(own.taken)
+		own.tags, own.err = f.surveyByName(ctx, from, subjects)
+		return own.err
 	}
 	page, err := f.believedPage(ctx, from, subjects[len(subjects)-1], first)
 	if err != nil {
@@ -129,31 +134,32 @@ func (f *Finder) surveyByName(ctx context.Context, from store.Reader, subjects [
 
 // believedPage gives a page that is whole only if it can answer for an image.
 func (f *Finder) believedPage(
-	ctx context.Context, from store.Reader, root digest.Digest, first sample,
-) (tagPage, error) {
-	if !first.isTaken || f.surveys.hides(from) {
+	ctx context.Context, from store.Reader, root digest.Digest, first *sample,
+) (page tagPage, err error) {
+	if f.surveys.hides(from) {
+		return page, nil
+	}
+	signature := digesttag.Of(root, Signatures)
+	var signed digest.Digest
+	err = sched.All(
+		func() (err error) { page, err = f.firstPage(ctx, from); return err },
+		func() (err error) { signed, err = f.resolve(ctx, from, signature); return err },
+	)
+	if err != nil || !page.isWhole || !first.wait(ctx) {
+		return tagPage{}, err
+	}
+	if signed != "" && !page.has(signature) || len(filter.Without(first.tags, page.has)) > 0 {
+		f.surveys.hiding.Store(from.Name().Host, true)
 		return tagPage{}, nil
 	}
-	page, err := f.surveys.pages.Do(ctx, from.Name(), func() (tagPage, error) {
+	return page, nil
+}
+
+func (f *Finder) firstPage(ctx context.Context, from store.Reader) (tagPage, error) {
+	return f.surveys.pages.Do(ctx, from.Name(), func() (tagPage, error) {
 		waiting, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		tags, isWhole := from.TagsAtOnce(waiting)
 		return tagPage{filter.SortedSet(filter.Where(tags, digesttag.Is)), isWhole}, context.Cause(ctx)
 	})
-	if err != nil || !page.isWhole {
-		return tagPage{}, err
-	}
-	hides := len(filter.Without(first.tags, page.has)) > 0
-	if signature := digesttag.Of(root, Signatures); !hides && !page.has(signature) {
-		unlisted, err := f.resolve(ctx, from, signature)
-		if err != nil {
-			return tagPage{}, err
-		}
-		hides = unlisted != ""
-	}
-	if hides {
-		f.surveys.hiding.Store(from.Name().Host, true)
-		return tagPage{}, nil
-	}
-	return page, nil
 }

@@ -49,7 +49,7 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Ready is waited for before anything is attached, while signatures are made and their blobs uploaded.
+	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded.
 	Ready func() error
 }
 
@@ -138,7 +138,7 @@ func (s *subjectWork) run(ctx context.Context) error {
 		done <- sched.All(
 			func() error { return s.addReferrers(ctx) },
 			func() error { return s.copySBOM(ctx) },
-			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.Ready) },
+			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), readyNow) },
 		)
 	}()
 	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.Ready()) })
