@@ -22,6 +22,8 @@ const patience = 10 * time.Second
 type surveys struct {
 	first sched.Once[config.Reference, *sample]
 	pages sched.Once[config.Reference, tagPage]
+	// signatures has the .sig of each root, which was asked for by name.
+	signatures sched.Once[store.Place, digest.Digest]
 	// listed is Finder.tagged for the subjects that a page has answered for.
 	listed sched.Once[store.Place, map[string]digest.Digest]
 	// hiding has the hosts that were seen to leave a tag out of a list.
@@ -143,7 +145,11 @@ func (f *Finder) believedPage(
 	var signed digest.Digest
 	err = sched.All(
 		func() (err error) { page, err = f.firstPage(ctx, from); return err },
-		func() (err error) { signed, err = f.resolve(ctx, from, signature); return err },
+		func() (err error) {
+			ask := func() (digest.Digest, error) { return f.resolve(ctx, from, signature) }
+			signed, err = f.surveys.signatures.Do(ctx, store.In(from, root), ask)
+			return err
+		},
 	)
 	if err != nil || !page.isWhole || !first.wait(ctx) {
 		return tagPage{}, err
