@@ -49,7 +49,7 @@ func (o order) compare(a, b tag) int {
 	if byRank := cmp.Compare(o.rank(a), o.rank(b)); byRank != 0 {
 		return byRank
 	}
-	if byVersion := comparePadded(a.version, b.version, "", compareNumbers); byVersion != 0 {
+	if byVersion := comparePadded(a.version, b.version, "", CompareNumbers); byVersion != 0 {
 		return byVersion
 	}
 	return cmp.Or(
@@ -96,7 +96,8 @@ func comparePadded[T any](a, b []T, padding T, compare func(T, T) int) int {
 	return 0
 }
 
-func compareNumbers(a, b string) int {
+// CompareNumbers compares two numbers of any length, which have no leading zeros.
+func CompareNumbers(a, b string) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
 }
 
@@ -105,7 +106,7 @@ func compareTokens(a, b token) int {
 	case a.kind != b.kind:
 		return cmp.Compare(a.kind, b.kind)
 	case a.kind == number:
-		return compareNumbers(a.text, b.text)
+		return CompareNumbers(a.text, b.text)
 	case a.kind == preRelease:
 		return cmp.Compare(slices.Index(preReleaseWords, a.text), slices.Index(preReleaseWords, b.text))
 	}

@@ -23,6 +23,9 @@ const maxShown = 20
 // AddMembers gives the config's namespaces the members that a lock has. It replaces the config's entries, so it comes
 // before any target is made.
 func (r Resolver) AddMembers(in *lock.File) {
+	if len(r.namespaces()) == 0 {
+		return
+	}
 	r.Config.Images = namespace.Expand(r.Config, r.originsOf(in.Names).repositories)
 }
 
@@ -30,6 +33,8 @@ func (r Resolver) AddMembers(in *lock.File) {
 type catalogue struct {
 	// listed has those of upstream, or of the plan. It is empty if the lock's stand for them.
 	listed []string
+	// locked has those of the lock.
+	locked []string
 	// fromLock means that the lock also stands for the members' tags.
 	fromLock bool
 	err      error
@@ -57,11 +62,14 @@ func (r Resolver) readCatalogues(ctx context.Context, s Selection) catalogues {
 	if len(entries) == 0 {
 		return nil
 	}
-	inLock := r.originsOf(r.Lock.Names).repositories
+	known := r.originsOf(r.Lock.Names)
 	found := make([]catalogue, len(entries))
 	_ = sched.Each(entries, func(i int, entry *config.Image) error {
-		if found[i].fromLock = s.FromLock && len(inLock(entry)) > 0; !found[i].fromLock {
-			found[i].listed, found[i].err = r.listRepositories(ctx, entry, s)
+		c := &found[i]
+		c.locked = known.repositories(entry)
+		c.fromLock = s.FromLock && len(c.locked) > 0
+		if !c.fromLock {
+			c.listed, c.err = r.listRepositories(ctx, entry, s)
 		}
 		return nil
 	})
@@ -70,7 +78,8 @@ func (r Resolver) readCatalogues(ctx context.Context, s Selection) catalogues {
 		all[keyOf(entry)] = &found[i]
 	}
 	r.Config.Images = namespace.Expand(r.Config, func(entry *config.Image) []string {
-		return slices.Concat(inLock(entry), all[keyOf(entry)].listed)
+		c := all[keyOf(entry)]
+		return slices.Concat(c.locked, c.listed)
 	})
 	return all
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fixarch/fixarch/internal/selector"
 )
 
 var (
@@ -30,11 +32,7 @@ func formOf(tag string) (form string, numbers []string) {
 	}), numbers
 }
 
-func compareNumbers(a, b []string) int {
-	return slices.CompareFunc(a, b, func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
-	})
-}
+func compareNumbers(a, b []string) int { return slices.CompareFunc(a, b, selector.CompareNumbers) }
 
 // Forms has a repository's tags by their form, each from the lowest to the highest.
 type Forms map[string][]numbered
