@@ -277,3 +277,25 @@ func TestAnOriginalThatWasOnceSignedIsTold(t *testing.T) {
 	w.pushFaulty("2")
 	w.lacks(w.publish().ok().String(), "keeps the mirror's signature")
 }
+
+func TestAPruneRemembersWhatAMirrorThatIsBehindStillServes(t *testing.T) {
+	w := newWorld(t)
+	replica := fake.NewRegistry(t)
+	publish := func(release, originals string) outcome {
+		w.signed("replicas: "+replica.Host, "history: 1", "originals: "+originals, "images: ${UP}/app:1")
+		w.pushFaulty(release)
+		return w.publish()
+	}
+	publish("1", "true").ok()
+	publish("1", "false").ok()
+	publish("2", "false").ok()
+	replica.SetHook(isDown)
+	publish("2", "true")
+	replica.SetHook(nil)
+	w.prune().ok()
+
+	w.publish().ok()
+	w.prune().ok()
+	equal(w, "the replica's tags", tagsOf(replica, "app"), tagsOf(w.mirror, "app"))
+	equal(w, "what awaits a prune", len(Must(lock.Load(w.options.Lock)).Names["app:1"].Expired), 0)
+}

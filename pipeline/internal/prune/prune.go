@@ -36,6 +36,8 @@ type Repository struct {
 	Plan   plan.Plan
 	// Awaited has, for a stale name, a successor that the mirror lacks.
 	Awaited map[string]string
+	// lagging has the tags that stay and hold another digest than the lock says, each with what it does hold.
+	lagging []plan.Holding
 	// Done has the steps that would be taken, and then those that were. Notes say what is left, and why.
 	Done  []plan.Step
 	Notes []string
@@ -215,5 +217,16 @@ func (r *Repository) Make(ctx context.Context, successors *Successors) {
 	made := plan.Make(r.Wanted, observed)
 	if r.Err = guard.Check(r.Wanted, observed, made); r.Err == nil {
 		r.Plan, r.Done, r.Awaited = made, made.Drop, observed.Awaited
+		r.lagging = lagging(r.Wanted.Stay, observed.Tags)
 	}
+}
+
+func lagging(staying []plan.Holding, tags map[string]digest.Digest) (found []plan.Holding) {
+	for _, h := range staying {
+		if held := tags[h.Tag]; held != "" && held != h.Digest {
+			h.Digest = held
+			found = append(found, h)
+		}
+	}
+	return found
 }

@@ -84,6 +84,12 @@ func (r *Repository) share(parts map[string]*Part, results map[string]*Result) {
 			result.open[held], result.openTags[stale.Tag] = true, true
 		}
 	}
+	// The publish that moves such a tag must still know the digest as the name's own.
+	for _, h := range r.lagging {
+		if parts[h.Name] != nil {
+			results[h.Name].open[h.Digest] = true
+		}
+	}
 	for _, release := range r.Plan.Released {
 		if part := parts[release.Name]; len(part.Steps) > 0 {
 			part.Released = append(part.Released, release)
