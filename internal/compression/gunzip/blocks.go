@@ -95,7 +95,8 @@ func (r *Reader) stored() {
 	}
 }
 
-// codes is the hot loop. It keeps its state in local variables, and calls nothing that is not inlined.
+// codes is the hot loop. It keeps its state in local variables, and calls nothing that is not inlined. Whether a code
+// is a literal cannot be predicted, so the next one is looked up before that is asked.
 func (r *Reader) codes() {
 	r.fill()
 	inLimit := r.inEnd - lookahead
@@ -103,54 +104,43 @@ func (r *Reader) codes() {
 		r.lastCode()
 		return
 	}
-	b, bits, count, inAt, outAt := r.buffers, r.bits, r.count, r.inAt, r.outAt
+	b, outAt := r.buffers, r.outAt
+	bits, count, inAt := b.refill(r.bits, r.count, r.inAt)
+	e := b.literals[bits%(1<<literalRoot)]
 	for inAt <= inLimit && outAt < outLimit {
-		// 56 bits cover three short literals, or the longest length and distance.
-		bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
-		inAt += int(63-count) >> 3
-		count |= 56
-		e := b.literals[bits%(1<<literalRoot)]
+		rest := bits >> e.width()
+		next := b.literals[rest%(1<<literalRoot)]
 		if e&isLiteral != 0 {
-			b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
-			if e = b.literals[bits%(1<<literalRoot)]; e&isLiteral != 0 {
-				b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
-				if e = b.literals[bits%(1<<literalRoot)]; e&isLiteral != 0 {
-					b.out[outAt&(outSize-1)] = byte(e >> 16)
-					bits, count, outAt = bits>>e.width(), count-e.width(), outAt+1
-					continue
-				}
-			}
-			bits |= load(b.in[inAt&(inSize-1):]) << (count & 63)
-			inAt += int(63-count) >> 3
-			count |= 56
+			b.out[outAt&(outSize-1)] = byte(e >> 16)
+			outAt++
+			bits, count, inAt = b.refill(rest, count-e.width(), inAt)
+			e = next
+			continue
 		}
 		if e&isRange == 0 {
 			if e&isLink != 0 {
 				e = b.literals.follow(e, bits)
-			}
-			if e&isLiteral != 0 {
-				b.out[outAt&(outSize-1)], bits, count, outAt = byte(e>>16), bits>>e.width(), count-e.width(), outAt+1
 				continue
 			}
-			if e&isRange == 0 {
-				bits, count, r.next = bits>>e.width(), count-e.width(), (*Reader).blockHeader
-				if e&isEnd == 0 {
-					r.err = errCorrupt
-				}
-				break
+			bits, count, r.next = rest, count-e.width(), (*Reader).blockHeader
+			if e&isEnd == 0 {
+				r.err = errCorrupt
 			}
+			break
 		}
-		length := e.value(bits)
-		bits, count = bits>>e.width(), count-e.width()
-		if e = b.distances[bits%(1<<distanceRoot)]; e&isLink != 0 {
-			e = b.distances.follow(e, bits)
+		far := b.distances[rest%(1<<distanceRoot)]
+		if far&isLink != 0 {
+			far = b.distances.follow(far, rest)
 		}
-		distance := e.value(bits)
-		bits, count = bits>>e.width(), count-e.width()
-		if e&isRange == 0 || outAt-distance < r.outStart {
+		length, distance := e.value(bits), far.value(rest)
+		bits, count = rest>>far.width(), count-e.width()-far.width()
+		if far&isRange == 0 || outAt-distance < r.outStart {
 			r.err = errCorrupt
 			break
 		}
+		// A length and a distance take at most 48 of the 64 bits, so the next code is there already.
+		e = b.literals[bits%(1<<literalRoot)]
+		bits, count, inAt = b.refill(bits, count, inAt)
 		to := outAt
 		outAt += length
 		if distance < 8 {
@@ -161,10 +151,12 @@ func (r *Reader) codes() {
 			distance = int("\x00\x08\x08\x09\x08\x0a\x0c\x0e"[distance&7])
 		}
 		for {
-			into, from := b.out[to&(outSize-1):][:16], b.out[(to-distance)&(outSize-1):][:16]
+			into, from := b.out[to&(outSize-1):][:copyStep], b.out[(to-distance)&(outSize-1):][:copyStep]
 			binary.LittleEndian.PutUint64(into, load(from))
 			binary.LittleEndian.PutUint64(into[8:], load(from[8:]))
-			if to += 16; to >= outAt {
+			binary.LittleEndian.PutUint64(into[16:], load(from[16:]))
+			binary.LittleEndian.PutUint64(into[24:], load(from[24:]))
+			if to += copyStep; to >= outAt {
 				break
 			}
 		}

@@ -6,7 +6,6 @@
 package gunzip
 
 import (
-	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -25,8 +24,10 @@ const (
 	history = 32 << 10
 	// The sizes are powers of two, so that masking an index spares a bounds check.
 	inSize, outSize = 64 << 10, 128 << 10
-	// outLimit leaves room for a few literals and the longest match, copied in whole words.
+	// outLimit leaves room for the longest match, copied in whole steps.
 	outLimit = outSize - 300
+	// copyStep is how much of a match is copied at once. Most are shorter.
+	copyStep = 32
 	// lookahead is the input that one step may load. Past the end of the stream it is zeros.
 	lookahead = 16
 )
@@ -62,7 +63,7 @@ type Reader struct {
 
 type buffers struct {
 	in                  [inSize + lookahead]byte
-	out                 [outSize + 16]byte
+	out                 [outSize + copyStep]byte
 	literals, distances table
 }
 
@@ -140,10 +141,13 @@ func (r *Reader) endError() error {
 // peek gives at least 56 bits.
 func (r *Reader) peek() uint64 {
 	r.fill()
-	r.bits |= binary.LittleEndian.Uint64(r.in[r.inAt&(inSize-1):]) << r.count
-	r.inAt += int(63-r.count) >> 3
-	r.count |= 56
+	r.bits, r.count, r.inAt = r.refill(r.bits, r.count, r.inAt)
 	return r.bits
+}
+
+// refill makes all 64 bits input, and counts the whole bytes among them.
+func (b *buffers) refill(bits uint64, count uint, inAt int) (uint64, uint, int) {
+	return bits | load(b.in[inAt&(inSize-1):])<<(count&63), count | 56, inAt + int(^count>>3&7)
 }
 
 // take reads up to 32 bits.
