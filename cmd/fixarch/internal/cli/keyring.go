@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/fixarch/fixarch/internal/await"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/signing"
@@ -49,6 +50,13 @@ func (k *keyring) Signers(
 	return signers, nil
 }
 
+// Unattended reports whether Signers will not ask for a password.
+func (k *keyring) Unattended() bool {
+	_, given := os.LookupEnv("COSIGN_PASSWORD")
+	stdin, isFile := k.stdin.(*os.File)
+	return given || !isFile || !isTerminal(stdin)
+}
+
 func (k *keyring) Verifier(ctx context.Context, trust config.Trust) (pipeline.Verifier, error) {
 	verifier, err := k.roots.NewVerifier(ctx, signing.Trust(trust))
 	if err != nil {
@@ -70,17 +78,9 @@ func (a *app) askPassword(ctx context.Context, prompt string) ([]byte, error) {
 	}
 	_, _ = fmt.Fprintf(a.stderr, "%s: ", prompt)
 	defer func() { _, _ = fmt.Fprintln(a.stderr) }()
-	var password []byte
-	typed := make(chan error, 1)
-	go func() {
-		var err error
-		password, err = term.ReadPassword(int(file.Fd()))
-		typed <- err
-	}()
-	select {
-	case err := <-typed:
-		return password, err
-	case <-ctx.Done(): // echo is still off
+	password, err := await.Result(ctx, func() ([]byte, error) { return term.ReadPassword(int(file.Fd())) })
+	if err != nil && ctx.Err() != nil { // echo is still off
 		return nil, errors.Join(context.Cause(ctx), term.Restore(int(file.Fd()), state))
 	}
+	return password, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/fixarch/fixarch/internal/await"
 	"github.com/fixarch/fixarch/pipeline/internal/store/registry/credentials"
 )
 
@@ -119,6 +120,10 @@ func (l *logins) find(ctx context.Context, repository string) (*account, error) 
 	if login == (Login{}) {
 		login = l.askFallback(ctx, registry)
 	}
+	// A keychain that was not waited for may well have a login.
+	if login == (Login{}) && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	l.known[repository] = l.answerAfter(l.known[repository], login)
 	return l.known[repository].account, nil
 }
@@ -131,10 +136,10 @@ func (l *logins) askFallback(ctx context.Context, registry name.Registry) Login 
 		return l.fromFallback.account.Login
 	}
 	login := l.askOptional(ctx, l.fallback, registry)
-	if login == (Login{}) {
-		l.fallbackAfter = time.Now().Add(time.Minute)
-	} else {
+	if login != (Login{}) {
 		l.fromFallback = l.answerAfter(l.fromFallback, login)
+	} else if ctx.Err() == nil {
+		l.fallbackAfter = time.Now().Add(time.Minute)
 	}
 	return login
 }
@@ -142,13 +147,18 @@ func (l *logins) askFallback(ctx context.Context, registry name.Registry) Login 
 // askOptional goes on without a keychain that fails: public images need no login.
 func (l *logins) askOptional(ctx context.Context, keychain authn.Keychain, target authn.Resource) Login {
 	login, err := ask(ctx, keychain, target)
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
 		l.skipped = err
 	}
 	return login
 }
 
+// ask returns once ctx ends, although a helper program cannot be stopped.
 func ask(ctx context.Context, keychain authn.Keychain, target authn.Resource) (Login, error) {
+	return await.Result(ctx, func() (Login, error) { return resolveLogin(ctx, keychain, target) })
+}
+
+func resolveLogin(ctx context.Context, keychain authn.Keychain, target authn.Resource) (Login, error) {
 	authenticator, err := authn.Resolve(ctx, keychain, target)
 	if err != nil {
 		return Login{}, err
