@@ -28,6 +28,9 @@ func (h *host) advice(err error, ref string, writing bool) string {
 	if refused, ok := errors.AsType[refusedKind](err); ok {
 		return refused.advice()
 	}
+	if e.Status == http.StatusProxyAuthRequired {
+		return "check the user and password in HTTP_PROXY, and NO_PROXY"
+	}
 	if e.Status == http.StatusPreconditionFailed && !immutableWords.MatchString(e.Message) {
 		return policyAdvice(strings.ToLower(e.Message))
 	}

@@ -177,3 +177,9 @@ func TestRetries(t *testing.T) {
 		equal(s, http.StatusText(status), s.count("/manifests/"), attempts)
 	}
 }
+
+func TestAHostThatHangsFromTheStartIsTriedThreeTimes(t *testing.T) {
+	s := newSite(t, Options{StallTimeout: 50 * time.Millisecond})
+	s.SetHook(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
+	s.fails(s.readLayer(), "stalled", "tried 3 times")
+}

@@ -154,7 +154,7 @@ func (h *host) findBase(ctx context.Context) (*url.URL, error) {
 	base, err := h.ping(ctx, "http")
 	// A TLS server answers plain HTTP with 400, or hangs up.
 	e := store.AsError(err)
-	if e == nil || e.Unreachable || e.Status != http.StatusBadRequest && e.Status != 0 {
+	if e == nil || e.Unreachable || timedOut(e) || e.Status != http.StatusBadRequest && e.Status != 0 {
 		return base, err
 	}
 	base, secureErr := h.ping(ctx, "https")

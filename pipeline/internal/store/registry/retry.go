@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -72,7 +73,7 @@ func (h *host) backOff(ctx context.Context, err error, tries *streak) error {
 	case throttled:
 		attempts = maxAttemptsThrottled
 		h.limiter.SlowDown(e.RetryAfter)
-	case e.Unreachable && !h.reached.Load():
+	case (e.Unreachable || timedOut(e)) && !h.reached.Load():
 		attempts = maxAttemptsUnreached
 	case allFail && errors.Is(e, errStalled):
 		attempts = maxAttemptsStalled
@@ -91,6 +92,12 @@ func (h *host) backOff(ctx context.Context, err error, tries *streak) error {
 		waiting(fmt.Sprintf("%s: %v; trying again in %s", h.settings.Host, err, rounded))
 	}
 	return sched.Sleep(ctx, wait)
+}
+
+// timedOut reports whether a request stalled, or the handshake before it.
+func timedOut(e *store.Error) bool {
+	network, ok := errors.AsType[net.Error](e)
+	return errors.Is(e, errStalled) || ok && network.Timeout()
 }
 
 func transientStatus(status int) bool {

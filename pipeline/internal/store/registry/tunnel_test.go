@@ -34,3 +34,9 @@ func TestAProxysRefusalNamesTheProxy(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlainProxyThatWantsALoginIsNamed(t *testing.T) {
+	s := newSite(t, Options{})
+	s.SetHook(refusing(http.StatusProxyAuthRequired, "", ""))
+	s.fails(s.readLayer(), "HTTP_PROXY")
+}
