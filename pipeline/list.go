@@ -30,7 +30,7 @@ func List(ctx context.Context, cfg *config.Config, options Options, how ListOpti
 	hasConfig := cfg != nil
 	switch {
 	case how.Outdated && !hasConfig:
-		return nil, run.Usage("--outdated needs the config, since a lock does not have the sources' hosts")
+		return nil, run.Usage("--outdated needs images.yaml, since a lock does not have the sources' hosts")
 	case how.Outdated && cfg.Imported:
 		return nil, run.Usage("%s says that archives fill this mirror: run --outdated outside", cfg.File)
 	case options.Lock == "":

@@ -235,7 +235,7 @@ func TestOnlyDoesNotHideARepositoryWhoseTagsCannotBeListed(t *testing.T) {
 		w.options.Only = []string{pattern}
 		o := w.publish()
 		equal(w, pattern+" passes", o.passed(), passes)
-		equal(w, pattern+" tells of the listing", strings.Contains(o.String(), "403"), !passes)
+		equal(w, pattern+" tells of the listing", strings.Contains(o.String(), "403 Forbidden"), !passes)
 	}
 }
 

@@ -55,7 +55,7 @@ func (r *command) noteNeedless(settings *config.Image, n diagnose.Needless) {
 			"or has a foreign file that it replaces.")
 	}
 	for _, file := range n.Files {
-		spare = append(spare, fmt.Sprintf("The patch need not replace %s: upstream's is right for its platform.", file))
+		spare = append(spare, fmt.Sprintf("The patch need not replace %s: it is right for its platform already.", file))
 	}
 	for _, a := range n.Allow {
 		what := strings.TrimSuffix(fmt.Sprintf("%s at %s", a.Code, a.Path), " at ")

@@ -57,7 +57,7 @@ func Prune(ctx context.Context, cfg *config.Config, options Options, how PruneOp
 		tasks[s.Name] = r.NewTask(config.Target{Image: &config.Image{}, Source: cfg.Mirror.At(s.Name)})
 	}
 	if slices.ContainsFunc(request.Stale, func(s resolve.Stale) bool { return s.Dropped }) {
-		r.Note("A lock belongs to one config: prune takes the names of %s that %s lacks, whoever published them.",
+		r.Note("A lock belongs to one config file: prune takes the names of %s that %s lacks, whoever published them.",
 			filepath.Base(options.Lock), filepath.Base(cfg.File))
 	}
 
@@ -181,7 +181,7 @@ func (r *command) mentionStale(fresh map[string]lock.Entry) {
 		}
 	}
 	if len(r.stale) > 0 {
-		r.Note("`fixarch prune` would delete names that the config no longer asks for: %d. They are %s.",
+		r.Note("`fixarch prune` would delete names that images.yaml no longer asks for: %d. They are %s.",
 			len(r.stale), strings.Join(r.stale, ", "))
 	}
 	if digests > 0 {

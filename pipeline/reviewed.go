@@ -123,9 +123,9 @@ func hasValidDigests(image *Image) bool {
 
 // checkConfig fails if the plan has another mirror, or an image that the config lacks.
 func (r *reviewed) checkConfig(report *Report) error {
-	const advice = "publish it with the config that it was made from, or plan again"
+	const advice = "publish it with the file that it was made from, or plan again"
 	if mirror := r.paths.Mirror(r.config.Mirror).String(); report.Mirror != mirror {
-		return run.Usage("the plan is from another config: it is for the mirror %s, and %s names %s; %s",
+		return run.Usage("the plan is from another config file: it is for the mirror %s, and %s names %s; %s",
 			report.Mirror, r.config.File, mirror, advice)
 	}
 	sources, selected := map[string]bool{}, map[*config.Image][]string{}
@@ -146,7 +146,7 @@ func (r *reviewed) checkConfig(report *Report) error {
 	}
 	for _, image := range report.Images {
 		if !sources[image.Source] {
-			return run.Usage("the plan is from another config: it has %s, and %s does not; %s",
+			return run.Usage("the plan is from another config file: it has %s, and %s does not; %s",
 				image.Source, r.config.File, advice)
 		}
 	}

@@ -123,14 +123,14 @@ func TestAnythingButAPlanOfThisConfigWritesNothing(t *testing.T) {
 	w.config("images: ${UP}/app:1")
 	plan := w.plan().ok().json()
 	for want, bad := range map[string]string{
-		"not a whole JSON report": plan[:len(plan)/2],
-		"not a report of fixarch": `{"lock-version": 1, "names": {}}`,
-		`a report of "verify"`:    w.verify().json(),
-		"needs a newer fixarch":   strings.Replace(plan, `"version":1`, `"version":2`, 1),
-		"an invalid digest":       strings.ReplaceAll(plan, app.Digest.String(), app.Digest.String()[:60]),
-		"earlier releases":        strings.Replace(plan, `"inputs"`, `"other"`, 1),
-		"it is for the mirror":    strings.ReplaceAll(plan, w.mirror.Host, fake.NewRegistry(t).Host),
-		"another config: it has":  strings.ReplaceAll(plan, "/app:1", "/app:2"),
+		"not a whole JSON report":     plan[:len(plan)/2],
+		"not a report of fixarch":     `{"lock-version": 1, "names": {}}`,
+		`a report of "verify"`:        w.verify().json(),
+		"needs a newer fixarch":       strings.Replace(plan, `"version":1`, `"version":2`, 1),
+		"an invalid digest":           strings.ReplaceAll(plan, app.Digest.String(), app.Digest.String()[:60]),
+		"earlier releases":            strings.Replace(plan, `"inputs"`, `"other"`, 1),
+		"it is for the mirror":        strings.ReplaceAll(plan, w.mirror.Host, fake.NewRegistry(t).Host),
+		"another config file: it has": strings.ReplaceAll(plan, "/app:1", "/app:2"),
 	} {
 		o := w.noWrites(func() outcome { return w.publishPlan(bad) })
 		equal(w, want, errors.As(o.err, new(*pipeline.UsageError)), true)

@@ -33,7 +33,7 @@ func Verify(ctx context.Context, cfg *config.Config, options Options, how Verify
 	}
 	defer r.Close()
 	if cfg.Signing == nil {
-		r.Note("Signatures are not checked, because the config has no signing section.")
+		r.Note("Signatures are not checked, because images.yaml has no signing section.")
 	}
 	if len(r.Lock.Names) == 0 {
 		r.Note("The tags' digests are not checked, because there is no lock.")

@@ -1,6 +1,9 @@
 package text
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Size words a number of bytes.
 func Size(bytes int64) string {
@@ -22,6 +25,9 @@ func FirstFew(items []string, most int) []string {
 	}
 	return append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
 }
+
+// SomeOf is FirstFew as part of a sentence.
+func SomeOf(items []string, most int) string { return strings.Join(FirstFew(items, most), ", ") }
 
 // Plural words a count of a noun whose plural ends in s.
 func Plural(count int, noun string) string {

@@ -83,7 +83,7 @@ func repairLines(n *pipeline.LockedName) (lines []string) {
 			if p.Patch.Base != nil {
 				parts = append([]string{"base " + p.Patch.Base.To}, parts...)
 			}
-			line += ": " + strings.Join(text.FirstFew(parts, 5), ", ")
+			line += ": " + text.SomeOf(parts, 5)
 		}
 		lines = append(lines, line)
 	}

@@ -60,7 +60,7 @@ func keptLines(n *pipeline.LockedName) (lines []string) {
 		lines = append(lines, "history: "+steps(n.History))
 	}
 	if n.Dropped {
-		lines = append(lines, "the config no longer asks for it")
+		lines = append(lines, "images.yaml no longer asks for it")
 	}
 	return lines
 }

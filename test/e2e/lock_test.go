@@ -70,7 +70,7 @@ func TestTheLockKeepsSelectorsAndSourcesApart(t *testing.T) {
 	w.run(0, "verify")
 	w.write("images.yaml", strings.NewReplacer("latest: 1}, names: two", "latest: 2}, names: two", "app:1.0'", "app:1.1'").Replace(w.read("images.yaml")))
 	w.has(w.run(2, "publish", "--locked"), "the settings of two/app:2.0 have changed")
-	w.has(w.run(1, "verify"), "the config now names app:1.1")
+	w.has(w.run(1, "verify"), "images.yaml now names app:1.1")
 }
 
 func TestADamagedCacheIsRebuilt(t *testing.T) {

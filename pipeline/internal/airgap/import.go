@@ -126,7 +126,7 @@ func Open(
 	}
 	if len(listed) > 0 {
 		names := strings.Join(slices.Sorted(maps.Keys(listed)), ", ")
-		notes = []string{"The config lists names that the archive lacks: " + names + "."}
+		notes = []string{"images.yaml lists names that the archive lacks: " + names + "."}
 	}
 	notes = append(notes, warnOfUnlisted(resolver.Config, file, unlisted)...)
 	if list, found := parts.Beside(file); found {
@@ -156,7 +156,7 @@ func warnOfUnlisted(cfg *config.Config, file string, names []string) []string {
 	}
 	return []string{fmt.Sprintf("Warning: %s does not list %s, so `fixarch verify` skips them "+
 		"and `fixarch prune` offers to delete them. %s",
-		cfg.File, strings.Join(text.FirstFew(filter.SortedSet(names), maxShown), ", "), advice)}
+		cfg.File, text.SomeOf(filter.SortedSet(names), maxShown), advice)}
 }
 
 func nameOf(ref config.Reference) string { return ref.Repository + ":" + ref.Tag }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fixarch/fixarch/internal/text"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -88,5 +87,5 @@ func (s Sources) onlyAttested(ctx context.Context, p resolve.Part, trust config.
 	const maxShown = 3
 	return fmt.Sprintf(". It has only %s (%s), which `verify` does not take for a signature: "+
 		"ask its publisher to sign it, or check that yourself and pin the digest in place of `verify`",
-		what, strings.Join(text.FirstFew(types, maxShown), ", "))
+		what, text.SomeOf(types, maxShown))
 }

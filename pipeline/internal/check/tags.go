@@ -40,7 +40,7 @@ func Tags(tags []resolve.Tag, wanted lock.Entry, hasLock bool) (s stage.Summary)
 				"%s stays as it was published from %s, because overwrite is false.", tag.Name, entry.Source))
 		case path.Base(entry.Source) != path.Base(wanted.Source): // a path's prefix may differ across an air gap
 			found(finding.MovedTag, "Run `fixarch publish`.",
-				"%s was published from %s, and the config now names %s", tag.Ref, entry.Source, wanted.Source)
+				"%s was published from %s, and images.yaml now names %s", tag.Ref, entry.Source, wanted.Source)
 		case !wanted.HasSettings(entry.Settings):
 			s.RunNotes = append(s.RunNotes, "The settings have changed since the lock was written.")
 		}

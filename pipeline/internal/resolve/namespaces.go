@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
@@ -203,4 +202,4 @@ func (c *catalogue) check(members []*config.Image, chosen map[*config.Image]sele
 	return "", nil
 }
 
-func someOf(names []string) string { return strings.Join(text.FirstFew(names, maxShown), ", ") }
+func someOf(names []string) string { return text.SomeOf(names, maxShown) }

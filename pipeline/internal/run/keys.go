@@ -154,7 +154,7 @@ func (r *Run) ArchiveSigners(ctx context.Context, key string, own []attach.Signe
 	}
 	if len(own) == 0 && !r.Config.Imported {
 		r.NoteLasting("Signatures are copied as they are. They name the first mirror, so podman and CRI-O " +
-			"need remapIdentity; a config with signing.key signs the new names.")
+			"need remapIdentity; an images.yaml with signing.key signs the new names.")
 	}
 	return all, err
 }

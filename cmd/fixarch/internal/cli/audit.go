@@ -45,13 +45,13 @@ workload would start it, and also reports by workload.`,
 		case *mirrored && len(args)+len(*lists) == 0:
 			return usage("--mirrored needs references or --from-list: `fixarch verify` checks the whole mirror")
 		case *mirrored && (j.shard != "" || len(j.options.Only) > 0):
-			return usage("--only and --shard choose among a config's images, which --mirrored does not judge")
+			return usage("--only and --shard choose among the entries of images.yaml, which --mirrored does not judge")
 		case !*mirrored && j.lock != "":
 			return usage("--lock says what the mirror holds: add --mirrored, or leave it out")
 		case len(args)+len(*lists) == 0 && j.config == "":
 			return usage("name an image, or use --config or --from-list: `fixarch audit --help` has examples")
 		case j.config == "" && (j.shard != "" || len(j.options.Only) > 0):
-			return usage("--only and --shard choose among a config's images: add --config")
+			return usage("--only and --shard choose among the entries of images.yaml: add --config")
 		}
 		if what.Platforms, err = parsePlatforms(*required); err != nil {
 			return err

@@ -93,7 +93,7 @@ func chooseSigner(ctx context.Context, f initFlags, archive *pipeline.Archive) e
 	switch {
 	case archive.Signing == nil && f.archiveKey != "":
 		return usage("%s has that key's signatures, and says that its mirror is unsigned: "+
-			"export it again with a config that has `signing`", f.archive)
+			"export it again with an images.yaml that has `signing`", f.archive)
 	case archive.Signing == nil:
 		return nil
 	case f.archiveKey != "":

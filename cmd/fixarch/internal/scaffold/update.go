@@ -77,7 +77,7 @@ func (u Update) checkAgrees(cfg *config.Config) error {
 
 func (u Update) notes(cfg *config.Config, missing []string) (notes []string) {
 	const maxShown = 20
-	names := strings.Join(text.FirstFew(missing, maxShown), ", ")
+	names := text.SomeOf(missing, maxShown)
 	switch {
 	case len(missing) == 0:
 	case u.DropMissing:

@@ -81,7 +81,7 @@ func fold(notes []document.Remark) (folded []document.Remark) {
 		lines := filter.Map(same[1:], func(note document.Remark) string { return strconv.Itoa(note.Line) })
 		if len(lines) > 0 {
 			first.Message += fmt.Sprintf(" (also on %s: %s)",
-				text.Plural(len(lines), "other line"), strings.Join(text.FirstFew(lines, maxShown), ", "))
+				text.Plural(len(lines), "other line"), text.SomeOf(lines, maxShown))
 		}
 		folded = append(folded, first)
 	}
