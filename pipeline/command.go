@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fixarch/fixarch/internal/text"
@@ -51,7 +50,7 @@ func begin(ctx context.Context, cfg *config.Config, options Options, rehash bool
 // report lists the images in the order of images.yaml. The error is the context's.
 func (r *command) report(ctx context.Context, name string) (*Report, error) {
 	r.mentionWithheld()
-	r.mentionMisled()
+	r.mentionMissedAttachments()
 	report := &Report{
 		Version: reportVersion, Command: name, Config: r.Config.File,
 		Images: []*Image{}, Notes: r.Notes, LastingNotes: r.LastingNotes,
@@ -79,14 +78,18 @@ func (r *command) mentionWithheld() {
 	if names := r.Pool.Withheld(); len(names) > 0 {
 		r.NoteLasting(fmt.Sprintf("A policy of the registry, such as Harbor's against unsigned images, keeps these "+
 			"attachments from being read, so they cannot be checked, copied, added to or pruned: %s.",
-			strings.Join(text.FirstFew(names, maxShown), ", ")))
+			text.SomeOf(names, maxShown)))
 	}
 }
 
-func (r *command) mentionMisled() {
+func (r *command) mentionMissedAttachments() {
 	for _, host := range r.Finder.Misled() {
 		r.Note("%s leaves attachments out of its tag lists, which was seen only after some of its images were done. "+
 			"`fixarch publish --recheck` asks for all by name, and copies any that were missed.", host)
+	}
+	for _, host := range r.Pool.UnsureOfAttachments() {
+		r.Note("An endpoint in pull-from of %s failed, so signatures and other attachments that only it has were "+
+			"not seen. Once it is back, `fixarch publish --recheck` copies them.", host)
 	}
 }
 

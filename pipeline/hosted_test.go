@@ -328,3 +328,19 @@ func TestAListThatIsSeenTooLateToHideTagsIsToldOf(t *testing.T) {
 	w.lacks(w.recheck().ok().String(), "leaves attachments out")
 	equal(w, "the attestation", w.mirror.Digest(missed), attached.Digest)
 }
+
+func TestAnAttachmentThatOnlyAFailedEndpointHasIsToldOf(t *testing.T) {
+	w := newWorld(t)
+	cache := fake.NewRegistry(t)
+	w.variables["CACHE"] = cache.Host
+	cache.Push("app:1", TinyList("1", amd64))
+	missed, attached := w.pushAttachment(w.up.Push("app:1", TinyList("1", amd64)).Digest, ".sig")
+	w.up.SetHook(func(response http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		response.WriteHeader(http.StatusNotImplemented)
+	})
+	w.config("registries: {host: r.example, pull-from: ['${CACHE}', '${UP}']}", "images: r.example/app:1")
+	w.has(w.publish().ok().String(), "pull-from of r.example failed")
+	w.up.SetHook(nil)
+	w.lacks(w.recheck().ok().String(), "pull-from")
+	equal(w, "the signature", w.mirror.Digest(missed), attached.Digest)
+}

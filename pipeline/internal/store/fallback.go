@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/pipeline/config"
 )
 
@@ -85,14 +87,16 @@ func (o *orElse) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadClos
 	return nil, err
 }
 
-// PullThrough reads a repository from the first endpoint that can serve each request.
-func PullThrough(ref config.Reference, endpoints []Reader) Reader {
-	return &pullThrough{Repository(ref), endpoints}
+// PullThrough reads a repository from the first endpoint that can serve each request. It calls unsure whenever it takes
+// an attachment to be missing, although an endpoint that failed may have it.
+func PullThrough(ref config.Reference, endpoints []Reader, unsure func()) Reader {
+	return &pullThrough{Repository(ref), endpoints, unsure}
 }
 
 type pullThrough struct {
 	name      config.Reference
 	endpoints []Reader
+	unsure    func()
 }
 
 // first is "not found" only if every endpoint says so: one that is down may have it.
@@ -112,14 +116,39 @@ func first[T any](p *pullThrough, ask func(Reader) (T, error)) (value T, err err
 	return value, fmt.Errorf("through pull-from of %s: %w", p.name.Host, err)
 }
 
+// firstByRef is first for a tag or digest. Most attachments do not exist, so one endpoint that is down would fail
+// every image. An endpoint that has the subject is therefore believed if it lacks the attachment.
+func firstByRef[T any](ctx context.Context, p *pullThrough, ref string, ask func(Reader) (T, error)) (T, error) {
+	var lacking []Reader
+	value, err := first(p, func(r Reader) (T, error) {
+		value, err := ask(r)
+		if errors.Is(err, ErrNotFound) {
+			lacking = append(lacking, r)
+		}
+		return value, err
+	})
+	stem, _, isAttachment := digesttag.Parse(ref)
+	subject := strings.Replace(stem, "-", ":", 1)
+	if !isAttachment || err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrWithheld) {
+		return value, err
+	}
+	for _, endpoint := range lacking {
+		if _, err := endpoint.Resolve(ctx, subject); err == nil {
+			p.unsure()
+			return value, fmt.Errorf("looking up %s in %s: %w", ref, endpoint.Name(), ErrNotFound)
+		}
+	}
+	return value, err
+}
+
 func (p *pullThrough) Name() config.Reference { return p.name }
 
 func (p *pullThrough) Resolve(ctx context.Context, ref string) (digest.Digest, error) {
-	return first(p, func(r Reader) (digest.Digest, error) { return r.Resolve(ctx, ref) })
+	return firstByRef(ctx, p, ref, func(r Reader) (digest.Digest, error) { return r.Resolve(ctx, ref) })
 }
 
 func (p *pullThrough) Manifest(ctx context.Context, ref string) (Manifest, error) {
-	return first(p, func(r Reader) (Manifest, error) { return r.Manifest(ctx, ref) })
+	return firstByRef(ctx, p, ref, func(r Reader) (Manifest, error) { return r.Manifest(ctx, ref) })
 }
 
 func (p *pullThrough) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {

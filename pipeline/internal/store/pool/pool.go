@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -18,6 +19,8 @@ import (
 type Pool struct {
 	*registry.Client
 	*layout.Disk
+	// unsure has the hosts of UnsureOfAttachments.
+	unsure sync.Map
 }
 
 // New fails if a certificate in the settings cannot be read.
@@ -26,7 +29,7 @@ func New(ctx context.Context, network registry.Options, disk layout.Options) (*P
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{client, layout.NewDisk(ctx, disk)}, nil
+	return &Pool{Client: client, Disk: layout.NewDisk(ctx, disk)}, nil
 }
 
 // Close releases connections, locks and temporary files.
@@ -42,7 +45,15 @@ func (p *Pool) Source(ref config.Reference) store.Reader {
 		return p.source(ref)
 	}
 	open := func(endpoint config.Mirror) store.Reader { return p.source(endpoint.At(ref.Repository)) }
-	return store.PullThrough(ref, filter.Map(endpoints, open))
+	return store.PullThrough(ref, filter.Map(endpoints, open), func() { p.unsure.Store(ref.Host, true) })
+}
+
+// UnsureOfAttachments lists the hosts of which a pull-from endpoint could not be asked for an attachment.
+func (p *Pool) UnsureOfAttachments() (hosts []string) {
+	for host := range p.unsure.Range {
+		hosts = append(hosts, host.(string))
+	}
+	return filter.SortedSet(hosts)
 }
 
 // Catalogue lists a host's repositories under a prefix, through its pull-from endpoints if it has any.

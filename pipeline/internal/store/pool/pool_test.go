@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -28,6 +29,17 @@ func TestPullFromSaysNotFoundOnlyIfEveryEndpointDoes(t *testing.T) {
 	}
 	if _, err := source.Resolve(t.Context(), "2"); errors.Is(err, store.ErrNotFound) {
 		t.Errorf("while one is down: %v", err)
+	}
+	// Only an endpoint that has an image can say that it has no signature.
+	other := fixture.TinyImage("linux/amd64", "2").Build()
+	for tag, absent := range map[string]bool{
+		digesttag.Of(image.Digest, ".sig"): true, digesttag.Of(other.Digest, ".sig"): false,
+	} {
+		_, lookUp := source.Resolve(t.Context(), tag)
+		_, read := source.Manifest(t.Context(), tag)
+		if errors.Is(lookUp, store.ErrNotFound) != absent || errors.Is(read, store.ErrNotFound) != absent {
+			t.Errorf("%s, while one is down: %v, and %v", tag, lookUp, read)
+		}
 	}
 	down.SetHook(nil)
 	if _, err := source.Resolve(t.Context(), "2"); !errors.Is(err, store.ErrNotFound) {
