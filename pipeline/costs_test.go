@@ -3,6 +3,7 @@ package pipeline_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strings"
@@ -109,6 +110,56 @@ func TestASharedSignatureIsReadAndWrittenOnceForAllItsTags(t *testing.T) {
 	step("a new replica, with its history", w.publish, replica, 2*manifests)
 	step("recheck of the replica", w.recheck, replica, 0)
 	w.verify().ok()
+}
+
+func TestANewRepositoryIsAskedOnlyAboutLargeBlobs(t *testing.T) {
+	w := newWorld(t)
+	noise := make([]byte, 200<<10)
+	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	large := TinyImage(arm64, "a")
+	large.Layers = append(large.Layers, Layer(Data("noise", noise)))
+	w.up.Push("app:1", List(TinyImage(amd64, "a").Build(), large.Build()))
+	w.config("images: ${UP}/app:1")
+	w.publish().ok()
+	equal(w, "blobs that were asked about", matching(w.mirror.Requests(), "^HEAD .*/blobs/"), 1)
+
+	// The lock knows the repository now, and so would a tag without the lock.
+	w.up.Push("app:2", w.up.Pull("app:1"))
+	w.config("images: ['${UP}/app:1', '${UP}/app:2']")
+	w.publish().ok()
+	equal(w, "uploads for a second tag", matching(w.mirror.Requests(), "/blobs/uploads/"), 0)
+	w.options.Lock = ""
+	w.noWrites(w.publish)
+}
+
+func TestAFirstPublishThatFailedSendsNoBlobTwice(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("app:1", TinyList("a", amd64, arm64))
+	w.config("images: ${UP}/app:1")
+	w.mirror.SetHook(fake.On("^PUT .*/manifests/1$", fake.Status(http.StatusBadRequest)))
+	w.publish()
+	w.mirror.SetHook(nil)
+	w.mirror.Requests()
+	w.publish().ok()
+	equal(w, "writes but the tag's", matching(w.mirror.Requests(), "^PUT "), 1)
+}
+
+func TestAFirstPublishNeedsNoMounts(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusForbidden, http.StatusInternalServerError} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			w := newWorld(t)
+			lines := []string{"images:"}
+			for i := range 30 {
+				name := fmt.Sprintf("app%d:%d", i%10, i)
+				w.up.Push(name, TinyList(name, amd64, arm64))
+				lines = append(lines, "- ${UP}/"+name)
+			}
+			w.config(lines...)
+			w.mirror.SetHook(fake.On("^POST .*mount=", fake.Status(status)))
+			w.publish().ok()
+			w.verify().ok()
+		})
+	}
 }
 
 func TestSigningANewManifestTakesEightRequests(t *testing.T) {

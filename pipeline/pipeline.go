@@ -59,6 +59,9 @@ type Shard struct{ Index, Count int }
 
 // Keyring makes signers and verifiers. Their requests should go through client,
 // which has the run's proxy, certificates and retries.
+//
+// If it also has a method "Unattended() bool", and that says that Signers will ask the user nothing, Publish starts to
+// read the registries meanwhile.
 type Keyring interface {
 	// Signers fails if a key or token does not work.
 	Signers(ctx context.Context, signing config.Signing, client *http.Client) ([]Signer, error)

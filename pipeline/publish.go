@@ -65,19 +65,19 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 	if err := run.RequireSigningKey(cfg); err != nil {
 		return nil, err
 	}
-	var signers []attach.Signer
-	stages, tasks, err := r.newStages(ctx, how, planned, func() (_ []attach.Verifier, err error) {
-		signers, err = r.LoadSigners(ctx)
-		return run.AsVerifiers(signers), err
-	})
+	stages, err := r.newStages(ctx, how, planned)
 	if err != nil {
 		return nil, err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	signers, tasks, err := r.openKeysAndChoose(ctx, stages)
+	if err != nil {
+		return nil, err
+	}
+	stages = stages.checking(r.Signatures(run.AsVerifiers(signers), how.Recheck))
 	stages.builder = r.Builder()
 	sync := stages.sync()
-	if planned != nil {
-		sync.Resolve, sync.Want, sync.Admit = stages.resolveAsPlanned, stages.wantAsPlanned, stages.admitAsPlanned
-	}
 	if how.Gate != nil {
 		sync.Gate = newGatekeeper(how.Gate).check
 	}
@@ -103,6 +103,37 @@ func Publish(ctx context.Context, cfg *config.Config, options Options, how Publi
 	return report, errors.Join(err, saveErr)
 }
 
+// openKeysAndChoose does both at once where it may, since a key takes as long to open as several requests. The first
+// images are then resolved too, until ctx ends.
+func (r *command) openKeysAndChoose(
+	ctx context.Context, s stages,
+) (signers []attach.Signer, tasks []*run.Task, err error) {
+	if !r.MayReadAhead() {
+		if signers, err = r.LoadSigners(ctx); err != nil {
+			return nil, nil, err
+		}
+		tasks, err = r.choose(ctx, s)
+		return signers, tasks, err
+	}
+	listing, stopListing := context.WithCancelCause(ctx)
+	defer stopListing(nil)
+	err = sched.All(
+		func() (err error) {
+			if signers, err = r.LoadSigners(ctx); err != nil {
+				stopListing(err)
+			}
+			return err
+		},
+		func() (err error) {
+			if tasks, err = r.choose(listing, s); err == nil {
+				r.ResolveAhead(ctx, tasks, s.sync().Resolve)
+			}
+			return err
+		},
+	)
+	return signers, tasks, err
+}
+
 // Plan reports what Publish would do. It writes nothing, and needs neither a builder nor a private key.
 func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishOptions) (*Report, error) {
 	if err := refuseImported(cfg); err != nil {
@@ -113,9 +144,13 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 		return nil, err
 	}
 	defer r.Close()
-	stages, tasks, err := r.newStages(ctx, how, nil, func() ([]attach.Verifier, error) {
-		return r.LoadVerifiersIfAny(ctx, "The plan leaves signatures out"), nil
-	})
+	stages, err := r.newStages(ctx, how, nil)
+	if err != nil {
+		return nil, err
+	}
+	verifiers := r.LoadVerifiersIfAny(ctx, "The plan leaves signatures out")
+	stages = stages.checking(r.Signatures(verifiers, how.Recheck))
+	tasks, err := r.choose(ctx, stages)
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +172,14 @@ func Plan(ctx context.Context, cfg *config.Config, options Options, how PublishO
 }
 
 func (s stages) sync() run.Sync {
-	return run.Sync{
+	sync := run.Sync{
 		Resolve: s.resolve, Want: s.want, FromUpstream: true,
 		Verifiers: s.signatures.Verifiers, Thorough: s.how.Recheck,
 	}
+	if s.reviewed != nil {
+		sync.Resolve, sync.Want, sync.Admit = s.resolveAsPlanned, s.wantAsPlanned, s.admitAsPlanned
+	}
+	return sync
 }
 
 func (s stages) resolve(ctx context.Context, j *run.Job) (resolve.Image, error) {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/blob"
 	"github.com/fixarch/fixarch/pipeline/internal/check"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
@@ -36,45 +35,49 @@ type stages struct {
 	// reviewed is nil unless a plan is being published.
 	reviewed *reviewed
 	version  string
+	// lockedTasks are the images of a run with --locked.
+	lockedTasks []*run.Task
 }
 
-// newStages does all that can stop a whole publish or plan, and chooses the images.
-func (r *command) newStages(
-	ctx context.Context, how PublishOptions, planned *reviewed, loadKeys func() ([]attach.Verifier, error),
-) (s stages, tasks []*run.Task, err error) {
+// newStages finds what can stop a whole publish or plan before a registry or a signing key is needed.
+func (r *command) newStages(ctx context.Context, how PublishOptions, planned *reviewed) (s stages, err error) {
 	if how.Locked && how.Refresh {
-		return s, nil, run.Usage("--locked keeps the base images in the lock, and --refresh moves them: choose one")
+		return s, run.Usage("--locked keeps the base images in the lock, and --refresh moves them: choose one")
 	}
 	if r.Config.Signing == nil {
-		r.Note("The mirror is unsigned, because the config has no signing section.")
+		r.Note("The mirror is unsigned, because images.yaml has no signing section.")
 	}
 	s = stages{how: how, resolver: r.Resolver(), fetcher: r.Fetcher, reviewed: planned, version: r.version}
 	s.resolver.Locked = how.Locked
 	if planned != nil {
 		s.resolver.Planned = planned
 	}
-	// Whatever contacts nobody goes first.
 	if how.Locked {
-		if tasks, err = r.ChooseFromLock(ctx, s.resolver); err != nil {
-			return s, nil, err
+		if s.lockedTasks, err = r.ChooseFromLock(ctx, s.resolver); err != nil {
+			return s, err
 		}
 	}
-	if s.sources, err = r.LoadTrust(ctx); err != nil {
-		return s, nil, err
-	}
-	verifiers, err := loadKeys()
-	if err != nil {
-		return s, nil, err
-	}
-	s.signatures = r.Signatures(verifiers, how.Recheck)
 	s.repairs = repair.Settings{
 		Fetcher: r.Fetcher, Paths: r.Paths, OwnFiles: r.ownFiles(), Network: r.Pool, TempDir: r.Staging.Dir,
-		Locked: how.Locked, Refresh: how.Refresh, Vouches: s.signatures.Vouch,
+		Locked: how.Locked, Refresh: how.Refresh,
 	}
-	if !how.Locked {
-		tasks, err = r.Choose(ctx, s.resolver, false)
+	s.sources, err = r.LoadTrust(ctx)
+	return s, err
+}
+
+// checking gives the stages the mirror's keys, which all but resolve need.
+func (s stages) checking(signatures check.Signatures) stages {
+	s.signatures = signatures
+	s.repairs.Vouches = signatures.Vouch
+	return s
+}
+
+// choose gives the images to work on. It lists the selectors' tags, unless the lock has given them.
+func (r *command) choose(ctx context.Context, s stages) ([]*run.Task, error) {
+	if s.how.Locked {
+		return s.lockedTasks, nil
 	}
-	return s, tasks, err
+	return r.Choose(ctx, s.resolver, false)
 }
 
 // ownFiles are what a run writes.

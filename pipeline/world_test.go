@@ -81,6 +81,8 @@ func (keyring) Signers(_ context.Context, signing config.Signing, _ *http.Client
 	return []pipeline.Signer{keyNamed(signing.Key)}, nil
 }
 
+func (keyring) Unattended() bool { return true }
+
 func (keyring) Verifier(_ context.Context, trust config.Trust) (pipeline.Verifier, error) {
 	return keyNamed(trust.Key), nil
 }

@@ -111,9 +111,12 @@ func (d *Delivery) wrote(bytes int64) {
 	d.bytes.Add(bytes)
 }
 
-// Sink uploads blobs before there is a plan, since a blob that nothing names harms nobody.
-func (d *Delivery) Sink(repositories []config.Reference) blob.Sink {
-	upload := d.uploader.Sink(filter.Map(repositories, d.to.pool.Writer))
+// Sink uploads blobs before there is a plan, since a blob that nothing names harms nobody. firstVisit means that
+// the repositories most likely hold nothing yet.
+func (d *Delivery) Sink(repositories []config.Reference, firstVisit bool) blob.Sink {
+	uploader := d.uploader
+	uploader.FirstVisit = firstVisit
+	upload := uploader.Sink(filter.Map(repositories, d.to.pool.Writer))
 	return func(ctx context.Context, from store.Reader, desc ocispec.Descriptor, open store.Opener) error {
 		d.early.RLock()
 		defer d.early.RUnlock()

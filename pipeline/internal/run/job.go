@@ -98,19 +98,29 @@ func (j *Job) Sink(repositories []config.Reference) blob.Sink {
 			name, _ := j.sync.lanes[j.leader].Address.NameOf(repository)
 			there = append(there, l.Address.At(name))
 		}
-		sinks = append(sinks, j.writers[at].Sink(there))
+		sinks = append(sinks, j.writers[at].Sink(there, at == j.leader && j.isFirstVisit()))
 	}
 	return j.sync.run.Fetcher.Tee(sinks, j.Downloaded)
 }
 
+// isFirstVisit reports whether the leading mirror has none of the image's tags, and the lock none of its repositories.
+func (j *Job) isFirstVisit() bool {
+	return !slices.ContainsFunc(j.source.Tags, func(tag resolve.Tag) bool {
+		repository, _ := config.SplitName(tag.Name)
+		return tag.Current != "" || j.sync.locked[repository]
+	})
+}
+
 func (j *Job) resolve(ctx context.Context) {
 	j.resolving.Do(func() {
+		if early := j.ahead; early != nil && early != j {
+			early.resolve(ctx)
+			j.shared, j.batchKey = early.shared, early.batchKey
+			return
+		}
 		j.shared = &shared{gating: gating{led: make(chan struct{})}}
 		for _, l := range j.sync.lanes {
 			j.lookUps = append(j.lookUps, j.sync.run.newLookUp(ctx, j.Target, l.Mirror.Mirror))
-			if l.to != nil {
-				j.writers = append(j.writers, l.to.Begin(j.Task))
-			}
 		}
 		j.source, j.err = UnlessStopped(ctx, func() (resolve.Image, error) { return j.sync.Resolve(ctx, j) })
 		j.batchKey = cmp.Or(j.source.Entry.Digest, j.source.Entry.SourceDigest)
@@ -122,6 +132,9 @@ func (j *Job) resolve(ctx context.Context) {
 func (j *Job) want(ctx context.Context, l *lane) (Goal, error) {
 	j.resolve(ctx)
 	j.wanting.Do(func() {
+		for _, to := range j.sync.Destinations {
+			j.writers = append(j.writers, to.Begin(j.Task))
+		}
 		if j.err == nil {
 			j.goal, j.err = UnlessStopped(ctx, func() (Goal, error) { return j.sync.Want(ctx, j, j.source) })
 		}

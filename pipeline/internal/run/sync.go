@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/internal/apply"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -78,15 +79,21 @@ type lane struct {
 // syncing is a Sync at work.
 type syncing struct {
 	Sync
-	run     *Run
-	lanes   []*lane
-	reads   resolve.Reads
+	run   *Run
+	lanes []*lane
+	reads resolve.Reads
+	// locked has the repositories of the lock's names.
+	locked  map[string]bool
 	corrupt atomic.Bool
 }
 
 // Sync takes the tasks to their end.
 func (r *Run) Sync(ctx context.Context, tasks []*Task, how Sync) {
-	s := &syncing{Sync: how, run: r, reads: r.readsOf(tasks)}
+	s := &syncing{Sync: how, run: r, reads: r.readsOf(tasks), locked: map[string]bool{}}
+	for name := range r.Lock.Names {
+		repository, _ := config.SplitName(name)
+		s.locked[repository] = true
+	}
 	for i, mirror := range r.ReadOnlyMirrors() {
 		l := &lane{sync: s, at: i, slots: r.Slots(i), estimator: inspect.Estimator{Fetcher: r.Fetcher}}
 		if how.Destinations != nil {
@@ -99,10 +106,7 @@ func (r *Run) Sync(ctx context.Context, tasks []*Task, how Sync) {
 		}
 		s.lanes = append(s.lanes, l)
 	}
-	jobs := make([]*Job, len(tasks))
-	for i, t := range tasks {
-		jobs[i] = &Job{Task: t, sync: s}
-	}
+	jobs := s.jobs(tasks)
 	groups := r.groups(jobs)
 	_ = sched.Each(s.lanes, func(_ int, l *lane) error {
 		if how.AllOrNone {
@@ -112,6 +116,10 @@ func (r *Run) Sync(ctx context.Context, tasks []*Task, how Sync) {
 		}
 		return nil
 	})
+}
+
+func (s *syncing) jobs(tasks []*Task) []*Job {
+	return filter.Map(tasks, func(t *Task) *Job { return &Job{Task: t, sync: s} })
 }
 
 // readsOf is what images.yaml reads from the mirrors, with the selectors' tags of the lock and of the tasks.

@@ -32,6 +32,8 @@ type Task struct {
 
 	ended, failed bool
 	entries       map[string]lock.Entry
+	// ahead, if set, has begun to resolve the image before its Sync.
+	ahead *Job
 }
 
 // NewTask adds an image to the run.

@@ -33,9 +33,7 @@ func (m *Once[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) (
 		}
 		c, found := m.calls[key]
 		if !found {
-			if m.calls == nil {
-				m.calls, m.known = map[K]*call[V]{}, map[K]V{}
-			}
+			m.prepare()
 			c = &call[V]{done: make(chan struct{})}
 			m.calls[key] = c
 		}
@@ -79,6 +77,20 @@ func (m *Once[K, V]) end(key K, c *call[V]) {
 func (m *Once[K, V]) Get(key K, create func() V) V {
 	value, _ := m.Do(context.Background(), key, func() (V, error) { return create(), nil })
 	return value
+}
+
+// Set gives a key its value. It does not wait for one that is being computed, which then takes its place.
+func (m *Once[K, V]) Set(key K, value V) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.prepare()
+	m.known[key] = value
+}
+
+func (m *Once[K, V]) prepare() {
+	if m.calls == nil {
+		m.calls, m.known = map[K]*call[V]{}, map[K]V{}
+	}
 }
 
 // Values lists all that are known.

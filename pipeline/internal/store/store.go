@@ -42,7 +42,7 @@ type Readers interface {
 // Writer also writes one repository.
 type Writer interface {
 	Reader
-	// PutBlob stores a blob. If the named sibling repository holds it, it may be
+	// PutBlob stores a blob. If the named sibling repository, which may be this one, holds it, it may be
 	// mounted from there; otherwise open is called, once for each attempt.
 	PutBlob(ctx context.Context, blob ocispec.Descriptor, sibling string, open Opener) error
 	PutManifest(ctx context.Context, ref string, m Manifest) error

@@ -31,7 +31,7 @@ type bars struct {
 	width func() int
 
 	drawing sync.Mutex
-	// screen is made at the first event, so that a password prompt before it is left alone.
+	// screen is made once work begins, so that a password prompt before that is left alone.
 	screen *mpb.Progress
 	total  *mpb.Bar
 	shown  map[int]*mpb.Bar
@@ -56,7 +56,7 @@ func (b *bars) Show(e pipeline.Event) {
 	now, active := b.add(e)
 	b.drawing.Lock()
 	defer b.drawing.Unlock()
-	if b.closed {
+	if b.closed || e.Kind == pipeline.Queued {
 		return
 	}
 	if b.screen == nil {

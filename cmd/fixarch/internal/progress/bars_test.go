@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"io"
 	"testing"
 
 	"github.com/fixarch/fixarch/pipeline"
@@ -33,5 +34,17 @@ func TestALineNamesTheImageThatHasNotAnsweredYet(t *testing.T) {
 	tally.add(pipeline.Event{Kind: pipeline.Finished, Job: 0})
 	if got, want := tally.summary()+tally.oldest(), "1 of 2 images done; waiting for silent:1"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// With --locked the images are queued before the key's password is asked for.
+func TestNothingIsDrawnUntilWorkBegins(t *testing.T) {
+	display := Bars(io.Discard, func() int { return 80 }).(*bars)
+	defer display.Close()
+	for _, kind := range []pipeline.EventKind{pipeline.Queued, pipeline.Step} {
+		display.Show(pipeline.Event{Kind: kind, Image: "app:1"})
+		if draws := display.screen != nil; draws != (kind == pipeline.Step) {
+			t.Errorf("after %v, drawing is %t", kind, draws)
+		}
 	}
 }

@@ -54,6 +54,8 @@ type Uploader struct {
 	Downloading spool.Progress
 	// Wrote hears of every write, with the bytes that it uploaded.
 	Wrote func(bytes int64)
+	// FirstVisit means that the repositories most likely hold nothing yet, so small blobs are sent without asking.
+	FirstVisit bool
 }
 
 // Has reports whether a repository holds a blob now. Only a yes is remembered: this run or another publisher may
@@ -108,8 +110,16 @@ func (u Uploader) Sink(to []store.Writer) blob.Sink {
 func (u Uploader) place(
 	ctx context.Context, from store.Reader, desc ocispec.Descriptor, to []store.Writer, open store.Opener,
 ) error {
+	if u.maySendUnasked(from, desc, to) {
+		if err := u.sendUnasked(ctx, desc, to[0], open); err != nil {
+			return err
+		}
+	}
 	// Every repository is asked first: one that has it spares the others an upload.
 	has, err := sched.Map(to, func(w store.Writer) (bool, error) {
+		if _, isPlaced := u.Record.blobs.Peek(store.In(w, desc.Digest)); isPlaced {
+			return true, nil
+		}
 		has, err := u.Record.fetcher.Has(ctx, w, desc)
 		if has {
 			u.Record.holders.Store(desc.Digest, w.Name().Repository)
@@ -149,7 +159,7 @@ func (u Uploader) put(
 	holder, err := u.Record.first.Do(ctx, desc.Digest, func() (string, error) {
 		known, _ := u.Record.holders.Load(desc.Digest)
 		mountFrom, _ := known.(string)
-		if from != nil && from.Name().Host != "" && from.Name().Host == to.Name().Host {
+		if sharesHost(from, to) {
 			mountFrom = cmp.Or(mountFrom, from.Name().Repository)
 		}
 		return own, upload(mountFrom)
@@ -158,4 +168,9 @@ func (u Uploader) put(
 		return err
 	}
 	return upload(holder)
+}
+
+// sharesHost reports whether a source, which may be nil, is on the mirror's own registry.
+func sharesHost(from store.Reader, to store.Writer) bool {
+	return from != nil && from.Name().Host != "" && from.Name().Host == to.Name().Host
 }

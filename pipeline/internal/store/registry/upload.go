@@ -102,6 +102,9 @@ func (u *upload) sendBlob(ctx context.Context) error {
 			u.sibling = "" // a refused mount is no reason not to upload
 			err = u.start(ctx)
 		}
+		if u.mountsFromItself() {
+			u.sibling = "" // it is only a guess, so no later attempt depends on it
+		}
 		if err != nil || u.session == nil {
 			return err
 		}
@@ -112,14 +115,18 @@ func (u *upload) sendBlob(ctx context.Context) error {
 	return u.commit(ctx, u.open, u.blob.Size)
 }
 
+func (u *upload) mountsFromItself() bool { return u.sibling == u.to.name.Repository }
+
 // start opens a session, unless the blob is mounted.
 func (u *upload) start(ctx context.Context) error {
 	post := u.to.request(http.MethodPost, "blobs/uploads/", http.StatusAccepted)
 	post.streak = u.tries
 	if u.sibling != "" {
 		post.path += "?" + url.Values{"mount": {u.blob.Digest.String()}, "from": {u.sibling}}.Encode()
-		post.scopes = append(post.scopes, scope(u.sibling, transport.PullScope))
 		post.accept = append(post.accept, http.StatusCreated)
+	}
+	if u.sibling != "" && !u.mountsFromItself() {
+		post.scopes = append(post.scopes, scope(u.sibling, transport.PullScope))
 	}
 	err := u.to.host.callOnce(ctx, post, func(response *http.Response) error {
 		if response.StatusCode == http.StatusCreated {
