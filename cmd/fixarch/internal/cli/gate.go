@@ -40,15 +40,33 @@ func newCommandGate(command string, timeout time.Duration, signing *config.Signi
 		return commandGate{}, usage("--gate: %w; install it, or give its path", err)
 	}
 	// A scanner parses a stranger's files, and has no use for the signing key.
-	secrets := []string{"COSIGN_PASSWORD"}
-	if signing != nil && strings.HasPrefix(signing.Key, "env://") {
-		secrets = append(secrets, strings.TrimPrefix(signing.Key, "env://"))
-	}
+	secrets := signingVariables(signing)
 	env := filter.Without(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(secrets, name)
 	})
 	return commandGate{words, env, timeout}, nil
+}
+
+// signingVariables names the variables with which a program could sign for the mirror. A cloud's credentials are
+// not among them, since they also open its registry.
+func signingVariables(signing *config.Signing) []string {
+	names := []string{"COSIGN_PASSWORD"}
+	if signing == nil {
+		return names
+	}
+	if signing.Keyless {
+		names = append(names, "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+	}
+	for _, signer := range signing.Keys() {
+		switch scheme, name, _ := strings.Cut(signer.Key, "://"); scheme {
+		case "env":
+			names = append(names, name)
+		case "hashivault", "openbao":
+			names = append(names, "VAULT_TOKEN", "BAO_TOKEN")
+		}
+	}
+	return names
 }
 
 // plainPlatform keeps an image's own text from becoming a flag, or code in a command that starts a shell itself.

@@ -26,6 +26,27 @@ func TestAGatesCommandGetsWordsAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestAGateCannotSignForTheMirror(t *testing.T) {
+	for name, value := range map[string]string{
+		"NEW": "key", "VAULT_TOKEN": "vault", "BAO_TOKEN": "bao", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "oidc",
+	} {
+		t.Setenv(name, value)
+	}
+	const show = `sh -c 'echo $NEW $VAULT_TOKEN $BAO_TOKEN $ACTIONS_ID_TOKEN_REQUEST_TOKEN; false'`
+	for want, signing := range map[string]config.Signing{
+		"key vault bao oidc": {Key: "cosign.key"},
+		"vault bao oidc":     {Key: "cosign.key", SecondKey: "env://NEW"},
+		"key oidc":           {Key: "hashivault://mirror"},
+		"key vault bao":      {Keyless: true},
+		"key":                {Keyless: true, Key: "cosign.key", SecondKey: "openbao://mirror"},
+	} {
+		said := fmt.Sprint(Must(newCommandGate(show, time.Minute, &signing)).Check(t.Context(), "image", "linux/amd64"))
+		if _, got, _ := strings.Cut(said, "\n"); got != want {
+			t.Errorf("with %+v the gate saw %q, want %q", signing, got, want)
+		}
+	}
+}
+
 func TestAGateHasLimits(t *testing.T) {
 	check := func(command string, timeout time.Duration) string {
 		return fmt.Sprint(Must(newCommandGate(command, timeout, nil)).Check(t.Context(), "image", "linux/amd64"))
