@@ -205,3 +205,16 @@ func TestTheNextStepDoesNotWaitForAllThatItAppliesTo(t *testing.T) {
 		}
 	}
 }
+
+func TestVerifySaysHowManyPlatformsRan(t *testing.T) {
+	r := sample("verify")
+	if summary := newView(r).Summary(); strings.Contains(summary, " ran") {
+		t.Errorf("without --run: %s", summary)
+	}
+	for i, outcome := range []pipeline.Trial{pipeline.RunPassed, pipeline.NotRun, pipeline.RunFailed, pipeline.RunPassed} {
+		r.Images[0].Platforms[i].Run = outcome
+	}
+	if summary := newView(r).Summary(); !strings.HasSuffix(summary, " 2 platforms ran.") {
+		t.Errorf("with --run: %s", summary)
+	}
+}

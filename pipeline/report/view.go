@@ -198,7 +198,18 @@ func (v view) Summary() string {
 	if warnings := v.warnings(); warnings > 0 {
 		summary += " " + text.Plural(warnings, "warning") + "."
 	}
+	if ran := v.ran(); ran > 0 && !v.Repairs() { // the table of repairs says so in each row
+		summary += " " + text.Plural(ran, "platform") + " ran."
+	}
 	return strings.TrimSpace(summary + " " + v.written())
+}
+
+// ran counts the platforms that passed a smoke test.
+func (v view) ran() (count int) {
+	for _, image := range v.Images {
+		count += len(filter.Where(image.Rows, func(r row) bool { return r.Run == pipeline.RunPassed }))
+	}
+	return count
 }
 
 func (v view) counts() string {

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,11 +130,38 @@ const connectTimeout = 30 * time.Second
 func (c *connection) open(ctx context.Context) error {
 	c.once.Do(func() {
 		if err := c.dial(ctx); err != nil {
-			const advice = "check that buildkitd runs there, and builder.address or BUILDKIT_HOST"
-			c.err = redact.Error(fmt.Errorf("reaching the builder at %s: %w; %s", c.Address, err, advice))
+			c.err = redact.Error(fmt.Errorf("reaching the builder at %s: %w; %s", c.Address, brief{err}, c.advice()))
 		}
 	})
 	return c.err
+}
+
+// advice says what to check if the daemon cannot be reached.
+func (d Daemon) advice() string {
+	const usual = "check that buildkitd runs there, and builder.address or BUILDKIT_HOST"
+	switch scheme, _, _ := strings.Cut(d.Address, "://"); scheme {
+	case "tcp":
+		return usual + "; also check the builder's `ca`, `client-cert` and `client-key`, and HTTPS_PROXY and NO_PROXY"
+	case "ssh":
+		return usual + "; ssh must get in with no prompt, and find buildctl there"
+	}
+	return usual
+}
+
+var (
+	// proxyAnswer finds where gRPC quotes a proxy's refusal, with all of its headers and its web page.
+	proxyAnswer = regexp.MustCompile(`failed to do connect handshake, response: \\"HTTP/\S+ ([^\\]*).*\\"`)
+	// dockerAdvice finds what Docker's library says of any command that fails. A builder needs no Docker.
+	dockerAdvice = regexp.MustCompile(`, (?:please )?make sure the URL is valid, and Docker [^:]*`)
+)
+
+// brief is a library's error without the parts that mislead.
+type brief struct{ error }
+
+func (b brief) Unwrap() error { return b.error }
+
+func (b brief) Error() string {
+	return dockerAdvice.ReplaceAllString(proxyAnswer.ReplaceAllString(b.error.Error(), "the proxy answered $1"), "")
 }
 
 func (c *connection) dial(ctx context.Context) (err error) {

@@ -97,7 +97,14 @@ func TestARebuiltImageIsJudgedAndAFailedStepShowsItsLog(t *testing.T) {
 		"FROM scratch\nCOPY busybox /busybox\n"+`RUN ["/busybox", "sh", "-c", "echo the $((6*7))nd cause; exit 7"]`,
 	)
 	w.has(w.run(3, "publish"), "rebuilding linux/arm64", "status 7", "the 42nd cause")
+
+	w.config("images: {source: '${UP}/app:1', platforms: s390x, recipe: {context: app}}")
+	const advised = "FROM --platform=linux/amd64 source AS upstream"
+	w.write("app/Dockerfile", "FROM source\n")
+	w.has(w.run(3, "publish"), "rebuilding linux/s390x", "a platform that the source lacks", advised)
 	equal(w, "the tag", w.mirror.Digest("app:1"), "")
+	w.write("app/Dockerfile", advised+"\n"+copyingDockerfile+"COPY --from=upstream /etc* /etc/\n")
+	w.run(0, "publish")
 }
 
 func TestRunStartsWhatItCanAndPassesNothingElse(t *testing.T) {
@@ -132,4 +139,7 @@ func TestRunStartsWhatItCanAndPassesNothingElse(t *testing.T) {
 	}
 	equal(w, "publish", actions(w.report(0, "publish", "--run").Images[0]), "keep+passed relabel+passed relabel+"+third)
 	equal(w, "verify", actions(w.report(0, "verify", "--run").Images[0]), "+passed +passed +"+third)
+
+	w.config("images: ${UP}/shell:1")
+	w.has(w.run(0, "verify", "--run"), "linux/amd64 was not run: its entry in images.yaml has no `run` command")
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/lock"
+	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
 	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
@@ -147,10 +148,11 @@ func (r Repairer) rebuild(ctx context.Context, builder *build.Service, p Platfor
 	if err != nil {
 		return p, err
 	}
+	drift = adviseOnRebuilt(r.Image.Image.Recipe, drift)
 	if all := slices.Concat(findings, drift); fault.IfAny(all) == nil {
 		return p.accept(rebuilt, all), nil
 	}
-	p.Findings = slices.Concat(p.Findings, drift, inRebuiltImage(findings))
+	p.Findings = slices.Concat(p.Findings, drift, adviseOnRebuilt(r.Image.Image.Recipe, inRebuiltImage(findings)))
 	return p, fault.ErrFaulty
 }
 
@@ -158,6 +160,20 @@ func inRebuiltImage(findings []finding.Finding) []finding.Finding {
 	return filter.Map(findings, func(f finding.Finding) finding.Finding {
 		f.Message = "in the rebuilt image, " + f.Message
 		f.Next = "Correct the recipe: it must give programs and a base for the target platform."
+		return f
+	})
+}
+
+// adviseOnRebuilt replaces the advice that is wrong for an image which a recipe has just built.
+func adviseOnRebuilt(recipe *config.Recipe, findings []finding.Finding) []finding.Finding {
+	return filter.Map(findings, func(f finding.Finding) finding.Finding {
+		switch {
+		case f.Code == finding.WrongVersion:
+			f.Next = "Correct the recipe: its source or release must be the version that the tag says."
+		case f.Code == finding.ConfigDrift && recipe.Name != "":
+			f.Next = "The built-in recipe and its `base` decide these. " +
+				"If the change is meant, accept it with `allow`. If not, rebuild from a Dockerfile of your own."
+		}
 		return f
 	})
 }

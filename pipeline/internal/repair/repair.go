@@ -280,6 +280,9 @@ func (r Repairer) smokeTest(ctx context.Context, builder *build.Service, p Platf
 	result, err := builder.SmokeTest(ctx, build.SmokeTest{
 		Inspector: inspector, Image: p.Result, Platform: p.Platform, Command: settings.Run,
 	})
+	if p.Action == diagnose.Rebuild {
+		result.Findings = adviseOnRebuilt(settings.Recipe, result.Findings)
+	}
 	p.SmokeTest = result.Outcome
 	p.RunNotes = append(p.RunNotes, result.Notes...)
 	p.Findings = append(p.Findings, result.Findings...)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -68,7 +69,7 @@ func (s *Service) Build(
 	}
 	result, err := s.builder.Build(ctx, build, inputs+"-result")
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, explainSource(err, bases[SourceContext])
 	}
 	maps.Copy(bases, result.Pulled)
 	layout := s.network.Reader(config.Reference{Layout: result.Image.Dir})
@@ -153,6 +154,15 @@ func asksForSource(build *recipes.Build) bool {
 	lines := continuation.ReplaceAllString(commentLine.ReplaceAllString(string(text), ""), " ")
 	inArgs := slices.Contains(slices.Collect(maps.Values(build.Args)), SourceContext)
 	return build.RecipeDir == "" && (inArgs || sourceUse.MatchString(lines)) && !sourceStage.MatchString(lines)
+}
+
+// explainSource rewords BuildKit's error for a platform that the source lacks, which names an image on Docker Hub.
+func explainSource(err error, source digest.Digest) error {
+	if source == "" || !strings.Contains(err.Error(), SourceContext+"@"+source.String()+": no match for platform") {
+		return err
+	}
+	return errors.New("the Dockerfile uses `source` for a platform that the source lacks: start from another base, " +
+		"and copy files from a stage such as `FROM --platform=linux/amd64 source AS upstream`")
 }
 
 // stageSource adds the source to the build's Layouts, and gives its digest.

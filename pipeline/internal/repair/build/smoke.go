@@ -48,7 +48,7 @@ func (s *Service) SmokeTest(ctx context.Context, t SmokeTest) (SmokeResult, erro
 	case t.Platform.OS != "linux":
 		return t.notRun("BuildKit starts only Linux images"), nil
 	case checks.VersionFlag() == "" && t.Command == nil:
-		return t.notRun("it has no command; give the image `run`"), nil
+		return t.notRun("its entry in images.yaml has no `run` command"), nil
 	}
 	facts, err := t.Inspector.Leaf(ctx, t.Image)
 	if err != nil || !facts.Readable {
