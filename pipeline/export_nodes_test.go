@@ -39,7 +39,12 @@ func TestAnExportForNodesPacksEachPlatformThatIsNamed(t *testing.T) {
 	archive, result = w.exportFor(amd64, "linux/riscv64")
 	equal(w, "the missing platform", result.is(pipeline.Faulty).finding(finding.MissingPlatform).Platform,
 		"linux/riscv64")
+	w.has(result.finding(finding.MissingPlatform).Next, "--only")
 	equal(w, "bytes written", len(archive), 0)
+
+	w.config("images: ${UP}/app:1\nimported: true")
+	_, result = w.exportFor("linux/riscv64")
+	w.has(result.finding(finding.MissingPlatform).Next, "--only", "outside")
 }
 
 func TestAnExportForNodesSkipsArtifactsWithANote(t *testing.T) {

@@ -32,6 +32,8 @@ func adviseInside(cfg *config.Config, command string, findings []finding.Finding
 				*next = "Run `fixarch publish --recheck` where the private key is. If this mirror was imported, " +
 					"its signatures carry the first mirror's names: give that mirror as `signing.signed-as`."
 			}
+		case command == "export" && f.Code == finding.MissingPlatform:
+			*next = "Choose the images that these nodes need with --only, or add the platform outside."
 		case command == "audit" && f.Code == finding.MissingTag:
 			*next = "Add it outside, and follow the new archive with `fixarch init --add --from-archive FILE`."
 		case slices.Contains(ofMirror, f.Code):

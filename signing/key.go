@@ -199,6 +199,10 @@ func PublicKey(ctx context.Context, ref string) ([]byte, error) {
 
 func loadPublic(ctx context.Context, ref string) (crypto.PublicKey, error) {
 	key, err := readPublic(ctx, ref)
+	if err != nil && isKMS(ref) {
+		return nil, fmt.Errorf("public key %s: %w; check the key's name and this account's right to read it, "+
+			"or name the file that `cosign public-key` writes", shown(ref), err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("public key %s: %w; name the .pub file of the pair", shown(ref), err)
 	}

@@ -40,3 +40,12 @@ func TestALargeFileIsNotReadWholeAsAKey(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAKMSThatCannotBeAskedIsNotTakenForAPairOfFiles(t *testing.T) {
+	t.Setenv("VAULT_ADDR", "")
+	t.Setenv("BAO_ADDR", "")
+	_, err := PublicKey(t.Context(), "hashivault://mirror")
+	if err == nil || !strings.Contains(err.Error(), "cosign public-key") {
+		t.Error(err)
+	}
+}

@@ -2,8 +2,8 @@
 # own identity, and proposes the new lock in a pull request. Until that is merged,
 # the Action carries each shard's lock from one night to the next.
 # Copy to .github/workflows/, and pin the fixarch Action to a commit.
-# images.yaml needs "signing: {keyless: true}", and the repository's settings
-# must let Actions create pull requests.
+# images.yaml needs keyless signing with this file as its identity (docs/guides/signing.md),
+# and the repository's settings must let Actions create pull requests.
 name: Publish the mirror
 
 on:

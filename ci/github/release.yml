@@ -1,6 +1,7 @@
 # Publishes the plan that was reviewed in a pull request, once that is merged, and commits the new lock.
 # Copy to .github/workflows/ with plan.yml, in place of publish.yml, and pin the fixarch Action to a commit.
-# images.yaml needs "signing: {keyless: true}", and the workflow must be allowed to push to main.
+# images.yaml needs keyless signing with this file, release.yml, as its identity (docs/guides/signing.md).
+# The workflow must be allowed to push to main.
 name: Release the reviewed plan
 
 on:

@@ -189,6 +189,7 @@ func TestKeygenAndCompletion(t *testing.T) {
 	key := w.read("cosign.key")
 	equal(w, "the key's mode", Must(os.Stat(w.path("cosign.key"))).Mode().Perm(), 0o600)
 	w.has(w.run(2, "keygen").stderr, "exists already")
+	w.has(w.run(2, "keygen", "--key", "hashivault://mirror").stderr, "cosign generate-key-pair --kms")
 	equal(w, "the key", w.read("cosign.key"), key)
 	w.has(w.run(0, "completion", "bash").stdout, "__start_fixarch")
 	equal(w, "cosign's public key", w.judge("cosign", "public-key", "--key", "cosign.key").stdout, w.read("cosign.pub"))

@@ -95,7 +95,10 @@ func unloadable(leaf *image.Node, platform platforms.Platform, ref config.Refere
 	}
 	switch {
 	case leaf == nil || leaf.Kind != image.Image || !image.Serves(leaf.Platform(), platform):
-		return found(finding.MissingPlatform, "%s has no %s", ref, platform)
+		missing := found(finding.MissingPlatform, "%s has no %s", ref, platform)
+		missing[0].Next = "Choose the images that these nodes need with --only, " +
+			"or give this one the platform with a `patch`, a `recipe` or `platform-tags`, and publish."
+		return missing
 	case !image.Serves(leaf.Config.Platform, platform): // runtimes take an archive's platform from the config
 		return found(finding.ConfigMismatch, "the config of %s says %s, so a node would not load it as %s",
 			ref, leaf.Config.Platform, platform)

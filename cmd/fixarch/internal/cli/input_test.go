@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -75,5 +76,33 @@ func TestAddKeepsAConfigsEncoding(t *testing.T) {
 	got := string(must(os.ReadFile(defaultConfig)))
 	if !strings.HasPrefix(got, inUTF16(oneImage)) || !strings.Contains(got, inUTF16("/db:1")[2:]) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnErrorAboutAFlagNamesTheVariableThatSetIt(t *testing.T) {
+	inFolderWith(t, nil)
+	t.Setenv("FIXARCH_UPSTREAM", "127.0.0.1:1")
+	t.Setenv("FIXARCH_KEEP_HOST", "true")
+	for line, want := range map[string]string{
+		"init --from-archive a.tar --mirror oci:m":                     "FIXARCH_KEEP_HOST FIXARCH_UPSTREAM",
+		"init --from-archive a.tar --mirror oci:m --upstream a.b:5000": "FIXARCH_KEEP_HOST",
+		"init --from-sync sync.yaml":                                   "FIXARCH_UPSTREAM",
+		"init --kubernetes v1.34.3":                                    "",
+	} {
+		_, log := streams(t, exitUsage, line)
+		if got := strings.Join(regexp.MustCompile(`FIXARCH_\w+`).FindAllString(log, -1), " "); got != want {
+			t.Errorf("%s names %q, want %q\n%s", line, got, want, log)
+		}
+	}
+}
+
+func TestAuditSaysThatAnArchiveIsEmpty(t *testing.T) {
+	inFolderWith(t, map[string]string{"app.tar": ""})
+	for _, name := range []string{"app.tar", "-"} {
+		var log bytes.Buffer
+		code := Run(t.Context(), []string{"audit", name}, strings.NewReader(""), &log, &log)
+		if code != exitFailed || !strings.Contains(strings.Join(strings.Fields(log.String()), " "), "it is empty") {
+			t.Errorf("%s: exit code %d\n%s", name, code, &log)
+		}
 	}
 }

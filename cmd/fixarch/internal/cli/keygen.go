@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,10 @@ that it is asked for on a terminal, and empty elsewhere.`,
 	}
 	key := cmd.Flags().String("key", "cosign.key", "the private key's `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if strings.Contains(*key, "://") {
+			return usage("keygen writes only files, such as cosign.key: " +
+				"make a key in a KMS with `cosign generate-key-pair --kms URI`")
+		}
 		public := (&config.Signing{Key: *key}).PublicKeyRef()
 		if public == *key || public == "" {
 			return usage("--key names the private key's file, such as cosign.key")

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,7 +51,7 @@ signature is there. A run with nothing to do writes nothing.`,
 
 // isGiven is also true of an empty value, as from a variable that is not set, which must not turn a check off.
 func isGiven(cmd *cobra.Command, flag string) bool {
-	_, inEnvironment := os.LookupEnv("FIXARCH_" + strings.ToUpper(flag))
+	_, inEnvironment := os.LookupEnv(variableOf(flag))
 	return inEnvironment || cmd.Flags().Changed(flag)
 }
 

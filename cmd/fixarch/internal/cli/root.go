@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -40,6 +41,8 @@ type app struct {
 	code int
 	// stdinTaken names what has read standard input.
 	stdinTaken string
+	// fromEnvironment names the flags that variables have set.
+	fromEnvironment []string
 
 	cacheDir string
 	jobs     int
@@ -63,9 +66,24 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	a.report("%v", err)
 	if errors.As(err, new(*pipeline.UsageError)) || errors.As(err, new(*config.Error)) {
+		a.reportVariables(err.Error())
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// reportVariables explains each flag that a message names and that the user has not typed.
+func (a *app) reportVariables(message string) {
+	words := strings.FieldsFunc(message, func(r rune) bool { return r != '-' && !unicode.IsLetter(r) })
+	for _, flag := range a.fromEnvironment {
+		if slices.Contains(words, "--"+flag) {
+			a.report("--%s is set by %s in the environment", flag, variableOf(flag))
+		}
+	}
+}
+
+func variableOf(flag string) string {
+	return "FIXARCH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 // report writes a message on standard error.
@@ -111,7 +129,7 @@ a difference.`,
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			flags := cmd.Flags()
-			err := cmp.Or(refuseRepeats(flags, a.args), setFromEnvironment(flags), cmd.ValidateRequiredFlags())
+			err := cmp.Or(refuseRepeats(flags, a.args), a.setFromEnvironment(flags), cmd.ValidateRequiredFlags())
 			a.started = err == nil
 			return err
 		},
@@ -133,7 +151,7 @@ a difference.`,
 }
 
 // setFromEnvironment fills the flags that were not typed. A repeatable one takes values separated by commas.
-func setFromEnvironment(flags *pflag.FlagSet) error {
+func (a *app) setFromEnvironment(flags *pflag.FlagSet) error {
 	environment := viper.NewWithOptions(viper.EnvKeyReplacer(strings.NewReplacer("-", "_")))
 	environment.SetEnvPrefix("fixarch")
 	environment.AutomaticEnv()
@@ -142,14 +160,14 @@ func setFromEnvironment(flags *pflag.FlagSet) error {
 		if flag.Changed || flag.Name == "help" || !environment.IsSet(flag.Name) {
 			return
 		}
+		a.fromEnvironment = append(a.fromEnvironment, flag.Name)
 		values := []string{environment.GetString(flag.Name)}
 		if _, repeatable := flag.Value.(pflag.SliceValue); repeatable {
 			values = strings.Split(values[0], ",")
 		}
 		for _, value := range values {
 			if err := flags.Set(flag.Name, strings.TrimSpace(value)); err != nil {
-				failures = append(failures,
-					fmt.Errorf("FIXARCH_%s: %w", strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")), err))
+				failures = append(failures, fmt.Errorf("%s: %w", variableOf(flag.Name), err))
 			}
 		}
 	})

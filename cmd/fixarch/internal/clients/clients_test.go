@@ -42,7 +42,7 @@ func TestSettingsAndWarnings(t *testing.T) {
 		{"cri-o", "", v34 + "signing: {key: a.key}", `3.10.1" signature_policy = "/etc/containers/policy.json"`},
 		{"cri-o", "", "images: r.io/a:1\nsigning: {key: a.key}", `[crio.image] signature_policy =`},
 		{"cri-o", "", v34, `pause:3.10.1" [`}, // with no policy, the drop-in names none
-		{"containerd", "2.1", v34, "(pause:3.10 in 2.1)"},
+		{"containerd", "2.1", v34, "(pause:3.10 in 2.1): keep the one that this config.toml sets"},
 		{"containerd", "", v34 + "registries: {host: m.example, ca: /ca.pem}", `server = "https://m.example/v2/k8s" ` +
 			`capabilities = ["pull", "resolve"] ca = "/etc/containerd/certs.d/m.example/ca.crt" override_path = true`},
 		{"containerd", "", v34 + "flatten: true", "containerd will not get the mirror's copy of " +

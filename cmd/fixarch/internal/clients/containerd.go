@@ -42,7 +42,9 @@ func (s *site) containerd() error {
 	if s.release.Version != "" {
 		s.need("containerd", s.release.Images(false)...)
 	}
-	s.checkOwnPause(line)
+	if pause != "" {
+		s.checkOwnPause(line)
+	}
 	return nil
 }
 
@@ -87,11 +89,11 @@ func (s *site) checkOwnPause(line string) {
 		}
 	}
 	if len(lacking) > 0 {
-		s.warn("containerd's own sandbox image is not in %s (%s): set the sandbox image as printed, or %s",
+		s.warn("containerd's own sandbox image is not in %s (%s): keep the one that this config.toml sets, or %s",
 			s.Config.File, strings.Join(lacking, ", "), s.outside("add that tag"))
 	}
 	if line != "" && containerdPause[line] == "" {
-		s.warn("the default pause tag of containerd %s is not known: set the sandbox image as printed", line)
+		s.warn("the default pause tag of containerd %s is not known: keep the one that this config.toml sets", line)
 	}
 }
 

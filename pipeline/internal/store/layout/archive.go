@@ -117,6 +117,9 @@ func (a *archive) readJSON(name string, into any) ([]byte, error) {
 }
 
 func (a *archive) readIndex() error {
+	if a.file.Size() == 0 {
+		return errors.New("it is empty, so see whether the command that was to write it has failed")
+	}
 	if err := a.listMembers(a.file); err != nil {
 		return err
 	}
