@@ -160,6 +160,7 @@ func TestAMistakeIsNotBlamedOnSomethingElse(t *testing.T) {
 	for text, want := range map[string]string{
 		clean + "    env:\n      A: |\n        a\n        \tb\n    names: a: b": ":10: it looks like YAML",
 		clean + "    env: {<<: text}":                                           ":6: env must be a map",
+		clean + "    allow: [run-failed]":                                       "its keys are code, path, reason",
 		clean + "    <<: {names: a, names: b}":                                  `:6: "names" is repeated`,
 		"mirror: m.example\nimages: &a [*a]":                                    `:2: images needs "source"`,
 	} {

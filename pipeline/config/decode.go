@@ -177,6 +177,11 @@ func (d *decoder) entries(n *document.Node, key, short string) []document.Pair {
 
 func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, key string) {
 	fields, short := fieldsOf(v.Type())
+	if n.Kind == document.Scalar && short == "" {
+		keys := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
+		d.fail(n, "%s takes `key: value` lines where a bare value stands: its keys are %s", key, keys)
+		return
+	}
 	before := len(d.problems)
 	entries := d.entries(n, key, short)
 	if entries == nil && len(d.problems) > before {

@@ -112,7 +112,8 @@ var catalogue = map[Code]struct {
 	},
 	GateFailed: {
 		Error, "The command of `publish --gate` refused a new platform.",
-		"Read its output above. The image is neither signed nor tagged until the gate passes.",
+		"Mend what the gate found, or raise `--gate-timeout` if it ran out of time. " +
+			"The image is neither signed nor tagged until the gate passes.",
 	},
 	RunFailed: {
 		Error, "The image was started and did not work.",
