@@ -166,9 +166,16 @@ func (d *decoder) pairs(n *document.Node, key string) (pairs []document.Pair) {
 }
 
 // entries is pairs for a struct. A bare value stands for its key short, if it has one.
-func (d *decoder) entries(n *document.Node, key, short string) []document.Pair {
-	if n.Kind != document.Scalar || short == "" {
+func (d *decoder) entries(
+	n *document.Node, key string, fields map[string]reflect.StructField, short string,
+) []document.Pair {
+	if n.Kind != document.Scalar {
 		return d.pairs(n, key)
+	}
+	if short == "" {
+		keys := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
+		d.fail(n, "%s takes `key: value` lines where a bare value stands: its keys are %s", key, keys)
+		return nil
 	}
 	name := *n
 	name.Value = short
@@ -177,13 +184,8 @@ func (d *decoder) entries(n *document.Node, key, short string) []document.Pair {
 
 func (d *decoder) decodeStruct(n *document.Node, v reflect.Value, key string) {
 	fields, short := fieldsOf(v.Type())
-	if n.Kind == document.Scalar && short == "" {
-		keys := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
-		d.fail(n, "%s takes `key: value` lines where a bare value stands: its keys are %s", key, keys)
-		return
-	}
 	before := len(d.problems)
-	entries := d.entries(n, key, short)
+	entries := d.entries(n, key, fields, short)
 	if entries == nil && len(d.problems) > before {
 		return
 	}
