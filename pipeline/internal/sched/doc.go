@@ -14,7 +14,7 @@
 //  5. The lock on one digest's signatures in one repository (apply/sign).
 //  6. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
 //  7. Room in the spool, which also bounds its open files ([Room], in blob/spool).
-//  8. A slot for an upload to one host, or for a write into a folder ([Limiter]).
+//  8. A slot for an upload to one host, for a large download from one, or for a write into a folder ([Limiter]).
 //  9. A slot for a request to one host ([Limiter]). A download keeps its slot to its end. An upload opens its body
 //     first, so that it holds no slot while its download waits for one.
 //  10. The token for a request's scopes, and then the host's logins or a login's turn to be tried (store/registry).

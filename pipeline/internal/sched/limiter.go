@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 )
@@ -13,8 +14,14 @@ type Limiter struct {
 	mu                        sync.Mutex
 	maxLimit, limit, inFlight int
 	successes                 int
-	waiting                   []chan struct{}
+	waiting                   []request
 	pausedUntil, slowedAt     time.Time
+}
+
+// request is a wait for a slot.
+type request struct {
+	admitted chan struct{}
+	rank     int64
 }
 
 // NewLimiter starts at its highest bound.
@@ -22,11 +29,19 @@ func NewLimiter(maxLimit int) *Limiter { return &Limiter{maxLimit: maxLimit, lim
 
 // Acquire waits for a slot, and for the end of any pause.
 func (l *Limiter) Acquire(ctx context.Context) (release func(), err error) {
-	admitted := make(chan struct{})
-	l.change(func() { l.waiting = append(l.waiting, admitted) })
+	return l.AcquireAt(ctx, 0)
+}
+
+// AcquireAt is Acquire with a place in the queue: ahead of all who wait at a higher rank.
+func (l *Limiter) AcquireAt(ctx context.Context, rank int64) (release func(), err error) {
+	own := request{make(chan struct{}), rank}
+	l.change(func() {
+		at := sort.Search(len(l.waiting), func(i int) bool { return l.waiting[i].rank > rank })
+		l.waiting = slices.Insert(l.waiting, at, own)
+	})
 	release = sync.OnceFunc(func() {
 		l.change(func() {
-			if at := slices.Index(l.waiting, admitted); at >= 0 {
+			if at := slices.Index(l.waiting, own); at >= 0 {
 				l.waiting = slices.Delete(l.waiting, at, at+1)
 			} else {
 				l.inFlight--
@@ -34,7 +49,7 @@ func (l *Limiter) Acquire(ctx context.Context) (release func(), err error) {
 		})
 	})
 	select {
-	case <-admitted:
+	case <-own.admitted:
 		l.mu.Lock()
 		pause := time.Until(l.pausedUntil)
 		l.mu.Unlock()
@@ -79,7 +94,7 @@ func (l *Limiter) change(edit func()) {
 	defer l.mu.Unlock()
 	edit()
 	for len(l.waiting) > 0 && l.inFlight < l.limit {
-		close(l.waiting[0])
+		close(l.waiting[0].admitted)
 		l.waiting = l.waiting[1:]
 		l.inFlight++
 	}

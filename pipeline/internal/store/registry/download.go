@@ -33,8 +33,13 @@ type download struct {
 }
 
 func (r *repository) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
+	endTurn, err := r.host.large.await(ctx, r.name.Repository, blob)
+	if err != nil {
+		return nil, err
+	}
 	release, err := r.host.limiter.Acquire(ctx)
 	if err != nil {
+		endTurn()
 		return nil, err
 	}
 	done := r.host.pulse.wait()
@@ -42,6 +47,7 @@ func (r *repository) Blob(ctx context.Context, blob ocispec.Descriptor) (io.Read
 	d.release = sync.OnceFunc(func() {
 		done()
 		release()
+		endTurn()
 	})
 	if err := d.open(); err != nil {
 		d.release()

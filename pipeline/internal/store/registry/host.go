@@ -2,7 +2,6 @@ package registry
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,6 +30,7 @@ type host struct {
 	http     *http.Client
 	// limiter bounds all requests, and uploads those that send a blob.
 	limiter, uploads *sched.Limiter
+	large            *largeDownloads
 	logins           *logins
 	auth             *authorizer
 
@@ -55,7 +55,9 @@ type host struct {
 	referrers sync.Map
 
 	handshake sync.Mutex
-	base      *url.URL
+	// pinged is set once a ping has ended, however it went.
+	pinged atomic.Bool
+	base   *url.URL
 	// unreachable is kept so that a dead host costs one wait, not one for each image.
 	unreachable error
 }
@@ -65,6 +67,7 @@ func newHost(client *Client, settings config.Registry) *host {
 	h := &host{
 		client: client, settings: settings, address: settings.Host,
 		limiter: sched.NewLimiter(concurrency), uploads: sched.NewLimiter(concurrency),
+		large: newLargeDownloads(concurrency),
 		logins: &logins{
 			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets,
 			known: map[string]answer{}, accounts: map[Login]*account{},
@@ -123,57 +126,4 @@ func (h *host) checkRedirect(next *http.Request, via []*http.Request) error {
 			errRedirect, next.URL.Host)
 	}
 	return nil
-}
-
-// connect finds the scheme and the challenge, once.
-func (h *host) connect(ctx context.Context) (*url.URL, error) {
-	h.handshake.Lock()
-	defer h.handshake.Unlock()
-	if h.base != nil || h.unreachable != nil {
-		return h.base, h.unreachable
-	}
-	err := h.retry(ctx, &streak{}, func() (err error) {
-		h.base, err = h.findBase(ctx)
-		return err
-	})
-	if ctx.Err() == nil {
-		h.unreachable = err
-	}
-	return h.base, err
-}
-
-// findBase guesses the scheme only on loopback. go-containerregistry would also fall back to plain HTTP, with
-// credentials, for any private address.
-func (h *host) findBase(ctx context.Context) (*url.URL, error) {
-	switch {
-	case h.settings.PlainHTTP:
-		return h.ping(ctx, "http")
-	case !loopback.Is(h.address) || h.client.transports.own[h.settings.Host] != nil:
-		return h.ping(ctx, "https")
-	}
-	base, err := h.ping(ctx, "http")
-	// A TLS server answers plain HTTP with 400, or hangs up.
-	e := store.AsError(err)
-	if e == nil || e.Unreachable || timedOut(e) || e.Status != http.StatusBadRequest && e.Status != 0 {
-		return base, err
-	}
-	base, secureErr := h.ping(ctx, "https")
-	if errors.Is(secureErr, http.ErrSchemeMismatch) {
-		return nil, err
-	}
-	return base, secureErr
-}
-
-func (h *host) ping(ctx context.Context, scheme string) (*url.URL, error) {
-	base := &url.URL{Scheme: scheme, Host: h.address, Path: "/v2/"}
-	response, err := h.exchange(ctx, &request{method: http.MethodGet, url: base}, nil, "")
-	if err != nil {
-		return nil, err
-	}
-	defer discard(response)
-	if response.StatusCode == http.StatusBadRequest || transientStatus(response.StatusCode) {
-		return nil, h.statusError(response)
-	}
-	h.auth.learn(response, base)
-	return base, nil
 }

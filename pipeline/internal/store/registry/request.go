@@ -66,6 +66,8 @@ func (h *host) callOnce(ctx context.Context, r *request, read func(*http.Respons
 
 // send makes one attempt, and a second with fresh credentials if it is challenged.
 func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
+	early, stopEarly := h.lookUpEarly(ctx, *r)
+	defer stopEarly()
 	base, err := h.connect(ctx)
 	if err != nil {
 		return nil, permanent{err}
@@ -77,10 +79,11 @@ func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
 		return nil, err
 	}
 	for renewed := false; ; renewed = true {
-		response, used, err := h.sendAuthorized(ctx, r, base)
+		response, used, err := h.sendUnlessEarly(ctx, r, base, early)
 		if err != nil {
 			return nil, err
 		}
+		early = nil
 		if isWebPage(response, r.blob) {
 			_ = response.Body.Close()
 			return nil, webPageError(response)

@@ -1,0 +1,92 @@
+package registry
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/fixarch/fixarch/internal/testkit/fake"
+	"github.com/fixarch/fixarch/internal/testkit/rig"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+)
+
+// pingsAfterALookUp holds the ping until a HEAD has come.
+func pingsAfterALookUp() rig.Hook {
+	asked := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(asked) })
+	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+		if r.Method == http.MethodHead {
+			tell()
+		}
+		<-asked
+		registry.ServeHTTP(w, r)
+	}
+}
+
+func anonymousLookUps(hook rig.Hook) rig.Hook {
+	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+		if r.Method == http.MethodHead && r.Header.Get("Authorization") == "" {
+			hook(w, r, registry)
+			return
+		}
+		registry.ServeHTTP(w, r)
+	}
+}
+
+func (s *site) resolves() {
+	s.Helper()
+	found, err := s.reader().Resolve(s.Context(), "1")
+	s.succeeds(err)
+	equal(s, "the digest", found, s.image.Digest)
+}
+
+func TestTheFirstLookUpGoesWithThePing(t *testing.T) {
+	s := newSite(t, Options{})
+	s.SetHook(pingsAfterALookUp())
+	s.resolves()
+	equal(s, "look-ups", s.count("HEAD "), 1)
+}
+
+func TestALookUpThatFailsBesideThePingIsTriedAgain(t *testing.T) {
+	for name, fault := range map[string]rig.Hook{"503": fake.Status(http.StatusServiceUnavailable), "cut": fake.Hangup} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, Options{})
+			s.SetHook(fake.Chain(pingsAfterALookUp(), fake.On("^HEAD ", fake.First(1, fault))))
+			s.resolves()
+			equal(s, "look-ups", s.count("HEAD "), 2)
+		})
+	}
+}
+
+func TestAHostWithALoginIsNotBelievedWithoutIt(t *testing.T) {
+	for name, answer := range map[string]rig.Hook{
+		"it hides what is private": fake.Status(http.StatusNotFound),
+		"it never answers":         func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, Options{})
+			s.logIn()
+			s.SetHook(fake.Chain(pingsAfterALookUp(), anonymousLookUps(answer), requirePassword))
+			s.resolves()
+		})
+	}
+}
+
+func TestLookUpsThatWaitForASlotAreNotSentWithoutTheLogin(t *testing.T) {
+	s := newSite(t, Options{})
+	s.logIn()
+	host := newHost(s.client, config.Registry{Host: s.Host, Concurrency: 1})
+	s.client.hosts.Set(s.Host, host)
+	anonymous := 0
+	s.SetHook(fake.Chain(pingsAfterALookUp(), anonymousLookUps(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		anonymous++
+		_, _ = host.connect(s.Context())
+		w.WriteHeader(http.StatusUnauthorized)
+	}), requirePassword))
+	s.succeeds(sched.Each(make([]int, 20), func(int, int) error {
+		_, err := s.reader().Resolve(s.Context(), "1")
+		return err
+	}))
+	equal(s, "look-ups without the login", anonymous, 1)
+}

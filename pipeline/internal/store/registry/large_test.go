@@ -1,0 +1,69 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/fixarch/fixarch/internal/testkit/fake"
+	"github.com/fixarch/fixarch/internal/testkit/fixture"
+)
+
+func TestLargeDownloadsGoOneRepositoryAfterAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns, blob := newLargeDownloads(defaultConcurrency), ocispec.Descriptor{Size: largeBlob}
+		var release func()
+		for range minLargeAtOnce {
+			release = fixture.Must(turns.await(t.Context(), "first", blob))
+		}
+		var order []string
+		for _, download := range []string{"b/1", "a/1", "b/2", "first/1", "a/2"} {
+			go func() {
+				repository, _, _ := strings.Cut(download, "/")
+				defer fixture.Must(turns.await(t.Context(), repository, blob))()
+				order = append(order, download)
+			}()
+			synctest.Wait()
+		}
+		release()
+		synctest.Wait()
+		if want := []string{"first/1", "b/1", "b/2", "a/1", "a/2"}; !slices.Equal(order, want) {
+			t.Errorf("got %v, want %v", order, want)
+		}
+	})
+}
+
+func TestOnlyLargeDownloadsWaitForATurnAndEachGivesItBack(t *testing.T) {
+	s := newSite(t, Options{})
+	large := randomBlob(1, largeBlob)
+	s.Push("app:2", fixture.Image{Entry: "linux/amd64", Layers: []fixture.Blob{large}}.Build())
+	s.SetHook(fake.On("/blobs/", fake.Status(http.StatusNotFound)))
+	for range minLargeAtOnce + 1 {
+		_, err := s.reader().Blob(s.Context(), large.Descriptor)
+		s.fails(err, "404")
+	}
+	s.SetHook(nil)
+	var open []io.Closer
+	for range minLargeAtOnce {
+		open = append(open, fixture.Must(s.reader().Blob(s.Context(), large.Descriptor)))
+	}
+	s.succeeds(s.readLayer())
+	s.Requests()
+	briefly, cancel := context.WithTimeout(s.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := s.reader().Blob(briefly, large.Descriptor)
+	equal(s, "one more waits", errors.Is(err, context.DeadlineExceeded), true)
+	equal(s, "its requests", s.count("/blobs/"), 0)
+	for _, body := range open {
+		s.succeeds(body.Close())
+	}
+	s.succeeds(fixture.Must(s.reader().Blob(s.Context(), large.Descriptor)).Close())
+}
