@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/fixarch/fixarch/internal/testkit/fake"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -61,6 +62,35 @@ func TestImagesAreResolvedOnceWhileTheKeyOpens(t *testing.T) {
 	w.publish().ok()
 	equal(w, "look-ups of the sources", matching(w.up.Requests(), `^HEAD .*/manifests/\d$`), 5)
 	w.verify().ok()
+}
+
+func TestANewImagesManifestsAreReadOnceWhileTheKeyOpens(t *testing.T) {
+	w := newWorld(t)
+	index := w.up.Push("app:1", TinyList("a", amd64, arm64))
+	w.signed("platforms: [linux/arm64]", "images: ${UP}/app:1")
+	child := w.newGate()
+	w.up.SetHook(fake.On("^GET .*"+index.Children[1].Digest.String(), child.hold))
+	w.options.Keyring = slowKeyring{open: func() error {
+		<-child.reached
+		child.open()
+		equal(w, "writes before the key is open", len(w.mirror.Writes()), 0)
+		return nil
+	}}
+	w.publish().ok()
+	equal(w, "manifests read", matching(w.up.Requests(), `^GET .*/manifests/sha256:`), 2)
+	w.verify().ok()
+}
+
+func TestNoManifestIsReadAheadOfItsSignatureOrForAKnownImage(t *testing.T) {
+	w := newWorld(t)
+	known, unsigned := w.up.Push("app:1", TinyList("a", amd64)), w.up.Push("other:1", TinyList("b", amd64))
+	w.signed("images: ${UP}/app:1")
+	w.publish().ok()
+	w.up.Requests()
+	w.signed("images: ['${UP}/app:1', {source: '${UP}/other:1', verify: {key: vendor.pub}}]")
+	equal(w, "a change", w.publish().Changed, false)
+	read := "^GET .*/manifests/(" + known.Digest.String() + "|" + unsigned.Children[0].Digest.String() + ")"
+	equal(w, "manifests read", matching(w.up.Requests(), read), 0)
 }
 
 func TestABadKeyWaitsForNoRegistry(t *testing.T) {

@@ -92,11 +92,28 @@ func (n *Node) fetch(ctx context.Context, ref string) (store.Manifest, error) {
 	if err := n.size.add(stated); err != nil {
 		return store.Manifest{}, err
 	}
-	m, err := n.From.Manifest(ctx, ref)
+	get := n.prefetched
+	if get == nil {
+		get = func() (store.Manifest, error) { return n.From.Manifest(ctx, ref) }
+	}
+	m, err := get()
 	if err != nil {
 		return m, err
 	}
 	return m, n.size.add(int64(len(m.Raw)) - stated)
+}
+
+// Prefetch starts to fetch the manifest of an Unread node for Read, and returns at once. It leaves one that is far
+// larger than builders write, for which memory has to be waited for.
+func (n *Node) Prefetch(ctx context.Context) {
+	const usualBytes = 32 << 10
+	if n.Kind != Unread || n.Entry.Size > usualBytes {
+		return
+	}
+	from, ref := n.From, n.Entry.Digest.String()
+	get := sync.OnceValues(func() (store.Manifest, error) { return from.Manifest(ctx, ref) })
+	n.prefetched = get
+	go func() { _, _ = get() }() // Read gets the error
 }
 
 func isIndex(mediaType string) bool {

@@ -51,6 +51,8 @@ type Node struct {
 	Annotations  map[string]string
 
 	size *treeSize
+	// prefetched, if set, gives the manifest of an Unread node.
+	prefetched func() (store.Manifest, error)
 	// hasForeignLayers makes Blobs list those too.
 	hasForeignLayers bool
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/diagnose"
 	"github.com/fixarch/fixarch/pipeline/internal/fault"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/image/assemble"
@@ -18,9 +19,59 @@ import (
 	"github.com/fixarch/fixarch/platforms"
 )
 
+// dockerHub counts each manifest that it serves.
+const dockerHub = "docker.io"
+
+// loaded is what LoadSource gives.
+type loaded struct {
+	root  *image.Node
+	notes []string
+	err   error
+}
+
+// ReadAhead starts to read the manifests of an image that the mirror and the lock do not know, since any publish needs
+// them, and returns at once. It leaves a source whose signature must be checked first, or whose host counts them.
+func (i Image) ReadAhead(ctx context.Context) Image {
+	isKnown := slices.ContainsFunc(i.Tags, func(t Tag) bool { return t.Current != "" || t.InLock() })
+	isCounted := slices.ContainsFunc(i.Parts, func(p Part) bool { return p.Ref.Host == dockerHub })
+	if isKnown || isCounted || i.Image.Verify != nil {
+		return i
+	}
+	result := make(chan loaded, 1)
+	go func() {
+		defer close(result)
+		root, notes, err := i.loadSource(ctx)
+		if err == nil {
+			prefetchWanted(ctx, root, diagnose.PolicyOf(i.Target))
+		}
+		result <- loaded{root, notes, err}
+	}()
+	reading := i
+	reading.ahead = result
+	return reading
+}
+
+func prefetchWanted(ctx context.Context, root *image.Node, policy diagnose.Policy) {
+	leaves := image.Images(root)
+	for _, leaf := range leaves[:min(len(leaves), image.AtOnce)] {
+		if platform := leaf.Platform().Respelled(); policy.Wants(platform) && !policy.Replaces(platform) {
+			leaf.Prefetch(ctx)
+		}
+	}
+}
+
 // LoadSource reads the source's root manifest, or makes an index of its platform-tags.
 // It gives nil if there is no source to read.
 func (i Image) LoadSource(ctx context.Context) (root *image.Node, notes []string, err error) {
+	if i.ahead != nil {
+		if early, isFirst := <-i.ahead; isFirst {
+			return early.root, early.notes, early.err
+		}
+	}
+	return i.loadSource(ctx)
+}
+
+func (i Image) loadSource(ctx context.Context) (root *image.Node, notes []string, err error) {
 	parts := i.Present()
 	roots, err := sched.Map(parts, func(p Part) (*image.Node, error) {
 		root, err := image.Load(ctx, i.readerOf(p), p.Digest.String())
@@ -64,7 +115,6 @@ func (i Image) LoadSource(ctx context.Context) (root *image.Node, notes []string
 // readerOf prefers the mirror where that is likely to hold the image. For a new image the questions would only
 // cost time, except that Docker Hub counts each manifest that it serves.
 func (i Image) readerOf(p Part) store.Reader {
-	const dockerHub = "docker.io"
 	if p.Ref.Host == "" || p.InPlace != "" || len(i.Tags) == 0 || i.Tags[0].Ref.Host == dockerHub {
 		return p.From
 	}

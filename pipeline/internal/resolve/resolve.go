@@ -60,6 +60,8 @@ type Image struct {
 	Entry lock.Entry
 
 	prefer func(mirror, source store.Reader) store.Reader
+	// ahead, if set, has what ReadAhead has loaded, for the first call of LoadSource.
+	ahead <-chan loaded
 }
 
 // Part is a reference that an image is made from: its source, or one of its platform-tags.

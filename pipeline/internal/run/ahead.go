@@ -21,12 +21,19 @@ func (r *Run) MayReadAhead() bool {
 	return !slices.ContainsFunc(r.Config.Mirrors(), func(mirror config.Mirror) bool { return mirror.Layout != "" })
 }
 
-// ResolveAhead starts to resolve the first images of a Sync that will write, and returns at once. That Sync takes over
-// the results. If none follows, ctx must be ended.
+// ResolveAhead starts to resolve the first images of a Sync that will write, and to read the manifests of new ones. It
+// returns at once. That Sync takes over the results. If none follows, ctx must be ended.
 func (r *Run) ResolveAhead(
 	ctx context.Context, tasks []*Task, resolveImage func(context.Context, *Job) (resolve.Image, error),
 ) {
-	s := &syncing{Sync: Sync{Resolve: resolveImage}, run: r}
+	resolveAndRead := func(ctx context.Context, j *Job) (resolve.Image, error) {
+		source, err := resolveImage(ctx, j)
+		if err != nil {
+			return source, err
+		}
+		return source.ReadAhead(ctx), nil
+	}
+	s := &syncing{Sync: Sync{Resolve: resolveAndRead}, run: r}
 	for _, address := range r.Config.Mirrors() {
 		mirror := resolve.Mirror{Address: address, Open: r.Pool.ReaderToPush}
 		s.lanes = append(s.lanes, &lane{Mirror: &observe.Mirror{Mirror: mirror}})
