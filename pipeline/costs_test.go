@@ -162,18 +162,32 @@ func TestAFirstPublishNeedsNoMounts(t *testing.T) {
 	}
 }
 
-func TestSigningANewManifestTakesEightRequests(t *testing.T) {
-	w := newWorld(t)
-	const manifests, probeForReferrers = 4, 1
-	w.up.Push("app:1", TinyList("a", amd64, arm64, s390x))
-	w.config("images: ${UP}/app:1")
-	w.publish().ok()
-	unsigned, other := len(w.mirror.Requests()), fake.NewRegistry(t)
-	w.variables["MIRROR"], w.options.Lock = other.Host, ""
-	w.signed("images: ${UP}/app:1")
-	w.publish().ok()
-	// A signed index is also pushed by its digest.
-	w.atMost("requests", len(other.Requests()), unsigned+8*manifests+probeForReferrers+1)
+func TestWhatSigningANewManifestCosts(t *testing.T) {
+	// A signed index is also pushed by its digest, and an early look at its .sig may have to be repeated.
+	const manifests, forIndex, probeForReferrers = 4, 2, 1
+	for name, c := range map[string]struct {
+		tags          []string
+		each, besides int
+	}{
+		"in a batch": {[]string{"1", "2"}, 8, probeForReferrers},
+		// To spare round trips, each manifest is probed for, and looked at early.
+		"alone": {[]string{"1"}, 10, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			for _, tag := range c.tags {
+				w.up.Push("app:"+tag, TinyList(tag, amd64, arm64, s390x))
+			}
+			images := "images: {source: '${UP}/app', tags: [" + strings.Join(c.tags, ",") + "]}"
+			w.config(images)
+			w.publish().ok()
+			unsigned, other := len(w.mirror.Requests()), fake.NewRegistry(t)
+			w.variables["MIRROR"], w.options.Lock = other.Host, ""
+			w.signed(images)
+			w.publish().ok()
+			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(c.each*manifests+forIndex)+c.besides)
+		})
+	}
 }
 
 func TestAnUnchangedRunWithNoLockAsksOnceAboutWhatAttachmentsShare(t *testing.T) {

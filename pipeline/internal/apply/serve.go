@@ -1,18 +1,13 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
-	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
-	"github.com/fixarch/fixarch/pipeline/internal/sched"
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
@@ -27,45 +22,6 @@ func (d *Delivery) Copy(ctx context.Context, repository config.Reference, step p
 		return d.uploader.BeforeTag(ctx, step.Tree, to)
 	}
 	return d.uploader.Tree(ctx, step.Tree, []store.Writer{to})
-}
-
-// Batch is all that some plans for one destination want attached. A digest that several of them share then has its
-// .sig written once, and not once for each. Its zero value is ready.
-type Batch struct{ wanted sign.Batch }
-
-// Add may have the steps' names signed before the steps are run, so all that must come before them must be done.
-func (b *Batch) Add(repository config.Reference, steps []plan.Step) {
-	for _, step := range steps {
-		for _, a := range step.Attach {
-			b.wanted.Add(repository, a.Subject.Digest, a.Wanted)
-		}
-	}
-}
-
-// Sign runs a Sign step that is in the batch. It does the children first, so that the root's signature stands for
-// theirs. The root's is made meanwhile.
-func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step plan.Step, batch *Batch) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	d.progress.Step("signing")
-	uploader := d.uploader
-	uploader.Wrote = d.wrote
-	isRoot := func(a plan.Attachment) bool { return a.Subject.Digest == step.Digest }
-	root, under := filter.Where(step.Attach, isRoot), filter.Without(step.Attach, isRoot)
-	attachAll := func(due []plan.Attachment, ready func() error) error {
-		return sched.Each(due, func(_ int, a plan.Attachment) error {
-			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
-				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject,
-				Own: a.Own, Also: a.Also, Ready: ready,
-			})
-		})
-	}
-	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, nil), context.Cause(ctx)) })
-	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
-		return fmt.Errorf("storing signatures: %w", err)
-	}
-	return context.Cause(ctx)
 }
 
 // MovedError is a tag that no longer holds what it did when the plan was made.

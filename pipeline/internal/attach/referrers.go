@@ -107,6 +107,34 @@ func (f *Finder) Bundles(ctx context.Context, from store.Reader, subject digest.
 	if err != nil {
 		return nil, err
 	}
+	return loadBundles(ctx, from, entries)
+}
+
+// BundlesOfArriving is Bundles for a digest that the repository may not have yet. A refusal to list its referrers then
+// says nothing of the API, so it is not remembered, and the tag that stands in is read at the same time.
+func (f *Finder) BundlesOfArriving(
+	ctx context.Context, from store.Reader, subject digest.Digest,
+) ([]*image.Node, error) {
+	if _, isKnown := f.hasAPI.Peek(from.Name()); isKnown {
+		return f.Bundles(ctx, from, subject)
+	}
+	var entries []ocispec.Descriptor
+	var index *image.Node
+	var indexErr error
+	err := sched.All(
+		func() (err error) { entries, err = from.Referrers(ctx, subject); return err },
+		func() error { index, indexErr = Open(ctx, from, digesttag.Of(subject, "")); return nil },
+	)
+	if errors.Is(err, store.ErrNoReferrersAPI) {
+		entries, err = EntriesOf(index), indexErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	return loadBundles(ctx, from, entries)
+}
+
+func loadBundles(ctx context.Context, from store.Reader, entries []ocispec.Descriptor) ([]*image.Node, error) {
 	// Some clients list a bundle under its config's type.
 	nodes, err := LoadEntries(ctx, from, slices.DeleteFunc(entries, func(e ocispec.Descriptor) bool {
 		return e.ArtifactType != "" && e.ArtifactType != ocispec.MediaTypeEmptyJSON &&

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/blob/spool"
 	"github.com/fixarch/fixarch/pipeline/internal/observe"
 	"github.com/fixarch/fixarch/pipeline/internal/plan"
@@ -32,6 +33,9 @@ type progress struct {
 	plan.Plan
 	done []plan.Step
 	err  error
+	// signedWithCopy means that the first step of Serve has been run with the Copy step, and gave signErr.
+	signedWithCopy bool
+	signErr        error
 	// lost is the error for a name whose digest could not be had, and unsure means that a history may be incomplete.
 	lost   error
 	unsure bool
@@ -97,6 +101,11 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 		if p.err != nil || l.to == nil {
 			return p
 		}
+		if l.signsWithCopy(j, p.Plan) {
+			p.signedWithCopy = true
+			p.err, p.signErr = j.writers[l.at].CopyAndSign(ctx, p.Repository, p.Copy[0], p.Serve[0])
+			return p
+		}
 		failures := make([]error, len(p.Copy))
 		p.err = sched.Each(p.Copy, func(i int, step plan.Step) error {
 			step.RootByTag = step.RootByTag && l.sync.Gate == nil // the gate reads it before it has a tag
@@ -126,6 +135,16 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 			unsure = unsure || lost && !errors.Is(failures[i], store.ErrNotFound)
 		}
 	}
+}
+
+// signsWithCopy reports whether nothing comes between a plan's one Copy step and the signing of its digest: no other
+// step, no gate, and no other image.
+func (l *lane) signsWithCopy(j *Job, p plan.Plan) bool {
+	if !j.signsAlone || l.sync.Gate != nil || len(p.Copy) != 1 || len(p.Keep) > 0 {
+		return false
+	}
+	signing := filter.Where(p.Serve, func(step plan.Step) bool { return step.Action == plan.Sign })
+	return len(signing) == 1 && signing[0].Digest == p.Copy[0].Digest
 }
 
 // newProgress makes a plan, has it checked, and says what it cannot get.

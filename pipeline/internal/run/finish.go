@@ -47,7 +47,12 @@ func (l *lane) runPart(
 					p.err = setTags(ctx, writer, p, part(p)[i:])
 					break
 				}
-				if p.err = writer.Sign(ctx, p.Repository, step, &signatures); p.err != nil {
+				if p.signedWithCopy {
+					p.err = p.signErr
+				} else {
+					p.err = writer.Sign(ctx, p.Repository, step, &signatures)
+				}
+				if p.err != nil {
 					break
 				}
 				p.done = append(p.done, step)

@@ -27,6 +27,8 @@ type Job struct {
 	resolving, wanting sync.Once
 	// batchKey is the same for images that will probably have one digest.
 	batchKey digest.Digest
+	// signsAlone means that no other image of its source's host shares a repository with it.
+	signsAlone bool
 	// shared is nil until the image is resolved, and again once it has ended.
 	*shared
 }

@@ -108,6 +108,9 @@ func (r *Run) Sync(ctx context.Context, tasks []*Task, how Sync) {
 	}
 	jobs := s.jobs(tasks)
 	groups := r.groups(jobs)
+	for _, group := range groups {
+		group[0].signsAlone = len(group) == 1 && !how.AllOrNone
+	}
 	_ = sched.Each(s.lanes, func(_ int, l *lane) error {
 		if how.AllOrNone {
 			l.allOrNone(ctx, jobs)

@@ -20,7 +20,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if err != nil || len(added)+len(upstream) == 0 {
 		return err
 	}
-	if err := s.Ready(); err != nil {
+	if err := s.ready().done(); err != nil {
 		return err
 	}
 	err = sched.Each(upstream, func(_ int, n *image.Node) error {
@@ -35,7 +35,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	return s.rewrite(ctx, "", s.Ready, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, "", turn{after: Wait{Done: s.ready().done}}, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
@@ -53,12 +53,22 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	})
 }
 
+func (s *subjectWork) currentBundles(ctx context.Context) ([]*image.Node, error) {
+	if !s.Arrival.isPending() {
+		return s.Finder.Bundles(ctx, s.To, s.Subject.Digest)
+	}
+	if err := s.Arrival.nearly(); err != nil {
+		return nil, err
+	}
+	return s.Finder.BundlesOfArriving(ctx, s.To, s.Subject.Digest)
+}
+
 // addBundles signs in the bundle format if that is asked for, or if any bundle is or will be on the digest.
 func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.Descriptor, error) {
 	if len(s.Signers) == 0 {
 		return nil, nil
 	}
-	current, err := s.Finder.Bundles(ctx, s.To, s.Subject.Digest)
+	current, err := s.currentBundles(ctx)
 	if err != nil || !s.Formats.Bundle && !arriving && len(current) == 0 {
 		return nil, err
 	}
@@ -91,7 +101,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		if err != nil {
 			return err
 		}
-		if err := s.Ready(); err != nil {
+		if err := s.ready().done(); err != nil {
 			return err
 		}
 		entries[i] = m.Descriptor()

@@ -3,7 +3,6 @@
 package sign
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -49,12 +48,17 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded.
-	Ready func() error
+	// Arrival is the upload of the subject's tree, if that is new and still under way. Once it is nearly done, the
+	// repository has some of its manifests. Nothing is attached before it is done.
+	Arrival Wait
+	// Children is the signing of what is under the subject. A signature is made meanwhile, and attached afterwards.
+	Children Wait
+	// Written, if set, is called when the .sig has been written, and may yet have to be written again.
+	Written func()
 }
 
-// readyNow is for a job that waits for nothing.
-func readyNow() error { return nil }
+// ready is what a signature waits for.
+func (j Job) ready() Wait { return j.Arrival.and(j.Children) }
 
 // subjectWork is a job at work.
 type subjectWork struct {
@@ -71,6 +75,9 @@ type subjectWork struct {
 func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 	// An attachment's own attachments are copied, and not signed.
 	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
+		if err := job.Arrival.done(); err != nil {
+			return err
+		}
 		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
 		if err := a.attachLocked(ctx, batch, copying, nil); err != nil {
 			return err
@@ -88,9 +95,6 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	if copiesOnly {
 		work.Signers = nil
 	}
-	if work.Ready == nil {
-		work.Ready = readyNow
-	}
 	lock := a.subjects.Get(key, func() *subjectLock { return &subjectLock{Weighted: semaphore.NewWeighted(1)} })
 	if lock.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
@@ -101,7 +105,7 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 		return nil
 	}
 	work.wanted = wanted.Wanted
-	work.isNew = !lock.begun && job.Uploader.Brought(job.To, job.Subject.Digest)
+	work.isNew = !lock.begun && (job.Arrival.isPending() || job.Uploader.Brought(job.To, job.Subject.Digest))
 	lock.begun = true
 	defer a.Settings.Finder.ForgetSignatures(job.To, job.Subject.Digest)
 	if err := work.run(ctx); err != nil {
@@ -133,16 +137,23 @@ func (s *subjectWork) hasAlso(layers []ocispec.Descriptor) bool {
 }
 
 func (s *subjectWork) run(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() {
-		done <- sched.All(
-			func() error { return s.addReferrers(ctx) },
-			func() error { return s.copySBOM(ctx) },
-			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), readyNow) },
-		)
-	}()
-	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.Ready()) })
-	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
+	attested := make(chan struct{})
+	tellAttested := sync.OnceFunc(func() { close(attested) })
+	attest := func() error {
+		defer tellAttested()
+		return s.addLayers(ctx, attach.Attestations, s.attestations(), turn{after: s.Arrival, written: tellAttested})
+	}
+	others := Wait{Done: sync.OnceValue(func() error {
+		return sched.All(func() error { return s.addReferrers(ctx) }, func() error { return s.copySBOM(ctx) }, attest)
+	})}
+	if s.ready().Nearly != nil {
+		others.Nearly = func() error {
+			<-attested
+			return nil
+		}
+	}
+	last := turn{after: others.and(s.ready()), written: s.Written}
+	return sched.All(func() error { return s.addLayers(ctx, attach.Signatures, s.signatures(), last) }, last.after.done)
 }
 
 func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
@@ -158,6 +169,9 @@ func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
 func (s *subjectWork) copySBOM(ctx context.Context) error {
 	tag := digesttag.Of(s.Subject.Digest, attach.SBOMs)
 	for _, sbom := range s.carried(attach.SBOMs) {
+		if err := s.Arrival.done(); err != nil {
+			return err
+		}
 		current, err := store.Lookup(ctx, s.To, tag)
 		if errors.Is(err, store.ErrWithheld) {
 			return nil

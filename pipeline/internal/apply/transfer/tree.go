@@ -59,6 +59,24 @@ func (u Uploader) Contents(ctx context.Context, n *image.Node, to []store.Writer
 	})
 }
 
+// Blobs is Tree without any manifest.
+func (u Uploader) Blobs(ctx context.Context, n *image.Node, to store.Writer) error {
+	if n.Kind == image.Index {
+		return sched.Each(n.Children, func(_ int, child *image.Node) error { return u.Blobs(ctx, child, to) })
+	}
+	return u.Contents(ctx, n, []store.Writer{to})
+}
+
+// IsAllNew reports whether Blobs has shown that a repository has none of a tree's manifests.
+func (u Uploader) IsAllNew(root *image.Node, to store.Writer) bool {
+	for n := range root.All() {
+		if !u.isNewTo(n, to) {
+			return false
+		}
+	}
+	return true
+}
+
 // isNewTo spares a look-up: a manifest is new to a repository that lacked its config.
 func (u Uploader) isNewTo(n *image.Node, w store.Writer) bool {
 	if n.Kind == image.Index {

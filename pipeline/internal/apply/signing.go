@@ -1,0 +1,133 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/config"
+	"github.com/fixarch/fixarch/pipeline/internal/apply/sign"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
+	"github.com/fixarch/fixarch/pipeline/internal/plan"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
+)
+
+// Batch is all that some plans for one destination want attached. A digest that several of them share then has its
+// .sig written once, and not once for each. Its zero value is ready.
+type Batch struct{ wanted sign.Batch }
+
+// Add may have the steps' names signed before the steps are run, so all that must come before them must be done.
+func (b *Batch) Add(repository config.Reference, steps []plan.Step) {
+	for _, step := range steps {
+		for _, a := range step.Attach {
+			b.wanted.Add(repository, a.Subject.Digest, a.Wanted)
+		}
+	}
+}
+
+// Sign runs a Sign step that is in the batch.
+func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step plan.Step, batch *Batch) error {
+	return d.sign(ctx, repository, step, batch, sign.Wait{})
+}
+
+// CopyAndSign runs a Copy step, and then the Sign step of its digest in a batch of its own. The signatures of a new
+// tree are made once its blobs are there, while its manifests go up.
+func (d *Delivery) CopyAndSign(
+	ctx context.Context, repository config.Reference, copying, signing plan.Step,
+) (copyErr, signErr error) {
+	if err := context.Cause(ctx); err != nil {
+		return err, nil
+	}
+	d.progress.Step("pushing")
+	to := d.to.pool.Writer(repository)
+	if err := d.uploader.Blobs(ctx, copying.Tree, to); err != nil {
+		return err, nil
+	}
+	arrival := d.arrival(ctx, copying.Tree, to)
+	var batch Batch
+	batch.Add(repository, []plan.Step{signing})
+	if !d.uploader.IsAllNew(copying.Tree, to) {
+		if err := arrival.Done(); err != nil {
+			return err, nil
+		}
+		return nil, d.Sign(ctx, repository, signing, &batch)
+	}
+	copyErr = sched.All(arrival.Done, func() error {
+		signErr = d.sign(ctx, repository, signing, &batch, arrival)
+		return nil
+	})
+	return copyErr, signErr
+}
+
+// arrival uploads a tree once, for whoever waits for it first.
+func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Writer) sign.Wait {
+	writers := []store.Writer{to}
+	contents := sync.OnceValue(func() error { return d.uploader.Contents(ctx, root, writers) })
+	whole := sync.OnceValue(func() error {
+		if err := contents(); err != nil {
+			return err
+		}
+		return d.uploader.Tree(ctx, root, writers)
+	})
+	if root.Kind != image.Index {
+		return sign.Wait{Nearly: whole, Done: whole}
+	}
+	return sign.Wait{Nearly: contents, Done: whole}
+}
+
+// sign does the children first, so that the root's signature stands for theirs. The root's is made meanwhile.
+func (d *Delivery) sign(
+	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival sign.Wait,
+) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	d.progress.Step("signing")
+	uploader := d.uploader
+	uploader.Wrote = d.wrote
+	attach := func(a plan.Attachment, children sign.Wait, written func()) error {
+		return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
+			Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject, Own: a.Own, Also: a.Also,
+			Arrival: arrival, Children: children, Written: written,
+		})
+	}
+	isRoot := func(a plan.Attachment) bool { return a.Subject.Digest == step.Digest }
+	children := signChildren(ctx, filter.Without(step.Attach, isRoot), func(a plan.Attachment, written func()) error {
+		return attach(a, sign.Wait{}, written)
+	})
+	signRoot := func() error {
+		return sched.Each(filter.Where(step.Attach, isRoot), func(_ int, a plan.Attachment) error {
+			return attach(a, children, nil)
+		})
+	}
+	if err := sched.All(children.Done, signRoot); err != nil {
+		return fmt.Errorf("storing signatures: %w", err)
+	}
+	return context.Cause(ctx)
+}
+
+// signChildren starts with the first call of Done. It is nearly done when each .sig is written, and being confirmed.
+func signChildren(
+	ctx context.Context, children []plan.Attachment, attach func(a plan.Attachment, written func()) error,
+) sign.Wait {
+	var unwritten sync.WaitGroup
+	unwritten.Add(len(children))
+	work := sign.Wait{Done: sync.OnceValue(func() error {
+		err := sched.Each(children, func(_ int, a plan.Attachment) error {
+			written := sync.OnceFunc(unwritten.Done)
+			defer written()
+			return attach(a, written)
+		})
+		return cmp.Or(err, context.Cause(ctx))
+	})}
+	if len(children) > 0 {
+		work.Nearly = func() error {
+			unwritten.Wait()
+			return nil
+		}
+	}
+	return work
+}
