@@ -35,7 +35,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	return s.rewrite(ctx, "", turn{after: Wait{Done: s.ready().done}}, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, "", turn{}, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })

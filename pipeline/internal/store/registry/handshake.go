@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"sync"
 
 	"github.com/fixarch/fixarch/internal/loopback"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
@@ -78,8 +77,10 @@ func (h *host) ping(ctx context.Context, base *url.URL) (*url.URL, error) {
 // ping shows that none are needed. Otherwise it has at least opened a connection for the real request.
 type earlyLookUp struct {
 	base *url.URL
-	// answer waits for it.
-	answer func() (*http.Response, error)
+	// done is closed once response or err is set.
+	done     chan struct{}
+	response *http.Response
+	err      error
 }
 
 // lookUpEarly returns at once. It gives nil for any other request, and once the ping has ended.
@@ -88,10 +89,12 @@ func (h *host) lookUpEarly(ctx context.Context, r request) (early *earlyLookUp, 
 		return nil, func() {}
 	}
 	ctx, stop = context.WithCancel(ctx)
-	base := h.likelyBase()
-	answer := sync.OnceValues(func() (*http.Response, error) { return h.sendAnonymously(ctx, &r, base) })
-	go func() { _, _ = answer() }() // whoever needs it gets the error
-	return &earlyLookUp{base, answer}, stop
+	early = &earlyLookUp{base: h.likelyBase(), done: make(chan struct{})}
+	go func() {
+		defer close(early.done)
+		early.response, early.err = h.sendAnonymously(ctx, &r, early.base) //nolint:bodyclose // it is closed already
+	}()
+	return early, stop
 }
 
 var errChallenged = errors.New("the host wants credentials")
@@ -123,8 +126,9 @@ func (h *host) sendUnlessEarly(
 	ctx context.Context, r *request, base *url.URL, early *earlyLookUp,
 ) (response *http.Response, authorization string, err error) {
 	if early != nil && sameOrigin(early.base, base) && h.auth.challenge.Load() == nil {
-		if response, err = early.answer(); !errors.Is(err, errChallenged) {
-			return response, "", err
+		<-early.done
+		if !errors.Is(early.err, errChallenged) {
+			return early.response, "", early.err
 		}
 	}
 	return h.sendAuthorized(ctx, r, base)
