@@ -163,15 +163,14 @@ func TestAFirstPublishNeedsNoMounts(t *testing.T) {
 }
 
 func TestWhatSigningANewManifestCosts(t *testing.T) {
-	// A signed index is also pushed by its digest, and an early look at its .sig may have to be repeated.
-	const manifests, forIndex, probeForReferrers = 4, 2, 1
+	const manifests, each = 4, 8
 	for name, c := range map[string]struct {
-		tags          []string
-		each, besides int
+		tags               []string
+		probesForReferrers int
 	}{
-		"in a batch": {[]string{"1", "2"}, 8, probeForReferrers},
-		// To spare round trips, each manifest is probed for, and looked at early.
-		"alone": {[]string{"1"}, 10, 0},
+		"in a batch": {[]string{"1", "2"}, 1},
+		// To spare a round trip, no manifest waits for another's probe.
+		"alone": {[]string{"1"}, manifests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -185,7 +184,8 @@ func TestWhatSigningANewManifestCosts(t *testing.T) {
 			w.variables["MIRROR"], w.options.Lock = other.Host, ""
 			w.signed(images)
 			w.publish().ok()
-			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(c.each*manifests+forIndex)+c.besides)
+			// A signed index is also pushed by its digest.
+			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(each*manifests+1)+c.probesForReferrers)
 		})
 	}
 }

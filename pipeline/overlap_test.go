@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
@@ -102,34 +101,6 @@ func TestNothingIsSignedBeforeItsBlobsAreThere(t *testing.T) {
 	layer := index.Children[1].Blobs[1].Digest
 	w.mirror.SetHook(fake.On("^PUT .*"+layer.Encoded(), fake.Status(http.StatusBadRequest)))
 	w.publish().is(pipeline.Failed)
-}
-
-func TestTheRootsSignatureIsLookedForWhileItsChildsIsConfirmed(t *testing.T) {
-	w := newWorld(t)
-	index := w.up.Push("app:1", TinyList("a", amd64))
-	w.signed("images: ${UP}/app:1")
-	ofChild, ofRoot := index.Children[0].Digest.Encoded()+`\.sig`, index.Digest.Encoded()+`\.sig`
-	confirming := w.newGate()
-	var written atomic.Bool
-	w.mirror.SetHook(fake.Chain(
-		fake.On("^PUT .*"+ofChild, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-			written.Store(true)
-			next.ServeHTTP(rw, r)
-		}),
-		fake.On("^HEAD .*"+ofChild, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-			if written.Load() {
-				<-confirming.opened
-			}
-			next.ServeHTTP(rw, r)
-		}),
-		fake.On("^HEAD .*"+ofRoot, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-			equal(w, "the child's signature is written", written.Load(), true)
-			confirming.open()
-			next.ServeHTTP(rw, r)
-		}),
-	))
-	w.publish().ok()
-	w.verify().ok()
 }
 
 func TestTheRootIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T) {

@@ -30,7 +30,7 @@ func (b *Batch) Add(repository config.Reference, steps []plan.Step) {
 
 // Sign runs a Sign step that is in the batch.
 func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step plan.Step, batch *Batch) error {
-	return d.sign(ctx, repository, step, batch, sign.Wait{})
+	return d.sign(ctx, repository, step, batch, nil)
 }
 
 // CopyAndSign runs a Copy step, and then the Sign step of its digest in a batch of its own. The signatures of a new
@@ -63,7 +63,7 @@ func (d *Delivery) CopyAndSign(
 }
 
 // arrival uploads a tree once, for whoever waits for it first.
-func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Writer) sign.Wait {
+func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Writer) *sign.Arrival {
 	writers := []store.Writer{to}
 	contents := sync.OnceValue(func() error { return d.uploader.Contents(ctx, root, writers) })
 	whole := sync.OnceValue(func() error {
@@ -73,14 +73,15 @@ func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Write
 		return d.uploader.Tree(ctx, root, writers)
 	})
 	if root.Kind != image.Index {
-		return sign.Wait{Nearly: whole, Done: whole}
+		return &sign.Arrival{Begun: whole, Done: whole}
 	}
-	return sign.Wait{Nearly: contents, Done: whole}
+	return &sign.Arrival{Begun: contents, Done: whole}
 }
 
 // sign does the children first, so that the root's signature stands for theirs. The root's is made meanwhile.
+// arrival is nil if the tree is there.
 func (d *Delivery) sign(
-	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival sign.Wait,
+	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival *sign.Arrival,
 ) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -88,46 +89,23 @@ func (d *Delivery) sign(
 	d.progress.Step("signing")
 	uploader := d.uploader
 	uploader.Wrote = d.wrote
-	attach := func(a plan.Attachment, children sign.Wait, written func()) error {
-		return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
-			Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject, Own: a.Own, Also: a.Also,
-			Arrival: arrival, Children: children, Written: written,
-		})
-	}
 	isRoot := func(a plan.Attachment) bool { return a.Subject.Digest == step.Digest }
-	children := signChildren(ctx, filter.Without(step.Attach, isRoot), func(a plan.Attachment, written func()) error {
-		return attach(a, sign.Wait{}, written)
-	})
-	signRoot := func() error {
-		return sched.Each(filter.Where(step.Attach, isRoot), func(_ int, a plan.Attachment) error {
-			return attach(a, children, nil)
+	root, under := filter.Where(step.Attach, isRoot), filter.Without(step.Attach, isRoot)
+	attachAll := func(due []plan.Attachment, ready func() error) error {
+		return sched.Each(due, func(_ int, a plan.Attachment) error {
+			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
+				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject,
+				Own: a.Own, Also: a.Also, Ready: ready, Arrival: arrival,
+			})
 		})
 	}
-	if err := sched.All(children.Done, signRoot); err != nil {
+	arrived := func() error { return nil }
+	if arrival != nil {
+		arrived = arrival.Done
+	}
+	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, arrived), arrived(), context.Cause(ctx)) })
+	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)
-}
-
-// signChildren starts with the first call of Done. It is nearly done when each .sig is written, and being confirmed.
-func signChildren(
-	ctx context.Context, children []plan.Attachment, attach func(a plan.Attachment, written func()) error,
-) sign.Wait {
-	var unwritten sync.WaitGroup
-	unwritten.Add(len(children))
-	work := sign.Wait{Done: sync.OnceValue(func() error {
-		err := sched.Each(children, func(_ int, a plan.Attachment) error {
-			written := sync.OnceFunc(unwritten.Done)
-			defer written()
-			return attach(a, written)
-		})
-		return cmp.Or(err, context.Cause(ctx))
-	})}
-	if len(children) > 0 {
-		work.Nearly = func() error {
-			unwritten.Wait()
-			return nil
-		}
-	}
-	return work
 }

@@ -20,7 +20,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if err != nil || len(added)+len(upstream) == 0 {
 		return err
 	}
-	if err := s.ready().done(); err != nil {
+	if err := s.Ready(); err != nil {
 		return err
 	}
 	err = sched.Each(upstream, func(_ int, n *image.Node) error {
@@ -35,7 +35,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	return s.rewrite(ctx, "", turn{}, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, "", s.Ready, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
@@ -54,10 +54,11 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 }
 
 func (s *subjectWork) currentBundles(ctx context.Context) ([]*image.Node, error) {
-	if !s.Arrival.isPending() {
+	if s.Arrival == nil {
 		return s.Finder.Bundles(ctx, s.To, s.Subject.Digest)
 	}
-	if err := s.Arrival.nearly(); err != nil {
+	// Some registries refuse to say what is missing, which only a manifest that they do serve can show.
+	if err := s.Arrival.Begun(); err != nil {
 		return nil, err
 	}
 	return s.Finder.BundlesOfArriving(ctx, s.To, s.Subject.Digest)
@@ -101,7 +102,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		if err != nil {
 			return err
 		}
-		if err := s.ready().done(); err != nil {
+		if err := s.Ready(); err != nil {
 			return err
 		}
 		entries[i] = m.Descriptor()

@@ -3,6 +3,7 @@
 package sign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -48,17 +49,28 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Arrival is the upload of the subject's tree, if that is new and still under way. Once it is nearly done, the
-	// repository has some of its manifests. Nothing is attached before it is done.
-	Arrival Wait
-	// Children is the signing of what is under the subject. A signature is made meanwhile, and attached afterwards.
-	Children Wait
-	// Written, if set, is called when the .sig has been written, and may yet have to be written again.
-	Written func()
+	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded.
+	Ready func() error
+	// Arrival is set if the subject's tree is new, and still on its way. Ready must then wait for that too.
+	Arrival *Arrival
 }
 
-// ready is what a signature waits for.
-func (j Job) ready() Wait { return j.Arrival.and(j.Children) }
+// Arrival is the upload of a tree's manifests.
+type Arrival struct {
+	// Begun returns once the repository has some of them, and Done once it has all. Nothing is attached before that.
+	Begun, Done func() error
+}
+
+// arrived returns once the repository has the subject's tree.
+func (j Job) arrived() error {
+	if j.Arrival == nil {
+		return nil
+	}
+	return j.Arrival.Done()
+}
+
+// readyNow is for a job that waits for nothing.
+func readyNow() error { return nil }
 
 // subjectWork is a job at work.
 type subjectWork struct {
@@ -75,7 +87,7 @@ type subjectWork struct {
 func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 	// An attachment's own attachments are copied, and not signed.
 	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
-		if err := job.Arrival.done(); err != nil {
+		if err := job.arrived(); err != nil {
 			return err
 		}
 		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
@@ -95,6 +107,9 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	if copiesOnly {
 		work.Signers = nil
 	}
+	if work.Ready == nil {
+		work.Ready = readyNow
+	}
 	lock := a.subjects.Get(key, func() *subjectLock { return &subjectLock{Weighted: semaphore.NewWeighted(1)} })
 	if lock.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
@@ -105,7 +120,7 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 		return nil
 	}
 	work.wanted = wanted.Wanted
-	work.isNew = !lock.begun && (job.Arrival.isPending() || job.Uploader.Brought(job.To, job.Subject.Digest))
+	work.isNew = !lock.begun && (job.Arrival != nil || job.Uploader.Brought(job.To, job.Subject.Digest))
 	lock.begun = true
 	defer a.Settings.Finder.ForgetSignatures(job.To, job.Subject.Digest)
 	if err := work.run(ctx); err != nil {
@@ -137,23 +152,16 @@ func (s *subjectWork) hasAlso(layers []ocispec.Descriptor) bool {
 }
 
 func (s *subjectWork) run(ctx context.Context) error {
-	attested := make(chan struct{})
-	tellAttested := sync.OnceFunc(func() { close(attested) })
-	attest := func() error {
-		defer tellAttested()
-		return s.addLayers(ctx, attach.Attestations, s.attestations(), turn{after: s.Arrival, written: tellAttested})
-	}
-	others := Wait{Done: sync.OnceValue(func() error {
-		return sched.All(func() error { return s.addReferrers(ctx) }, func() error { return s.copySBOM(ctx) }, attest)
-	})}
-	if s.ready().Nearly != nil {
-		others.Nearly = func() error {
-			<-attested
-			return nil
-		}
-	}
-	last := turn{after: others.and(s.ready()), written: s.Written}
-	return sched.All(func() error { return s.addLayers(ctx, attach.Signatures, s.signatures(), last) }, last.after.done)
+	done := make(chan error, 1)
+	go func() {
+		done <- sched.All(
+			func() error { return s.addReferrers(ctx) },
+			func() error { return s.copySBOM(ctx) },
+			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.arrived) },
+		)
+	}()
+	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.Ready()) })
+	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
 }
 
 func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
@@ -169,7 +177,7 @@ func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
 func (s *subjectWork) copySBOM(ctx context.Context) error {
 	tag := digesttag.Of(s.Subject.Digest, attach.SBOMs)
 	for _, sbom := range s.carried(attach.SBOMs) {
-		if err := s.Arrival.done(); err != nil {
+		if err := s.arrived(); err != nil {
 			return err
 		}
 		current, err := store.Lookup(ctx, s.To, tag)

@@ -124,6 +124,15 @@ func (d *download) watch(patience time.Duration, whileSilent func()) {
 	}
 }
 
+func (d *download) hasBegun() bool {
+	select {
+	case <-d.begun:
+		return true
+	default:
+		return false
+	}
+}
+
 func (d *download) isSilent() bool { return d.looksInVain > looksUntilSilent }
 
 // advance does nothing once the download has ended, and reports whether it had not.

@@ -201,6 +201,9 @@ func (s *Spool) changeSource(ctx context.Context, blob key, silent *download) {
 	if slot == nil || slot.download != silent {
 		return
 	}
+	if !silent.hasBegun() && !s.stalled(silent.from.Host) { // it may only be waiting for its turn
+		return
+	}
 	at := slices.IndexFunc(slot.leases, func(l *Lease) bool {
 		host := l.from.Name().Host
 		return host != silent.from.Host && !slices.Contains(slot.silentHosts, host)

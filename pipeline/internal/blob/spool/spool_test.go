@@ -187,6 +187,26 @@ func TestASilentDownloadStartsAgainFromAnotherHost(t *testing.T) {
 	})
 }
 
+func TestADownloadThatHasNotBegunChangesItsSourceOnlyIfItsHostHangs(t *testing.T) {
+	for _, hangs := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			s, blob := New(t.TempDir(), 1000), fixture.NewBlob("", []byte("content"))
+			s.stalled = func(host string) bool { return hangs && host == "busy" }
+			busy := s.Lease(&source{name: "busy", open: func() io.Reader {
+				time.Sleep(time.Minute) // the bubble's clock
+				return bytes.NewReader(blob.Content)
+			}}, blob.Descriptor, ignore)
+			defer busy.Release()
+			other := s.Lease(serving(blob), blob.Descriptor, ignore)
+			defer other.Release()
+			if got, err := readAll(t.Context(), busy); got != "content" || other.FromOwnSource() != hangs {
+				t.Errorf("with hangs=%v: got %q and %v, from the other host: %v", hangs, got, err, other.FromOwnSource())
+			}
+			time.Sleep(time.Minute)
+		})
+	}
+}
+
 func TestAWaitForItsTurnDoesNotMakeADownloadSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		blob := fixture.NewBlob("", []byte("content"))

@@ -23,6 +23,7 @@ type download struct {
 	blob       ocispec.Descriptor
 	body       io.ReadCloser
 	release    func()
+	turn       *turn
 
 	offset int64
 	// streak has the failures since the download last made headway, at failedAt.
@@ -33,21 +34,22 @@ type download struct {
 }
 
 func (r *repository) Blob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
-	endTurn, err := r.host.large.await(ctx, r.name.Repository, blob)
+	turn, err := r.host.large.await(ctx, r.name.Repository, blob)
 	if err != nil {
 		return nil, err
 	}
 	release, err := r.host.limiter.Acquire(ctx)
 	if err != nil {
-		endTurn()
+		turn.end()
 		return nil, err
 	}
 	done := r.host.pulse.wait()
 	d := r.newDownload(ctx, blob)
+	d.turn = turn
 	d.release = sync.OnceFunc(func() {
 		done()
 		release()
-		endTurn()
+		turn.end()
 	})
 	if err := d.open(); err != nil {
 		d.release()
@@ -114,6 +116,7 @@ func (d *download) Read(p []byte) (int, error) {
 	for {
 		n, err := d.body.Read(p)
 		d.offset += int64(n)
+		d.turn.advance(n)
 		if n > 0 && d.offset >= d.blob.Size {
 			d.streak.succeeded()
 		}

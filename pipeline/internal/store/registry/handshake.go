@@ -19,7 +19,7 @@ func (h *host) connect(ctx context.Context) (*url.URL, error) {
 		return h.base, h.unreachable
 	}
 	err := h.retry(ctx, &streak{}, func() (err error) {
-		defer h.pinged.Store(true)
+		defer h.pings.Add(1)
 		h.base, err = h.findBase(ctx)
 		return err
 	})
@@ -85,7 +85,7 @@ type earlyLookUp struct {
 
 // lookUpEarly returns at once. It gives nil for any other request, and once the ping has ended.
 func (h *host) lookUpEarly(ctx context.Context, r request) (early *earlyLookUp, stop func()) {
-	if r.method != http.MethodHead || h.pinged.Load() {
+	if r.method != http.MethodHead || h.pings.Load() > 0 {
 		return nil, func() {}
 	}
 	ctx, stop = context.WithCancel(ctx)
@@ -125,7 +125,8 @@ func (h *host) sendAnonymously(ctx context.Context, r *request, base *url.URL) (
 func (h *host) sendUnlessEarly(
 	ctx context.Context, r *request, base *url.URL, early *earlyLookUp,
 ) (response *http.Response, authorization string, err error) {
-	if early != nil && sameOrigin(early.base, base) && h.auth.challenge.Load() == nil {
+	// What a host said while its ping failed, such as a proxy's 404 or a 429, may no longer hold.
+	if early != nil && h.pings.Load() == 1 && sameOrigin(early.base, base) && h.auth.challenge.Load() == nil {
 		<-early.done
 		if !errors.Is(early.err, errChallenged) {
 			return early.response, "", early.err

@@ -59,6 +59,22 @@ func TestALookUpThatFailsBesideThePingIsTriedAgain(t *testing.T) {
 	}
 }
 
+func TestNothingIsBelievedThatCameWhileThePingFailed(t *testing.T) {
+	s := newSite(t, Options{})
+	answered := make(chan struct{})
+	s.SetHook(fake.Chain(
+		fake.On("^HEAD ", fake.First(1, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			defer close(answered)
+			w.WriteHeader(http.StatusNotFound)
+		})),
+		fake.On("^GET /v2/$", fake.First(1, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			<-answered
+			w.WriteHeader(http.StatusServiceUnavailable)
+		})),
+	))
+	s.resolves()
+}
+
 func TestAHostWithALoginIsNotBelievedWithoutIt(t *testing.T) {
 	for name, answer := range map[string]rig.Hook{
 		"it hides what is private": fake.Status(http.StatusNotFound),

@@ -55,9 +55,9 @@ type host struct {
 	referrers sync.Map
 
 	handshake sync.Mutex
-	// pinged is set once a ping has ended, however it went.
-	pinged atomic.Bool
-	base   *url.URL
+	// pings counts the tries at the handshake that have ended.
+	pings atomic.Int64
+	base  *url.URL
 	// unreachable is kept so that a dead host costs one wait, not one for each image.
 	unreachable error
 }
@@ -67,7 +67,7 @@ func newHost(client *Client, settings config.Registry) *host {
 	h := &host{
 		client: client, settings: settings, address: settings.Host,
 		limiter: sched.NewLimiter(concurrency), uploads: sched.NewLimiter(concurrency),
-		large: newLargeDownloads(concurrency),
+		large: newLargeDownloads(concurrency, client.Patience()),
 		logins: &logins{
 			host: settings.Host, fallback: client.options.Keychain, secrets: &client.secrets,
 			known: map[string]answer{}, accounts: map[Login]*account{},

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -12,30 +13,63 @@ import (
 const (
 	// largeBlob is a size at which the link counts for more than the round trips.
 	largeBlob = 2 << 20
-	// minLargeAtOnce is enough connections to fill a long link.
+	// minLargeAtOnce is enough connections to fill most links.
 	minLargeAtOnce = 16
+	// bytesToKeepTurn must arrive each time within the client's patience.
+	bytesToKeepTurn = 1 << 20
 )
 
 // largeDownloads gives a host's large blobs their turns, one repository after another. If all shared the link at once,
 // all images would end together, and none could be signed and tagged while the link is still at work.
 type largeDownloads struct {
-	slots *sched.Limiter
+	slots    *sched.Limiter
+	patience time.Duration
 	// ranks numbers the repositories in the order in which they first asked.
 	ranks    sched.Once[string, int64]
 	lastRank atomic.Int64
 }
 
-func newLargeDownloads(concurrency int) *largeDownloads {
-	return &largeDownloads{slots: sched.NewLimiter(max(minLargeAtOnce, concurrency/4))}
+func newLargeDownloads(concurrency int, patience time.Duration) *largeDownloads {
+	return &largeDownloads{slots: sched.NewLimiter(max(minLargeAtOnce, concurrency/4)), patience: patience}
 }
 
-// await returns at once for a small blob.
-func (l *largeDownloads) await(
-	ctx context.Context, repository string, blob ocispec.Descriptor,
-) (release func(), err error) {
+// await gives nil at once for a small blob.
+func (l *largeDownloads) await(ctx context.Context, repository string, blob ocispec.Descriptor) (*turn, error) {
 	if blob.Size < largeBlob {
-		return func() {}, nil
+		return nil, nil
 	}
 	rank := l.ranks.Get(repository, func() int64 { return l.lastRank.Add(1) })
-	return l.slots.AcquireAt(ctx, rank)
+	release, err := l.slots.AcquireAt(ctx, rank)
+	if err != nil {
+		return nil, err
+	}
+	return &turn{release: release, patience: l.patience, tooSlow: time.AfterFunc(l.patience, release)}, nil
+}
+
+// turn is one download's slot, and may be nil. A download that is slow or hangs loses it, and goes on without: it
+// holds up no other then, and a link that needs more connections gets them.
+type turn struct {
+	release  func()
+	patience time.Duration
+	tooSlow  *time.Timer
+	// received counts from when the timer was last set.
+	received int
+}
+
+func (t *turn) advance(bytes int) {
+	if t == nil {
+		return
+	}
+	t.received += bytes
+	if t.received >= bytesToKeepTurn {
+		t.received = 0
+		t.tooSlow.Reset(t.patience)
+	}
+}
+
+func (t *turn) end() {
+	if t != nil {
+		t.tooSlow.Stop()
+		t.release()
+	}
 }

@@ -19,21 +19,21 @@ import (
 
 func TestLargeDownloadsGoOneRepositoryAfterAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turns, blob := newLargeDownloads(defaultConcurrency), ocispec.Descriptor{Size: largeBlob}
-		var release func()
+		turns, blob := newLargeDownloads(defaultConcurrency, time.Second), ocispec.Descriptor{Size: largeBlob}
+		var last *turn
 		for range minLargeAtOnce {
-			release = fixture.Must(turns.await(t.Context(), "first", blob))
+			last = fixture.Must(turns.await(t.Context(), "first", blob))
 		}
 		var order []string
 		for _, download := range []string{"b/1", "a/1", "b/2", "first/1", "a/2"} {
 			go func() {
 				repository, _, _ := strings.Cut(download, "/")
-				defer fixture.Must(turns.await(t.Context(), repository, blob))()
+				defer fixture.Must(turns.await(t.Context(), repository, blob)).end()
 				order = append(order, download)
 			}()
 			synctest.Wait()
 		}
-		release()
+		last.end()
 		synctest.Wait()
 		if want := []string{"first/1", "b/1", "b/2", "a/1", "a/2"}; !slices.Equal(order, want) {
 			t.Errorf("got %v, want %v", order, want)
@@ -41,8 +41,34 @@ func TestLargeDownloadsGoOneRepositoryAfterAnother(t *testing.T) {
 	})
 }
 
+func TestADownloadThatIsSlowOrHangsLosesItsTurn(t *testing.T) {
+	const patience, seconds = time.Second, 5
+	for rate, waits := range map[int]bool{0: false, bytesToKeepTurn / 2: false, 2 * bytesToKeepTurn: true} {
+		synctest.Test(t, func(t *testing.T) {
+			turns, blob := newLargeDownloads(defaultConcurrency, patience), ocispec.Descriptor{Size: largeBlob}
+			var held []*turn
+			for range minLargeAtOnce {
+				held = append(held, fixture.Must(turns.await(t.Context(), "first", blob)))
+			}
+			go func() { fixture.Must(turns.await(t.Context(), "second", blob)).end() }()
+			for range seconds * 10 {
+				time.Sleep(time.Second / 10)
+				for _, turn := range held {
+					turn.advance(rate / 10)
+				}
+			}
+			if turns.slots.HasWaiters() != waits {
+				t.Errorf("at %d bytes a second, another download waits: want %v", rate, waits)
+			}
+			held[0].end()
+			synctest.Wait()
+		})
+	}
+}
+
 func TestOnlyLargeDownloadsWaitForATurnAndEachGivesItBack(t *testing.T) {
 	s := newSite(t, Options{})
+	s.client.host(s.Host).large.patience = time.Hour
 	large := randomBlob(1, largeBlob)
 	s.Push("app:2", fixture.Image{Entry: "linux/amd64", Layers: []fixture.Blob{large}}.Build())
 	s.SetHook(fake.On("/blobs/", fake.Status(http.StatusNotFound)))
