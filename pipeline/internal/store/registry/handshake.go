@@ -83,9 +83,9 @@ type earlyLookUp struct {
 	err      error
 }
 
-// lookUpEarly returns at once. It gives nil for any other request, and once the ping has ended.
+// lookUpEarly returns at once. It gives nil for any other request, past the host's limit, and once the ping has ended.
 func (h *host) lookUpEarly(ctx context.Context, r request) (early *earlyLookUp, stop func()) {
-	if r.method != http.MethodHead || h.pings.Load() > 0 {
+	if r.method != http.MethodHead || h.pings.Load() > 0 || h.earlyLeft.Add(-1) < 0 {
 		return nil, func() {}
 	}
 	ctx, stop = context.WithCancel(ctx)
@@ -97,17 +97,12 @@ func (h *host) lookUpEarly(ctx context.Context, r request) (early *earlyLookUp, 
 	return early, stop
 }
 
-var errChallenged = errors.New("the host wants credentials")
-
 // sendAnonymously is for a HEAD, whose answer has no body to keep open.
 func (h *host) sendAnonymously(ctx context.Context, r *request, base *url.URL) (*http.Response, error) {
 	release, err := sched.AcquireAll(ctx, r.slots)
 	defer release()
 	if err != nil {
 		return nil, err
-	}
-	if h.auth.challenge.Load() != nil { // the ping has ended during the wait for a slot
-		return nil, errChallenged
 	}
 	if r.url, err = base.Parse("./" + r.path); err != nil {
 		return nil, err
@@ -128,9 +123,7 @@ func (h *host) sendUnlessEarly(
 	// What a host said while its ping failed, such as a proxy's 404 or a 429, may no longer hold.
 	if early != nil && h.pings.Load() == 1 && sameOrigin(early.base, base) && h.auth.challenge.Load() == nil {
 		<-early.done
-		if !errors.Is(early.err, errChallenged) {
-			return early.response, "", early.err
-		}
+		return early.response, "", early.err
 	}
 	return h.sendAuthorized(ctx, r, base)
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
@@ -89,20 +90,30 @@ func TestAHostWithALoginIsNotBelievedWithoutIt(t *testing.T) {
 	}
 }
 
-func TestLookUpsThatWaitForASlotAreNotSentWithoutTheLogin(t *testing.T) {
-	s := newSite(t, Options{})
-	s.logIn()
-	host := newHost(s.client, config.Registry{Host: s.Host, Concurrency: 1})
-	s.client.hosts.Set(s.Host, host)
-	anonymous := 0
-	s.SetHook(fake.Chain(pingsAfterALookUp(), anonymousLookUps(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		anonymous++
-		_, _ = host.connect(s.Context())
-		w.WriteHeader(http.StatusUnauthorized)
-	}), requirePassword))
-	s.succeeds(sched.Each(make([]int, 20), func(int, int) error {
-		_, err := s.reader().Resolve(s.Context(), "1")
-		return err
-	}))
-	equal(s, "look-ups without the login", anonymous, 1)
+func TestThePingCountsAgainstTheHostsLimit(t *testing.T) {
+	for _, concurrency := range []int{1, 2, 5} {
+		s := newSite(t, Options{})
+		s.logIn()
+		s.client.hosts.Set(s.Host, newHost(s.client, config.Registry{Host: s.Host, Concurrency: concurrency}))
+		var early atomic.Int64
+		var awaited sync.WaitGroup
+		awaited.Add(concurrency - 1)
+		s.SetHook(fake.Chain(
+			anonymousLookUps(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				if early.Add(1) < int64(concurrency) {
+					awaited.Done()
+				}
+				w.WriteHeader(http.StatusUnauthorized)
+			}),
+			func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
+				awaited.Wait()
+				requirePassword(w, r, registry)
+			},
+		))
+		s.succeeds(sched.Each(make([]int, 20), func(int, int) error {
+			_, err := s.reader().Resolve(s.Context(), "1")
+			return err
+		}))
+		equal(s, "look-ups beside the ping", early.Load(), int64(concurrency-1))
+	}
 }

@@ -57,7 +57,9 @@ type host struct {
 	handshake sync.Mutex
 	// pings counts the tries at the handshake that have ended.
 	pings atomic.Int64
-	base  *url.URL
+	// earlyLeft is how many more look-ups may go beside the ping, which has no slot and counts as a request too.
+	earlyLeft atomic.Int64
+	base      *url.URL
 	// unreachable is kept so that a dead host costs one wait, not one for each image.
 	unreachable error
 }
@@ -82,6 +84,7 @@ func newHost(client *Client, settings config.Registry) *host {
 	}
 	h.auth = &authorizer{host: h}
 	h.chunkSize.Store(settings.ChunkSize)
+	h.earlyLeft.Store(int64(concurrency - 1))
 	return h
 }
 
