@@ -6,6 +6,7 @@
 package gunzip
 
 import (
+	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -42,16 +43,14 @@ type Reader struct {
 	next func(*Reader)
 	err  error
 
-	// bits holds count bits of input, and in[inAt:inEnd] what follows them.
-	bits        uint64
-	count       uint
-	inAt, inEnd int
-	sourceErr   error
+	// The input is in[:inEnd], of which bitAt bits have been used.
+	bitAt, inEnd int
+	sourceErr    error
 
-	// out[outRead:outAt] waits to be read, and out[outStart:outAt] may be referred to.
-	outStart, outRead, outAt int
-	summed                   int
-	crc, size                uint32
+	// out[outRead:outAt] waits to be read.
+	outRead, outAt int
+	summed         int
+	crc, size      uint32
 
 	lastBlock  bool
 	storedLeft int
@@ -62,9 +61,11 @@ type Reader struct {
 }
 
 type buffers struct {
-	in                  [inSize + lookahead]byte
-	out                 [outSize + copyStep]byte
-	literals, distances table
+	tables
+	in  [inSize + lookahead]byte
+	out [outSize + copyStep]byte
+	// Matches may refer to out[outStart:], and pairs stops past bitLimit. Both are here to spare the hot loop a register.
+	outStart, bitLimit int
 }
 
 var spare = sync.Pool{New: func() any { return new(buffers) }}
@@ -114,20 +115,21 @@ func (r *Reader) sum() {
 
 // fill makes sure of the lookahead, unless the source has ended.
 func (r *Reader) fill() {
-	if r.inEnd-r.inAt >= lookahead || r.sourceErr != nil {
+	if r.unread() >= lookahead*8 || r.sourceErr != nil {
 		return
 	}
-	r.inEnd, r.inAt = copy(r.in[:], r.in[r.inAt:r.inEnd]), 0
-	for r.inEnd < lookahead && r.sourceErr == nil {
+	r.inEnd = copy(r.in[:], r.in[r.bitAt/8:r.inEnd])
+	r.bitAt %= 8
+	for r.unread() < lookahead*8 && r.sourceErr == nil {
 		var n int
-		n, r.sourceErr = r.source.Read(r.in[r.inEnd : inSize-2*lookahead])
+		n, r.sourceErr = r.source.Read(r.in[r.inEnd : inSize-lookahead])
 		r.inEnd += n
 	}
-	clear(r.in[r.inEnd:][:2*lookahead])
+	clear(r.in[r.inEnd:][:lookahead])
 }
 
 // unread is the number of bits that are buffered and real. It is below zero once padding has been used.
-func (r *Reader) unread() int { return (r.inEnd-r.inAt)*8 + int(r.count) }
+func (r *Reader) unread() int { return r.inEnd*8 - r.bitAt }
 
 func (r *Reader) overrun() bool { return r.unread() < 0 }
 
@@ -138,21 +140,23 @@ func (r *Reader) endError() error {
 	return r.sourceErr
 }
 
-// peek gives at least 56 bits.
+// peek gives the next bits, as bitsAt does.
 func (r *Reader) peek() uint64 {
 	r.fill()
-	r.bits, r.count, r.inAt = r.refill(r.bits, r.count, r.inAt)
-	return r.bits
+	return r.bitsAt(r.bitAt)
 }
 
-// refill makes all 64 bits input, and counts the whole bytes among them.
-func (b *buffers) refill(bits uint64, count uint, inAt int) (uint64, uint, int) {
-	return bits | load(b.in[inAt&(inSize-1):])<<(count&63), count | 56, inAt + int(^count>>3&7)
+// bitsAt gives at least 57 bits of input, with the first as the lowest.
+func (b *buffers) bitsAt(at int) uint64 {
+	return binary.LittleEndian.Uint64(b.in[at>>3&(inSize-1):]) >> (at & 7)
 }
 
 // take reads up to 32 bits.
-func (r *Reader) take(n uint) int {
+func (r *Reader) take(n int) int {
 	value := r.peek() & (1<<n - 1)
-	r.bits, r.count = r.bits>>n, r.count-n
+	r.bitAt += n
 	return int(value)
 }
+
+// skipToByte drops the rest of a byte that has been begun.
+func (r *Reader) skipToByte() { r.bitAt += -r.bitAt & 7 }

@@ -57,14 +57,14 @@ func (r *Reader) headerText() bool {
 
 func (r *Reader) trailer() {
 	r.sum()
-	r.take(r.count % 8)
+	r.skipToByte()
 	crc, size := r.take(32), r.take(32)
 	switch r.peek(); {
 	case crc != int(r.crc) || size != int(r.size):
 		r.err = errCorrupt
 	case r.unread() == 0:
 		r.err = r.sourceErr
-	case r.unread() >= 16 && r.bits&0xffff == 0x8b1f:
+	case r.unread() >= 16 && r.peek()&0xffff == 0x8b1f:
 		r.next = (*Reader).header
 	default:
 		r.next = (*Reader).padding

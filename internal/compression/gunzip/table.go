@@ -1,99 +1,159 @@
 package gunzip
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
-// entry is what the next bits of input mean:
+// entry is what a code means:
 //
 //	bits 0-5    the bits to drop: the code's and its extra ones
-//	bits 8-11   the code's length, or for a link the second table's index width
-//	bits 12-15  the kind
-//	bits 16-31  a literal, a base length or distance, or the second table's start
+//	bits 8-13   the code's length
+//	bits 14-15  the kind
+//	bits 16-23  a literal
+//	bits 24-31  in a follower, how many literals the pair has
+//	bits 32-47  a base length or distance
+//	bits 48-63  the mask for the extra bits, which are added to the base
 //
 // Zero is no code.
-type entry uint32
+type entry uint64
+
+// kind is what a code stands for. The symbols that RFC 1951 reserves have none.
+type kind uint64
 
 const (
-	isLiteral entry = 1 << (12 + iota)
+	_ kind = iota
+	// isRange is a match's length, or its distance.
 	isRange
-	isLink
+	isLiteral
 	isEnd
+	kinds
 )
 
-func (e entry) width() uint     { return uint(e) & 63 }
-func (e entry) codeWidth() uint { return uint(e>>8) & 15 }
+func newEntry(k kind, literal byte, base, extraBits int) entry {
+	return entry(extraBits) | entry(k)<<14 | entry(literal)<<16 | entry(base)<<32 | (1<<extraBits-1)<<48
+}
 
-// value adds the extra bits that follow the code in input to the base.
+func (e entry) withCodeWidth(width int) entry { return e + entry(width)<<8 + entry(width) }
+func (e entry) withLiterals(count int) entry  { return e | entry(count)<<24 }
+
+func (e entry) width() int     { return int(e & 63) }
+func (e entry) codeWidth() int { return int(e >> 8 & 63) }
+func (e entry) kind() kind     { return kind(e >> 14 & 3) }
+func (e entry) literal() byte  { return byte(e >> 16) }
+func (e entry) base() int      { return int(uint16(e >> 32)) }
+func (e entry) literals() int  { return int(uint32(e) >> 24) }
+
+// value is the length or distance at the start of input. It is 0 for the other kinds.
 func (e entry) value(input uint64) int {
-	return int(e>>16) + int(input&(1<<e.width()-1)>>e.codeWidth())
+	return e.base() + int(input>>e.codeWidth()&uint64(e>>48))
 }
 
-const (
-	longestCode = 15
-	// Codes up to these lengths are found with one look-up, and longer ones with two.
-	literalRoot, distanceRoot = 11, 9
-	// tableSize has room for 143 second tables of 16 entries, which is the most that 286 codes can need.
-	tableSize = 8192
-)
+const longestCode = 15
 
-type table [tableSize]entry
+// table has the entry for each value of the next few bits of input, or zero where the code is longer than that. Its
+// size in bytes matches the place of an entry's kind, so that one mask gives the offset of a kind's table.
+type table [1 << 11]entry
 
-// follow looks up the rest of a long code.
-func (t *table) follow(link entry, input uint64) entry {
-	return t[(uint64(link>>16)+input>>link.width()&(1<<link.codeWidth()-1))%tableSize]
+// huffman is a canonical Huffman code.
+type huffman struct {
+	// counts says how many codes have each length.
+	counts [longestCode + 1]int
+	// entries are in the order of their codes.
+	entries [len(literalMeanings)]entry
 }
 
-// build fills the table for canonical Huffman codes, and reports whether their lengths make a code.
-func (t *table) build(lengths []uint8, meanings []entry, root uint8) bool {
-	var counts, next [longestCode + 2]uint16
-	var longest uint8
+// build takes the length of each symbol's code, and reports whether they make a code.
+func (h *huffman) build(lengths []uint8, meanings []entry) bool {
+	clear(h.counts[:])
 	for _, length := range lengths {
-		counts[length]++
-		longest = max(longest, length)
+		h.counts[length]++
 	}
-	room := 1
+	var next [longestCode + 1]int
+	room, used := 1, 0
 	for length := 1; length <= longestCode; length++ {
-		next[length+1], room = (next[length]+counts[length])<<1, room<<1-int(counts[length])
+		next[length] = used
+		used += h.counts[length]
+		room = room<<1 - h.counts[length]
 	}
 	// As in zlib, a lone code of one bit, or no code at all, may leave room unused.
-	if room != 0 && (longest > 1 || counts[1] > 1) {
+	if room != 0 && (used > 1 || used > h.counts[1]) {
 		return false
 	}
-	clear(t[:1<<root])
-	free, second := entry(1)<<root, max(longest, root)-root
+	next[0] = used
 	for symbol, length := range lengths {
-		if length == 0 {
-			continue
-		}
-		code := entry(bits.Reverse16(next[length]) >> (16 - length))
+		h.entries[next[length]] = meanings[symbol].withCodeWidth(int(length))
 		next[length]++
-		slots, step := t[:1<<root], entry(1)<<length
-		if length > root {
-			link := &t[code&(1<<root-1)]
-			if *link == 0 {
-				*link, free = free<<16|isLink|entry(second)<<8|entry(root), free+1<<second
-			}
-			slots, code, step = t[*link>>16:][:1<<second], code>>root, step>>root
-		}
-		for e := meanings[symbol] + entry(length)<<8 + entry(length); int(code) < len(slots); code += step {
-			slots[code] = e
-		}
 	}
 	return true
 }
 
-// The meanings of the symbols, before their codes' lengths are added. Those without a kind are reserved.
-var literalMeanings, distanceMeanings = func() (literals [288]entry, distances [32]entry) {
-	for i := range entry(256) {
-		literals[i] = i<<16 | isLiteral
+// upTo yields the codes of up to some length, shortest first, each with its bits in the order of the input.
+func (h *huffman) upTo(longest int) iter.Seq2[int, entry] {
+	return func(yield func(int, entry) bool) {
+		entries := h.entries[:]
+		var code uint16
+		for length := 1; length <= longest; length++ {
+			for _, e := range entries[:h.counts[length]] {
+				if !yield(int(bits.Reverse16(code)), e) {
+					return
+				}
+				code += 1 << (16 - length)
+			}
+			entries = entries[h.counts[length]:]
+		}
 	}
-	literals[256], literals[285] = isEnd, 258<<16|isRange
-	for i, base := entry(0), entry(3); i < 28; i++ {
-		extra := max(i/4, 1) - 1
-		literals[257+i], base = base<<16|isRange|extra, base+1<<extra
+}
+
+// fill makes the table for the codes of up to root bits. It starts with one entry, and doubles as the codes get longer.
+func (h *huffman) fill(t *table, root int) {
+	t[0] = 0
+	size := 1
+	for code, e := range h.upTo(root) {
+		for size < 1<<e.codeWidth() {
+			size += copy(t[size:], t[:size])
+		}
+		t[code] = e
 	}
-	for i, base := entry(0), entry(1); i < 30; i++ {
-		extra := max(i/2, 1) - 1
-		distances[i], base = base<<16|isRange|extra, base+1<<extra
+	for size < 1<<root {
+		size += copy(t[size:], t[:size])
+	}
+}
+
+// search finds the code at the start of input, a bit at a time.
+func (h *huffman) search(input uint64) entry {
+	// rank is the code's place among those of its length, and shorter is the number of shorter codes.
+	rank, shorter := 0, 0
+	for _, count := range h.counts[1:] {
+		rank = rank<<1 | int(input&1)
+		if rank < count {
+			return h.entries[shorter+rank]
+		}
+		input >>= 1
+		rank -= count
+		shorter += count
+	}
+	return 0
+}
+
+// The meanings of the symbols, before their codes' lengths are added.
+var literalMeanings, distanceMeanings = meanings()
+
+func meanings() (literals [288]entry, distances [32]entry) {
+	for i := range 256 {
+		literals[i] = newEntry(isLiteral, byte(i), 0, 0)
+	}
+	literals[endOfBlock] = newEntry(isEnd, 0, 0, 0)
+	for i, base := 0, 3; i < 28; i++ {
+		extraBits := max(i/4, 1) - 1
+		literals[257+i] = newEntry(isRange, 0, base, extraBits)
+		base += 1 << extraBits
+	}
+	literals[285] = newEntry(isRange, 0, 258, 0)
+	for i, base := 0, 1; i < 30; i++ {
+		extraBits := max(i/2, 1) - 1
+		distances[i] = newEntry(isRange, 0, base, extraBits)
+		base += 1 << extraBits
 	}
 	return literals, distances
-}()
+}
