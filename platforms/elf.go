@@ -95,7 +95,7 @@ func readSegments(exe *Executable, segments []elf.ProgHeader, head []byte, rest 
 			}
 		}
 	}
-	goInfo := &search{marker: []byte(goInfoStart), limit: 192 << 10}
+	goInfo := &search{marker: []byte(goInfoStart), end: []byte(goInfoEnd), limit: 192 << 10}
 	attributes := &search{marker: []byte("aeabi\x00\x01"), limit: 128}
 	watchers := []watcher{&loader, &properties, goInfo}
 	if exe.Platform.Architecture == "arm" {

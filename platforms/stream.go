@@ -33,7 +33,9 @@ func feed(watchers []watcher, head []byte, rest io.Reader) error {
 type span struct {
 	offset uint64
 	limit  int
-	data   []byte
+	// end, if it is set, is a marker after which nothing is wanted. One that straddles two chunks is passed over.
+	end  []byte
+	data []byte
 }
 
 func (s *span) see(offset uint64, chunk []byte) {
@@ -42,15 +44,20 @@ func (s *span) see(offset uint64, chunk []byte) {
 		return
 	}
 	chunk = chunk[next-offset:]
-	s.data = append(s.data, chunk[:min(len(chunk), s.limit-len(s.data))]...)
+	chunk = chunk[:min(len(chunk), s.limit-len(s.data))]
+	if at := bytes.Index(chunk, s.end); s.end != nil && at >= 0 {
+		chunk = chunk[:at+len(s.end)]
+		s.limit = len(s.data) + len(chunk)
+	}
+	s.data = append(s.data, chunk...)
 }
 
 // search collects what follows the first few occurrences of a marker.
 type search struct {
-	marker []byte
-	limit  int
-	found  []span
-	tail   []byte // the end of the previous chunk, for a marker that straddles two
+	marker, end []byte
+	limit       int
+	found       []span
+	tail        []byte // the end of the previous chunk, for a marker that straddles two
 }
 
 const maxFinds = 6
@@ -76,6 +83,6 @@ func (s *search) find(offset uint64, data []byte) {
 			return
 		}
 		data, offset = data[at+len(s.marker):], offset+uint64(at+len(s.marker))
-		s.found = append(s.found, span{offset: offset, limit: s.limit})
+		s.found = append(s.found, span{offset: offset, limit: s.limit, end: s.end})
 	}
 }
