@@ -21,14 +21,14 @@ func (r *Reader) oneCode() bool {
 		return false
 	}
 	e, length := r.takeCode(r.first[:1<<firstRoot], &r.literals)
-	switch e.kind() {
-	case isLiteral:
+	switch {
+	case e.kind() == isLiteral:
 		r.out[r.outAt] = e.literal()
 		r.outAt++
 		return true
-	case isRange:
+	case length > 0:
 		return r.match(length)
-	case isEnd:
+	case e.kind() == isEnd:
 		r.next = (*Reader).blockHeader
 	default:
 		r.err = errCorrupt

@@ -27,7 +27,7 @@ const (
 	inSize, outSize = 64 << 10, 128 << 10
 	// outLimit leaves room for the longest match, copied in whole steps.
 	outLimit = outSize - 300
-	// copyStep is how much of a match is copied at once. Most are shorter.
+	// copyStep is how much of a match is copied whatever its length. Most are shorter.
 	copyStep = 32
 	// lookahead is the input that one step may load. Past the end of the stream it is zeros.
 	lookahead = 16

@@ -1,5 +1,7 @@
 package gunzip
 
+import "encoding/binary"
+
 const (
 	// Codes up to these lengths are found in a table. The longer ones are rare, and are searched for.
 	firstRoot, followerRoot = 11, 9
@@ -28,17 +30,19 @@ func (t *tables) build(literalLengths, distanceLengths []uint8) bool {
 	return true
 }
 
-// spellOutLengths makes a length's extra bits part of its code, so that the base is the length. One that is then too
-// long for the table is left out.
+// spellOutLengths makes a length's extra bits part of its code, so that its base is all of it. One that is too wide
+// for that loses its kind, and so starts no pair.
 func (t *tables) spellOutLengths() {
 	for code, e := range t.literals.upTo(firstRoot) {
-		if e.width() == e.codeWidth() {
+		extraBits := e.width() - e.codeWidth()
+		if extraBits == 0 {
 			continue
 		}
+		tooWide := newEntry(noKind, e.base(), extraBits).withCodeWidth(e.codeWidth())
 		for input := code; input < len(t.first); input += 1 << e.codeWidth() {
-			t.first[input] = 0
+			t.first[input] = tooWide
 			if e.width() <= firstRoot {
-				t.first[input] = newEntry(isRange, 0, e.value(uint64(input)), 0).withCodeWidth(e.width())
+				t.first[input] = newEntry(isRange, e.value(uint64(input)), 0).withCodeWidth(e.width())
 			}
 		}
 	}
@@ -46,57 +50,58 @@ func (t *tables) spellOutLengths() {
 
 // fillSecondLiterals lets a literal be followed by another. Any other code is left unread, and starts the next pair.
 func (t *tables) fillSecondLiterals() {
-	idle := newEntry(0, 0, idleDistance, 0)
+	idle := newEntry(noKind, idleDistance, 0)
 	for input, e := range t.first[:1<<followerRoot] {
-		follower := idle.withLiterals(1)
-		if e.kind() == isLiteral && e.width() <= followerRoot {
-			follower = (idle | e).withLiterals(2)
+		follower := idle.withLiteralCount(2).withSecondLiteral(e.literal()).withCodeWidth(e.width())
+		// Two tests that stand apart become conditional moves, where one with || would branch.
+		if e.kind() != isLiteral {
+			follower = idle.withLiteralCount(1)
+		}
+		if e.width() > followerRoot {
+			follower = idle.withLiteralCount(1)
 		}
 		t.followers[isLiteral][input] = follower
 	}
 }
 
+// word is what a match is copied in. Go moves it with one instruction each way.
+type word = [8]byte
+
 // pairs is the hot loop, and gives the new places in the input and the output. Whether a literal or a match comes next
 // cannot be predicted, so it does not ask: each turn copies a match and writes two literals. What the pair does not call
 // for lands past the end of the output, where the next turn overwrites it.
 //
-// It stops before a match that overlaps itself or reaches back too far, and before a code that the tables lack, which
-// leads to a distance of 0.
+// It stops before a match that overlaps itself or reaches back too far, and before a code that starts no pair or that
+// the tables lack, which leads to a distance of 0.
 func (b *buffers) pairs(bitAt, outAt int) (int, int) {
 	// ahead is what the last pair left of its 57 bits. A pair takes at most 33, and the two look-ups need at most 20, so
 	// they need not wait for the input to be loaded again.
 	ahead := b.bitsAt(bitAt)
-	for bitAt <= b.bitLimit && outAt < outLimit {
+	for bitAt <= b.bitLimit && uint(outAt) < outLimit {
 		first := b.first[ahead%(1<<firstRoot)]
 		second := b.followers[first.kind()][ahead>>first.width()%(1<<followerRoot)]
 		rest := b.bitsAt(bitAt) >> first.width()
 		length, distance := first.base(), second.value(rest)
-		if distance <= length || outAt-distance < b.outStart {
+		from := outAt - distance
+		if distance <= length || from < b.outStart {
 			break
 		}
+		pair := first + second
 		ahead = rest >> second.width()
-		bitAt += (first + second).width()
+		bitAt += pair.width()
 
-		to := outAt
-		outAt += length
-		for {
-			b.copyAhead(to, to-distance)
-			to += copyStep
-			if to >= outAt {
-				break
-			}
+		into, source := b.out[outAt:][:copyStep], b.out[from&(outSize-1):][:copyStep]
+		*(*word)(into) = word(source)
+		*(*word)(into[8:]) = word(source[8:])
+		*(*word)(into[16:]) = word(source[16:])
+		*(*word)(into[24:]) = word(source[24:])
+		for done := copyStep; done < length; done += 16 {
+			into, source = b.out[(outAt+done)&(outSize-1):][:16], b.out[(from+done)&(outSize-1):][:16]
+			*(*[16]byte)(into) = [16]byte(source)
 		}
-		literals := b.out[outAt&(outSize-1):][:2]
-		literals[0], literals[1] = first.literal(), second.literal()
-		outAt += second.literals()
+		outAt += length
+		binary.LittleEndian.PutUint16(b.out[outAt&(outSize-1):], pair.literals())
+		outAt += pair.literalCount()
 	}
 	return bitAt, outAt
-}
-
-// copyAhead copies a whole step, however little of it is wanted. Go moves 16 bytes inline, and more only by a call.
-func (b *buffers) copyAhead(to, from int) {
-	type half = [copyStep / 2]byte
-	into, source := b.out[to&(outSize-1):][:copyStep], b.out[from&(outSize-1):][:copyStep]
-	*(*half)(into) = half(source)
-	*(*half)(into[copyStep/2:]) = half(source[copyStep/2:])
 }

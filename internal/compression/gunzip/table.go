@@ -8,21 +8,22 @@ import (
 // entry is what a code means:
 //
 //	bits 0-5    the bits to drop: the code's and its extra ones
+//	bits 6-7    in a pair's second code, how many literals the pair has
 //	bits 8-13   the code's length
 //	bits 14-15  the kind
-//	bits 16-23  a literal
-//	bits 24-31  in a follower, how many literals the pair has
-//	bits 32-47  a base length or distance
+//	bits 16-31  a base length or distance
+//	bits 32-39  a literal
+//	bits 40-47  a pair's second literal
 //	bits 48-63  the mask for the extra bits, which are added to the base
 //
-// Zero is no code.
+// Zero is no code. The sum of a pair's two entries has the pair's width and its literals.
 type entry uint64
 
-// kind is what a code stands for. The symbols that RFC 1951 reserves have none.
+// kind is what a code stands for. The symbols that RFC 1951 reserves have none, and no value.
 type kind uint64
 
 const (
-	_ kind = iota
+	noKind kind = iota
 	// isRange is a match's length, or its distance.
 	isRange
 	isLiteral
@@ -30,19 +31,22 @@ const (
 	kinds
 )
 
-func newEntry(k kind, literal byte, base, extraBits int) entry {
-	return entry(extraBits) | entry(k)<<14 | entry(literal)<<16 | entry(base)<<32 | (1<<extraBits-1)<<48
+func newEntry(k kind, base, extraBits int) entry {
+	return entry(extraBits) | entry(k)<<14 | entry(base)<<16 | (1<<extraBits-1)<<48
 }
 
-func (e entry) withCodeWidth(width int) entry { return e + entry(width)<<8 + entry(width) }
-func (e entry) withLiterals(count int) entry  { return e | entry(count)<<24 }
+func (e entry) withCodeWidth(width int) entry        { return e + entry(width)<<8 + entry(width) }
+func (e entry) withLiteralCount(count int) entry     { return e | entry(count)<<6 }
+func (e entry) withLiteral(literal byte) entry       { return e | entry(literal)<<32 }
+func (e entry) withSecondLiteral(literal byte) entry { return e | entry(literal)<<40 }
 
-func (e entry) width() int     { return int(e & 63) }
-func (e entry) codeWidth() int { return int(e >> 8 & 63) }
-func (e entry) kind() kind     { return kind(e >> 14 & 3) }
-func (e entry) literal() byte  { return byte(e >> 16) }
-func (e entry) base() int      { return int(uint16(e >> 32)) }
-func (e entry) literals() int  { return int(uint32(e) >> 24) }
+func (e entry) width() int        { return int(e & 63) }
+func (e entry) literalCount() int { return int(byte(e) >> 6) }
+func (e entry) codeWidth() int    { return int(e >> 8 & 63) }
+func (e entry) kind() kind        { return kind(e >> 14 & 3) }
+func (e entry) base() int         { return int(uint32(e) >> 16) }
+func (e entry) literal() byte     { return byte(e >> 32) }
+func (e entry) literals() uint16  { return uint16(e >> 32) }
 
 // value is the length or distance at the start of input. It is 0 for the other kinds.
 func (e entry) value(input uint64) int {
@@ -141,18 +145,18 @@ var literalMeanings, distanceMeanings = meanings()
 
 func meanings() (literals [288]entry, distances [32]entry) {
 	for i := range 256 {
-		literals[i] = newEntry(isLiteral, byte(i), 0, 0)
+		literals[i] = newEntry(isLiteral, 0, 0).withLiteral(byte(i))
 	}
-	literals[endOfBlock] = newEntry(isEnd, 0, 0, 0)
+	literals[endOfBlock] = newEntry(isEnd, 0, 0)
 	for i, base := 0, 3; i < 28; i++ {
 		extraBits := max(i/4, 1) - 1
-		literals[257+i] = newEntry(isRange, 0, base, extraBits)
+		literals[257+i] = newEntry(isRange, base, extraBits)
 		base += 1 << extraBits
 	}
-	literals[285] = newEntry(isRange, 0, 258, 0)
+	literals[285] = newEntry(isRange, 258, 0)
 	for i, base := 0, 1; i < 30; i++ {
 		extraBits := max(i/2, 1) - 1
-		distances[i] = newEntry(isRange, 0, base, extraBits)
+		distances[i] = newEntry(isRange, base, extraBits)
 		base += 1 << extraBits
 	}
 	return literals, distances
