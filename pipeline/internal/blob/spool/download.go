@@ -86,11 +86,14 @@ func (l *Lease) fill(ctx context.Context, d *download) error {
 	d.begin()
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
-	for ctx.Err() == nil {
-		n, err := body.Read(buffer[:])
-		if _, err := d.file.Write(buffer[:n]); err != nil {
+	// After a short read the next one stops at a multiple of the buffer's size. Linux keeps aligned writes in larger
+	// pages, which are quicker to fill, read and free.
+	for offset := 0; ctx.Err() == nil; {
+		n, err := body.Read(buffer[offset:])
+		if _, err := d.file.Write(buffer[offset:][:n]); err != nil {
 			return fmt.Errorf("%w; free some space, or point --cache-dir at a larger disk", err)
 		}
+		offset = (offset + n) % len(buffer)
 		d.advance(n, nil)
 		l.progress(0, int64(n))
 		if err == io.EOF { // an EOF inside another error is a broken connection
