@@ -99,11 +99,7 @@ func (d *Delivery) sign(
 			})
 		})
 	}
-	arrived := func() error { return nil }
-	if arrival != nil {
-		arrived = arrival.Done
-	}
-	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, arrived), arrived(), context.Cause(ctx)) })
+	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, nil), context.Cause(ctx)) })
 	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}

@@ -86,6 +86,11 @@ func (p Policy) Replaces(platform platforms.Platform) bool {
 	return p.Strategy == config.Rebuild && platform.Respelled().OS == "linux"
 }
 
+// TakesFromSource reports whether a platform is wanted, and what the source has for it may serve.
+func (p Policy) TakesFromSource(platform platforms.Platform) bool {
+	return p.Wants(platform) && !p.Replaces(platform)
+}
+
 // serves reports whether the mirror has a platform. It ignores os.version, which moves with every Windows update.
 func (p Policy) serves(platform platforms.Platform) bool {
 	platform.OSVersion = ""

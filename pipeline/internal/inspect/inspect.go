@@ -126,7 +126,10 @@ func (in Inspector) mustRead(leaf *image.Node, everything bool) bool {
 	if leaf.EntryPlatform() == nil || !platform.Valid() {
 		return true
 	}
-	return !in.Policy.Replaces(platform) && (everything || in.Policy.Wants(platform))
+	if everything {
+		return !in.Policy.Replaces(platform)
+	}
+	return in.Policy.TakesFromSource(platform)
 }
 
 func isBeyondRelabel(v diagnose.Verdict) bool {

@@ -54,7 +54,7 @@ func (i Image) ReadAhead(ctx context.Context) Image {
 func prefetchWanted(ctx context.Context, root *image.Node, policy diagnose.Policy) {
 	leaves := image.Images(root)
 	for _, leaf := range leaves[:min(len(leaves), image.AtOnce)] {
-		if platform := leaf.Platform().Respelled(); policy.Wants(platform) && !policy.Replaces(platform) {
+		if policy.TakesFromSource(leaf.Platform().Respelled()) {
 			leaf.Prefetch(ctx)
 		}
 	}

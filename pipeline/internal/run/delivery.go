@@ -144,7 +144,7 @@ func (l *lane) signsWithCopy(j *Job, p plan.Plan) bool {
 		return false
 	}
 	signing := filter.Where(p.Serve, func(step plan.Step) bool { return step.Action == plan.Sign })
-	return len(signing) == 1 && p.Serve[0].Action == plan.Sign && p.Serve[0].Digest == p.Copy[0].Digest
+	return len(signing) == 1 && signing[0].Digest == p.Copy[0].Digest
 }
 
 // newProgress makes a plan, has it checked, and says what it cannot get.

@@ -125,7 +125,7 @@ func Unsign(ctx context.Context, job Job, identities []string) error {
 		unwanted[attach.SignedNameDigest(identity, job.Subject.Digest)] = true
 	}
 	s := &subjectWork{Job: job}
-	return s.rewrite(ctx, attach.Signatures, readyNow, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, attach.Signatures, s.mayAttach, func(current *image.Node) (*store.Manifest, error) {
 		if current == nil {
 			return nil, nil
 		}

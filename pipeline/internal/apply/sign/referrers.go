@@ -20,7 +20,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if err != nil || len(added)+len(upstream) == 0 {
 		return err
 	}
-	if err := s.Ready(); err != nil {
+	if err := s.mayAttach(); err != nil {
 		return err
 	}
 	err = sched.Each(upstream, func(_ int, n *image.Node) error {
@@ -35,7 +35,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	return s.rewrite(ctx, "", s.Ready, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, "", s.mayAttach, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
@@ -102,7 +102,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		if err != nil {
 			return err
 		}
-		if err := s.Ready(); err != nil {
+		if err := s.mayAttach(); err != nil {
 			return err
 		}
 		entries[i] = m.Descriptor()

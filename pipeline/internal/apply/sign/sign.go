@@ -49,9 +49,9 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded.
+	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded. It may be nil.
 	Ready func() error
-	// Arrival is set if the subject's tree is new, and still on its way. Ready must then wait for that too.
+	// Arrival is set if the subject's tree is new, and still on its way.
 	Arrival *Arrival
 }
 
@@ -69,8 +69,13 @@ func (j Job) arrived() error {
 	return j.Arrival.Done()
 }
 
-// readyNow is for a job that waits for nothing.
-func readyNow() error { return nil }
+// mayAttach returns once the job is ready and its tree has arrived.
+func (j Job) mayAttach() error {
+	if j.Ready == nil {
+		return j.arrived()
+	}
+	return cmp.Or(j.Ready(), j.arrived())
+}
 
 // subjectWork is a job at work.
 type subjectWork struct {
@@ -106,9 +111,6 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	work.Signers = signers
 	if copiesOnly {
 		work.Signers = nil
-	}
-	if work.Ready == nil {
-		work.Ready = readyNow
 	}
 	lock := a.subjects.Get(key, func() *subjectLock { return &subjectLock{Weighted: semaphore.NewWeighted(1)} })
 	if lock.Acquire(ctx, 1) != nil {
@@ -160,7 +162,7 @@ func (s *subjectWork) run(ctx context.Context) error {
 			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.arrived) },
 		)
 	}()
-	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.Ready()) })
+	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.mayAttach()) })
 	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
 }
 

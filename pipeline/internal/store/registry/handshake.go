@@ -104,7 +104,7 @@ func (h *host) sendAnonymously(ctx context.Context, r *request, base *url.URL) (
 	if err != nil {
 		return nil, err
 	}
-	if r.url, err = base.Parse("./" + r.path); err != nil {
+	if err := r.locate(base); err != nil {
 		return nil, err
 	}
 	response, err := h.exchange(ctx, r, nil, "")

@@ -45,6 +45,14 @@ type request struct {
 	sentAt time.Time
 }
 
+// locate gives the request its url, if it has only a path.
+func (r *request) locate(base *url.URL) (err error) {
+	if r.url == nil {
+		r.url, err = base.Parse("./" + r.path)
+	}
+	return err
+}
+
 // call sends a request until it succeeds or fails for good, and hands each
 // accepted response to read, so that a body that breaks off is fetched again.
 func (h *host) call(ctx context.Context, r *request, read func(*http.Response) error) error {
@@ -72,10 +80,7 @@ func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
 	if err != nil {
 		return nil, permanent{err}
 	}
-	if r.url == nil {
-		r.url, err = base.Parse("./" + r.path)
-	}
-	if err != nil {
+	if err := r.locate(base); err != nil {
 		return nil, err
 	}
 	for renewed := false; ; renewed = true {
