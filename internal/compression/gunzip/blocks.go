@@ -30,8 +30,10 @@ func (r *Reader) blockHeader() {
 		r.next = (*Reader).stored
 		ok = r.take(16) == r.storedLeft^0xffff
 	case 1:
-		ok = r.buildTables(fixedLengths, len(literalMeanings))
+		ok = r.hasFixedTables || r.buildTables(fixedLengths, len(literalMeanings))
+		r.hasFixedTables = true
 	case 2:
+		r.hasFixedTables = false
 		ok = r.readTables()
 	}
 	if !ok {

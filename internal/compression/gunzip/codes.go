@@ -20,7 +20,7 @@ func (r *Reader) oneCode() bool {
 		r.err = r.endError()
 		return false
 	}
-	e, length := r.takeCode(r.first[:1<<firstRoot], &r.literals)
+	e, length := r.takeCode(&r.literals, &r.first, firstRoot)
 	switch {
 	case e.kind() == isLiteral:
 		r.out[r.outAt] = e.literal()
@@ -38,7 +38,7 @@ func (r *Reader) oneCode() bool {
 
 // match reads a distance and copies from there. It reports whether it could.
 func (r *Reader) match(length int) bool {
-	e, distance := r.takeCode(r.followers[isRange][:1<<followerRoot], &r.distances)
+	e, distance := r.takeCode(&r.distances, &r.followers[isRange], followerRoot)
 	from := r.outAt - distance
 	if e.kind() != isRange || from < r.outStart {
 		r.err = errCorrupt
@@ -51,12 +51,12 @@ func (r *Reader) match(length int) bool {
 	return true
 }
 
-// takeCode reads a code and its extra bits. The size of the table of short codes is a power of two.
-func (r *Reader) takeCode(short []entry, all *huffman) (e entry, value int) {
+// takeCode reads a code and its extra bits. The table has the codes of up to root bits.
+func (r *Reader) takeCode(all *huffman, short *table, root int) (e entry, value int) {
 	input := r.bitsAt(r.bitAt)
-	e = short[input&uint64(len(short)-1)]
+	e = short[input&(1<<root-1)]
 	if e == 0 {
-		e = all.search(input)
+		e = all.search(input, root)
 	}
 	r.bitAt += e.width()
 	return e, e.value(input)

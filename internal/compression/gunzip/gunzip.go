@@ -56,6 +56,8 @@ type Reader struct {
 	storedLeft int
 	// endWidth is the length of the code that ends the block.
 	endWidth int
+	// hasFixedTables spares a row of blocks with the fixed codes, which may be tiny, the building of their tables.
+	hasFixedTables bool
 
 	*buffers
 }

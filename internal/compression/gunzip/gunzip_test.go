@@ -142,6 +142,7 @@ func FuzzReader(f *testing.F) {
 	for level := range 4 {
 		f.Add(compress(sample(rand.New(rand.NewPCG(3, 0)), 200*level+20), level))
 	}
+	f.Add(compress(sample(rand.New(rand.NewPCG(3, 0)), 4*idleDistance), gzip.DefaultCompression))
 	f.Add(slices.Concat(named(3), named(0), make([]byte, 12)))
 	f.Fuzz(agrees)
 }

@@ -67,12 +67,15 @@ func (t *tables) fillSecondLiterals() {
 // word is what a match is copied in. Go moves it with one instruction each way.
 type word = [8]byte
 
+// wordOrMore has, for each distance below a word, its least multiple that is not.
+var wordOrMore = [8]uint8{0, 8, 8, 9, 8, 10, 12, 14}
+
 // pairs is the hot loop, and gives the new places in the input and the output. Whether a literal or a match comes next
 // cannot be predicted, so it does not ask: each turn copies a match and writes two literals. What the pair does not call
 // for lands past the end of the output, where the next turn overwrites it.
 //
-// It stops before a match that overlaps itself or reaches back too far, and before a code that starts no pair or that
-// the tables lack, which leads to a distance of 0.
+// It stops before a code that starts no pair or that the tables lack, which leads to a distance of 0, and before a
+// distance that reaches back too far. Near a member's start, that includes idleDistance.
 func (b *buffers) pairs(bitAt, outAt int) (int, int) {
 	// ahead is what the last pair left of its 57 bits. A pair takes at most 33, and the two look-ups need at most 20, so
 	// they need not wait for the input to be loaded again.
@@ -82,24 +85,36 @@ func (b *buffers) pairs(bitAt, outAt int) (int, int) {
 		second := b.followers[first.kind()][ahead>>first.width()%(1<<followerRoot)]
 		rest := b.bitsAt(bitAt) >> first.width()
 		length, distance := first.base(), second.value(rest)
-		from := outAt - distance
-		if distance <= length || from < b.outStart {
+		to, from := outAt, outAt-distance
+		if from < b.outStart {
 			break
+		}
+		if distance < len(word{}) {
+			if distance == 0 {
+				break
+			}
+			// The pattern repeats, so once it is written out to a word, a multiple of the distance serves as well.
+			for i := range len(word{}) {
+				b.out[to+i] = b.out[(from+i)&(outSize-1)]
+			}
+			to += len(word{})
+			from = to - int(wordOrMore[distance&7])
 		}
 		pair := first + second
 		ahead = rest >> second.width()
 		bitAt += pair.width()
+		outAt += length
 
-		into, source := b.out[outAt:][:copyStep], b.out[from&(outSize-1):][:copyStep]
+		into, source := b.out[to&(outSize-1):][:copyStep], b.out[from&(outSize-1):][:copyStep]
 		*(*word)(into) = word(source)
 		*(*word)(into[8:]) = word(source[8:])
 		*(*word)(into[16:]) = word(source[16:])
 		*(*word)(into[24:]) = word(source[24:])
 		for done := copyStep; done < length; done += 16 {
-			into, source = b.out[(outAt+done)&(outSize-1):][:16], b.out[(from+done)&(outSize-1):][:16]
-			*(*[16]byte)(into) = [16]byte(source)
+			into, source = b.out[(to+done)&(outSize-1):][:16], b.out[(from+done)&(outSize-1):][:16]
+			*(*word)(into) = word(source)
+			*(*word)(into[8:]) = word(source[8:])
 		}
-		outAt += length
 		binary.LittleEndian.PutUint16(b.out[outAt&(outSize-1):], pair.literals())
 		outAt += pair.literalCount()
 	}

@@ -48,7 +48,7 @@ func (e entry) base() int         { return int(uint32(e) >> 16) }
 func (e entry) literal() byte     { return byte(e >> 32) }
 func (e entry) literals() uint16  { return uint16(e >> 32) }
 
-// value is the length or distance at the start of input. It is 0 for the other kinds.
+// value is the length or distance at the start of input. It is 0 for a code that stands for neither.
 func (e entry) value(input uint64) int {
 	return e.base() + int(input>>e.codeWidth()&uint64(e>>48))
 }
@@ -61,30 +61,32 @@ type table [1 << 11]entry
 
 // huffman is a canonical Huffman code.
 type huffman struct {
-	// counts says how many codes have each length.
-	counts [longestCode + 1]int
+	// lengths says, for the codes of each length, how many there are, the first of them, and where their entries start.
+	lengths [longestCode + 1]struct{ count, firstCode, start int }
 	// entries are in the order of their codes.
 	entries [len(literalMeanings)]entry
 }
 
 // build takes the length of each symbol's code, and reports whether they make a code.
 func (h *huffman) build(lengths []uint8, meanings []entry) bool {
-	clear(h.counts[:])
+	clear(h.lengths[:])
 	for _, length := range lengths {
-		h.counts[length]++
+		h.lengths[length].count++
 	}
 	var next [longestCode + 1]int
-	room, used := 1, 0
+	code, used := 0, 0
 	for length := 1; length <= longestCode; length++ {
+		same := &h.lengths[length]
+		same.firstCode, same.start = code<<1, used
 		next[length] = used
-		used += h.counts[length]
-		room = room<<1 - h.counts[length]
+		code = same.firstCode + same.count
+		used += same.count
 	}
 	// As in zlib, a lone code of one bit, or no code at all, may leave room unused.
-	if room != 0 && (used > 1 || used > h.counts[1]) {
+	if code != 1<<longestCode && (used > 1 || used > h.lengths[1].count) {
 		return false
 	}
-	next[0] = used
+	next[0] = used // the symbols without a code go last
 	for symbol, length := range lengths {
 		h.entries[next[length]] = meanings[symbol].withCodeWidth(int(length))
 		next[length]++
@@ -95,16 +97,14 @@ func (h *huffman) build(lengths []uint8, meanings []entry) bool {
 // upTo yields the codes of up to some length, shortest first, each with its bits in the order of the input.
 func (h *huffman) upTo(longest int) iter.Seq2[int, entry] {
 	return func(yield func(int, entry) bool) {
-		entries := h.entries[:]
-		var code uint16
 		for length := 1; length <= longest; length++ {
-			for _, e := range entries[:h.counts[length]] {
+			same := h.lengths[length]
+			for rank, e := range h.entries[same.start:][:same.count] {
+				code := uint16(same.firstCode+rank) << (16 - length)
 				if !yield(int(bits.Reverse16(code)), e) {
 					return
 				}
-				code += 1 << (16 - length)
 			}
-			entries = entries[h.counts[length]:]
 		}
 	}
 }
@@ -124,18 +124,14 @@ func (h *huffman) fill(t *table, root int) {
 	}
 }
 
-// search finds the code at the start of input, a bit at a time.
-func (h *huffman) search(input uint64) entry {
-	// rank is the code's place among those of its length, and shorter is the number of shorter codes.
-	rank, shorter := 0, 0
-	for _, count := range h.counts[1:] {
-		rank = rank<<1 | int(input&1)
-		if rank < count {
-			return h.entries[shorter+rank]
+// search finds the code at the start of input, which must be longer than some length.
+func (h *huffman) search(input uint64, longerThan int) entry {
+	code := int(bits.Reverse16(uint16(input)))
+	for length := longerThan + 1; length <= longestCode; length++ {
+		same := &h.lengths[length]
+		if rank := code>>(16-length) - same.firstCode; rank < same.count {
+			return h.entries[same.start+rank]
 		}
-		input >>= 1
-		rank -= count
-		shorter += count
 	}
 	return 0
 }
