@@ -111,3 +111,13 @@ func FuzzReadExecutable(f *testing.F) {
 		}
 	})
 }
+
+func TestASearchKeepsNothingPastItsEndMarker(t *testing.T) {
+	s := &search{marker: []byte("<"), end: []byte(">"), limit: 100}
+	if err := feed([]watcher{s}, []byte("..<a"), strings.NewReader("bcdef>.......")); err != nil {
+		t.Fatal(err)
+	}
+	if len(s.found) != 1 || string(s.found[0].data) != "abcdef>" {
+		t.Errorf("found %+v", s.found)
+	}
+}
