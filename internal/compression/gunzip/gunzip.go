@@ -66,7 +66,8 @@ type buffers struct {
 	tables
 	in  [inSize + lookahead]byte
 	out [outSize + copyStep]byte
-	// Matches may refer to out[outStart:], and pairs stops past bitLimit. Both are here to spare the hot loop a register.
+	// Matches may refer to out[outStart:], and pairs stops past bitLimit. They are here, and not in the Reader, because
+	// pairs has no register for a second pointer.
 	outStart, bitLimit int
 }
 

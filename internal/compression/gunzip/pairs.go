@@ -20,7 +20,10 @@ type tables struct {
 
 // build reports whether the lengths make two codes.
 func (t *tables) build(literalLengths, distanceLengths []uint8) bool {
-	if !t.literals.build(literalLengths, literalMeanings[:]) || !t.distances.build(distanceLengths, distanceMeanings[:]) {
+	if !t.literals.build(literalLengths, literalMeanings[:]) {
+		return false
+	}
+	if !t.distances.build(distanceLengths, distanceMeanings[:]) {
 		return false
 	}
 	t.literals.fill(&t.first, firstRoot)
@@ -71,14 +74,14 @@ type word = [8]byte
 var wordOrMore = [8]uint8{0, 8, 8, 9, 8, 10, 12, 14}
 
 // pairs is the hot loop, and gives the new places in the input and the output. Whether a literal or a match comes next
-// cannot be predicted, so it does not ask: each turn copies a match and writes two literals. What the pair does not call
-// for lands past the end of the output, where the next turn overwrites it.
+// cannot be predicted, so it does not ask: each turn copies a match and writes two literals. What the pair does not
+// call for lands past the end of the output, where the next turn overwrites it.
 //
 // It stops before a code that starts no pair or that the tables lack, which leads to a distance of 0, and before a
 // distance that reaches back too far. Near a member's start, that includes idleDistance.
 func (b *buffers) pairs(bitAt, outAt int) (int, int) {
-	// ahead is what the last pair left of its 57 bits. A pair takes at most 33, and the two look-ups need at most 20, so
-	// they need not wait for the input to be loaded again.
+	// ahead is what the last pair left of its 57 bits. A pair takes at most 33, and the two look-ups need at most 20,
+	// so they need not wait for the input to be loaded again.
 	ahead := b.bitsAt(bitAt)
 	for bitAt <= b.bitLimit && uint(outAt) < outLimit {
 		first := b.first[ahead%(1<<firstRoot)]
