@@ -67,6 +67,25 @@ func TestAKillAtAnyWriteLeavesEachTagWholeAndSigned(t *testing.T) {
 	equal(w, "more than 15 points", kills > 15, true)
 }
 
+func TestTheNextRunSignsAllOfANewImageAfterAKillAtAnyWrite(t *testing.T) {
+	w := newWorld(t)
+	w.up.Push("app:1", mislabelled("new"))
+	var kills int
+	for n, reached := int64(1), true; reached; n++ {
+		name := fmt.Sprint("app", n)
+		w.signed("images: {source: '${UP}/app:1', names: [" + name + "]}")
+		if _, reached = w.publishUntil(n, os.Kill); reached {
+			kills++
+		}
+		if w.mirror.Digest(name+":1") == "" {
+			w.run(0, "publish")
+		}
+		w.forget()
+		w.run(0, "verify")
+	}
+	equal(w, "more than 15 points", kills > 15, true)
+}
+
 func TestCtrlCCleansUpAndTheNextRunDoesWhatIsLeft(t *testing.T) {
 	w := newWorld(t)
 	w.up.Push("app:1", mislabelled(""))
