@@ -40,6 +40,11 @@ func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool
 		return err
 	}
 	l.Whole[h.Digest] = content.Root != nil
+	if content.Root != nil && !tagged {
+		if content.Carried, err = l.missedAttachments(ctx, h); err != nil {
+			return err
+		}
+	}
 	if content.Root == nil {
 		content = l.othersCopy(ctx, h, needed)
 	}
