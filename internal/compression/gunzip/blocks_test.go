@@ -79,6 +79,12 @@ func (w *writer) storedBlock(data []byte) {
 	w.data = append(w.data, data...)
 }
 
+func (w *writer) storedBlocks(data []byte) {
+	for part := range slices.Chunk(data, 0xffff) {
+		w.storedBlock(part)
+	}
+}
+
 func (w *writer) beginFixed() {
 	w.put(1<<1, 3)
 	w.literals, w.distances = fixedLiterals, fixedDistances
@@ -258,9 +264,7 @@ func TestAMatchReachesNoFurtherThanItsMembersStart(t *testing.T) {
 		for _, size := range []int{1, 4, idleDistance, 3000, history - 1} {
 			for past := range 2 {
 				w := new(writer).beginMember()
-				for part := range slices.Chunk(noise(random, before), 0xffff) {
-					w.storedBlock(part)
-				}
+				w.storedBlocks(noise(random, before))
 				w.endMember()
 				w.beginMember().storedBlock(noise(random, size-1))
 				w.beginFixed()
@@ -284,9 +288,7 @@ func TestTheLongestMatchesAtTheEndOfTheOutputBuffer(t *testing.T) {
 	for _, short := range []int{0, 1, 2, 3, 258, 259, 260} {
 		for _, distance := range []int{1, 259, history} {
 			w := new(writer).beginMember()
-			for part := range slices.Chunk(filler[short+1:], 0xffff) {
-				w.storedBlock(part)
-			}
+			w.storedBlocks(filler[short+1:])
 			w.beginFixed()
 			w.literal('a')
 			w.match(258, distance)

@@ -59,12 +59,12 @@ func (r *Reader) trailer() {
 	r.sum()
 	r.skipToByte()
 	crc, size := r.take(32), r.take(32)
-	switch r.peek(); {
+	switch next := r.peek(); {
 	case crc != int(r.crc) || size != int(r.size):
 		r.err = errCorrupt
 	case r.unread() == 0:
 		r.err = r.sourceErr
-	case r.unread() >= 16 && r.peek()&0xffff == 0x8b1f:
+	case r.unread() >= 16 && next&0xffff == 0x8b1f:
 		r.next = (*Reader).header
 	default:
 		r.next = (*Reader).padding
