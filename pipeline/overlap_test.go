@@ -2,7 +2,6 @@ package pipeline_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"path"
 	"regexp"
@@ -52,7 +51,7 @@ func (w *world) pushMislabelled() {
 	}
 }
 
-func TestSignaturesAreMadeWhileTheManifestsGoUpAndAttachedBeforeTheTag(t *testing.T) {
+func TestSignaturesAreMadeWhileTheManifestsGoUpAndAttachedInOrder(t *testing.T) {
 	w := newWorld(t)
 	w.pushMislabelled()
 	w.signed("images: ${UP}/app:1")
@@ -62,7 +61,9 @@ func TestSignaturesAreMadeWhileTheManifestsGoUpAndAttachedBeforeTheTag(t *testin
 	w.publish().ok()
 
 	root := w.mirror.Digest("app:1")
-	ranks := []string{"/sha256:", root.String() + "$", `/sha256-`, "/1$"}
+	ranks := []string{
+		"/sha256:", root.String() + "$", `/sha256-`, root.Encoded() + `\.sig$`, "/1$",
+	}
 	var order []int
 	for _, write := range w.mirror.Writes() {
 		for rank, pattern := range slices.Backward(ranks) {
@@ -73,7 +74,7 @@ func TestSignaturesAreMadeWhileTheManifestsGoUpAndAttachedBeforeTheTag(t *testin
 		}
 	}
 	if !slices.IsSorted(order) || len(slices.Compact(slices.Clone(order))) != len(ranks) {
-		t.Errorf("want children, root, attachments and the tag: got %v", order)
+		t.Errorf("want children, root, attachments, the root's signature and the tag: got %v", order)
 	}
 	w.verify().ok()
 }
@@ -102,39 +103,27 @@ func TestNothingIsSignedBeforeItsBlobsAreThere(t *testing.T) {
 	w.publish().is(pipeline.Failed)
 }
 
-func TestANewRootsSignatureWaitsForNoOtherAttachment(t *testing.T) {
+func TestTheRootIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T) {
 	w := newWorld(t)
-	w.pushMislabelled()
+	index := w.up.Push("app:1", TinyList("a", amd64, arm64))
 	w.signed("images: ${UP}/app:1")
-	root := w.plan().ok().Images[0].Digest
-	others := w.newGate()
-	w.mirror.SetHook(fake.On("^PUT .*/manifests/sha256-", func(to http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, root.Encoded()+".sig") {
-			others.open()
-		}
-		others.hold(to, r, next)
-	}))
-	w.publish().ok()
-	w.verify().ok()
+	w.mirror.SetHook(fake.On("^PUT .*"+index.Children[0].Digest.Encoded()+`\.sig`, fake.Status(http.StatusCreated)))
+	w.has(w.publish().is(pipeline.Failed).String(), "does not keep")
+	equal(w, "the root's signature", w.mirror.Digest(signatureOf("app", index.Digest)), "")
+	equal(w, "the tag", w.mirror.Digest("app:1"), "")
 }
 
-func TestARootThatANameHoldsIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T) {
-	for _, lostConfigs := range []int{0, 1, 2} {
-		t.Run(fmt.Sprint(lostConfigs, " configs lost"), func(t *testing.T) {
-			w := newWorld(t)
-			index := w.up.Push("app:1", TinyList("a", amd64, arm64))
-			w.config("images: ${UP}/app:1")
-			w.publish().ok()
-			for _, child := range index.Children[:lostConfigs] {
-				w.mirror.Delete("app/blobs/" + child.Blobs[0].Digest.String())
-			}
-			w.signed("images: ${UP}/app:1")
-			childsSignature := "^PUT .*" + index.Children[0].Digest.Encoded() + `\.sig`
-			w.mirror.SetHook(fake.On(childsSignature, fake.Status(http.StatusCreated)))
-			w.has(w.publish().is(pipeline.Failed).String(), "does not keep")
-			equal(w, "the root's signature", w.mirror.Digest(signatureOf("app", index.Digest)), "")
-		})
-	}
+// A release that cannot be signed may be published without, and signed later.
+func TestAHalfSignedTreeIsNotTrustedOnceAnUnsignedRunHasTaggedIt(t *testing.T) {
+	w := newWorld(t)
+	index := w.up.Push("app:1", TinyList("a", amd64, arm64))
+	w.signed("images: ${UP}/app:1")
+	w.publishRefused(w.mirror, index.Children[0].Digest.Encoded()+`\.sig`)
+	w.config("images: ${UP}/app:1")
+	w.publish().ok()
+	w.signed("images: ${UP}/app:1")
+	w.publish().ok()
+	w.verify().ok()
 }
 
 // listsOnlyWhatItHas refuses to list the referrers of a manifest that is not there.

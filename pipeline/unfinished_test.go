@@ -26,6 +26,14 @@ func allTags(r *fake.Registry) string {
 	return strings.Join(slices.Sorted(maps.Keys(r.Contents("app").Tags)), "\n")
 }
 
+// publishRefused fails at one mirror's writes of the manifests that match.
+func (w *world) publishRefused(r *fake.Registry, pattern string) {
+	w.Helper()
+	r.SetHook(fake.On("^PUT .*/manifests/.*"+pattern, fake.Status(http.StatusBadRequest)))
+	w.publish().is(pipeline.Failed)
+	r.SetHook(nil)
+}
+
 // A replica is the harder case: once the first mirror serves the digest, the source is not read again.
 func TestTheNextRunAddsWhicheverAttachmentOfANewTreeWasRefused(t *testing.T) {
 	const attachments = 6

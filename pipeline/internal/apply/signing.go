@@ -33,8 +33,8 @@ func (d *Delivery) Sign(ctx context.Context, repository config.Reference, step p
 	return d.sign(ctx, repository, step, batch, nil)
 }
 
-// CopyAndSign runs a Copy step, and then the Sign step of its digest in a batch of its own. No name may hold the digest
-// yet. The signatures of a new tree are made once its blobs are there, while its manifests go up.
+// CopyAndSign runs a Copy step, and then the Sign step of its digest in a batch of its own. The signatures of a new
+// tree are made once its blobs are there, while its manifests go up.
 func (d *Delivery) CopyAndSign(
 	ctx context.Context, repository config.Reference, copying, signing plan.Step,
 ) (copyErr, signErr error) {
@@ -79,7 +79,7 @@ func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Write
 }
 
 // sign does the children first, so that the root's signature stands for theirs. The root's is made meanwhile.
-// arrival is nil if the tree is there. One that is arriving needs no order: see sign.Arrival.
+// arrival is nil if the tree is there.
 func (d *Delivery) sign(
 	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival *sign.Arrival,
 ) error {
@@ -100,11 +100,7 @@ func (d *Delivery) sign(
 		})
 	}
 	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, nil), context.Cause(ctx)) })
-	beforeRoot := children
-	if arrival != nil {
-		beforeRoot = nil
-	}
-	if err := sched.All(children, func() error { return attachAll(root, beforeRoot) }); err != nil {
+	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)

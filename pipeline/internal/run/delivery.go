@@ -137,13 +137,10 @@ func (l *lane) planAndCopy(ctx context.Context, j *Job, goal Goal, wanted plan.W
 	}
 }
 
-// signsWithCopy reports whether no name holds the digest of a plan's one Copy step, and nothing comes between that step
-// and its signing: no other step, no gate, and no other image.
+// signsWithCopy reports whether nothing comes between a plan's one Copy step and the signing of its digest: no other
+// step, no gate, and no other image.
 func (l *lane) signsWithCopy(j *Job, p plan.Plan) bool {
 	if !j.signsAlone || l.sync.Gate != nil || len(p.Copy) != 1 || len(p.Keep) > 0 {
-		return false
-	}
-	if slices.ContainsFunc(p.Names, func(name plan.Tag) bool { return name.State == plan.Unchanged }) {
 		return false
 	}
 	signing := filter.Where(p.Serve, func(step plan.Step) bool { return step.Action == plan.Sign })

@@ -55,8 +55,7 @@ type Job struct {
 	Arrival *Arrival
 }
 
-// Arrival is the upload of the manifests of a tree that no name holds. Its attachments may come in any order, since a
-// signature is taken to stand for others only under a name, which is set once all are there.
+// Arrival is the upload of a tree's manifests.
 type Arrival struct {
 	// Begun returns once the repository has some of them, and Done once it has all. Nothing is attached before that.
 	Begun, Done func() error
@@ -89,8 +88,7 @@ type subjectWork struct {
 	signed []ocispec.Descriptor
 }
 
-// Attach adds what a batch wants on the job's digest. Unless that is arriving, it writes the .sig tag last, so that it
-// stands for the rest.
+// Attach adds what a batch wants on the job's digest. It writes the .sig tag last, so that it stands for the rest.
 func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
 	// An attachment's own attachments are copied, and not signed.
 	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
@@ -165,11 +163,7 @@ func (s *subjectWork) run(ctx context.Context) error {
 		)
 	}()
 	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.mayAttach()) })
-	ready := waitForOthers
-	if s.Arrival != nil {
-		ready = s.arrived
-	}
-	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), ready), waitForOthers())
+	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
 }
 
 func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
