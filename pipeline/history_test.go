@@ -272,3 +272,33 @@ func TestVerifyDoesNotHoldARolledBackNameToLaterSettings(t *testing.T) {
 	w.rollBack(pipeline.RollbackOptions{}).ok()
 	w.verify().ok()
 }
+
+func TestAPlatformThatAMoveKeepsGetsUpstreamsNewAttachments(t *testing.T) {
+	for _, signing := range []string{"", "signing: {key: cosign.key}"} {
+		t.Run(signing, func(t *testing.T) {
+			w := newWorld(t)
+			shared := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0]
+			w.config(signing, "images: ${UP}/app:1")
+			w.publish().ok()
+			w.up.Push("app:1", List(shared, TinyImage(arm64, "b").Build()))
+			attachTo(w.up, shared.Digest, ".att", 1)
+			w.publish().ok()
+			attestations := attestationsOf(shared.Digest)
+			equal(w, "the attestations", w.mirror.Digest(attestations), w.up.Digest(attestations))
+			w.noWrites(w.recheck).ok()
+		})
+	}
+}
+
+func TestAPlatformThatAMoveKeepsIsSignedForTheNewSource(t *testing.T) {
+	w := newWorld(t)
+	const signing = "signing: {key: cosign.key, identities: [source]}"
+	shared := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0]
+	w.config(signing, "images: {source: '${UP}/app:1', names: ['app:stable']}")
+	w.publish().ok()
+	w.up.Push("app:2", List(shared, TinyImage(arm64, "b").Build()))
+	w.config(signing, "images: {source: '${UP}/app:2', names: ['app:stable']}")
+	w.publish().ok()
+	w.verify().ok()
+	w.noWrites(w.recheck).ok()
+}

@@ -37,7 +37,7 @@ func (l *look) signatures(ctx context.Context, h plan.Holding, content plan.Cont
 		})
 	})
 	for i, n := range nodes {
-		l.Signed[plan.ManifestOf{Name: h.Name, Digest: n.Digest}] = complete[i]
+		l.Signed[h.Under(n.Digest)] = complete[i]
 	}
 	return err
 }

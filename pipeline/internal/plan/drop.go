@@ -26,7 +26,13 @@ type dropper struct {
 	// going are the stale tags that nobody needs, whether they still exist or not.
 	going []Stale
 	// movedAway has the digests from which somebody else has moved a name. Those are left as they are.
-	movedAway map[ManifestOf]bool
+	movedAway map[digestOf]bool
+}
+
+// digestOf is a digest that a name has had.
+type digestOf struct {
+	name   string
+	digest digest.Digest
 }
 
 func (p *Plan) drop(wanted Wanted, observed Observed) {
@@ -34,7 +40,7 @@ func (p *Plan) drop(wanted Wanted, observed Observed) {
 		return
 	}
 	d := &dropper{Plan: p, wanted: wanted, observed: observed, graph: newGraph(observed)}
-	d.movedAway = map[ManifestOf]bool{}
+	d.movedAway = map[digestOf]bool{}
 	for _, stale := range wanted.Drop {
 		current, exists := observed.Tags[stale.Tag]
 		if stale.IfHeld && current != stale.Digest {
@@ -45,7 +51,7 @@ func (p *Plan) drop(wanted Wanted, observed Observed) {
 		}
 		d.going = append(d.going, stale)
 		if exists && current != stale.Digest {
-			d.movedAway[ManifestOf{stale.Name, stale.Digest}] = true
+			d.movedAway[digestOf{stale.Name, stale.Digest}] = true
 		}
 	}
 	kept := d.graph.above(func(manifest digest.Digest, links image.Links) bool {
@@ -96,7 +102,7 @@ func (d *dropper) userOf(stale Stale, kept map[digest.Digest]bool) User {
 		return user
 	case exists && (current != stale.Digest || inPlace):
 		return Owner
-	case !exists && d.movedAway[ManifestOf{stale.Name, stale.Digest}]:
+	case !exists && d.movedAway[digestOf{stale.Name, stale.Digest}]:
 		return Owner
 	case kept[stale.Digest]:
 		return KeepList

@@ -16,8 +16,8 @@ type Observed struct {
 	Vouched map[TagOf]bool
 	// Whole has the trees of which every manifest and blob is there, and Damaged those that no mirror can make whole.
 	Whole, Damaged map[digest.Digest]bool
-	// Signed has the manifests that lack no signature or other attachment, for a name.
-	Signed map[ManifestOf]bool
+	// Signed has the manifests that lack no signature or other attachment.
+	Signed map[ManifestUnder]bool
 	// Contents has what can be copied, from the source or from a mirror.
 	Contents map[digest.Digest]Content
 
@@ -30,10 +30,16 @@ type Observed struct {
 // TagOf is a tag as one name needs it. Names whose tags begin alike may share a former history tag.
 type TagOf struct{ Name, Tag string }
 
-// ManifestOf is a manifest as one name needs it.
-type ManifestOf struct {
-	Name   string
-	Digest digest.Digest
+// ManifestUnder is a manifest as one name needs it in one tree. A name and its history may share a platform, and want
+// different things attached to it.
+type ManifestUnder struct {
+	Name         string
+	Root, Digest digest.Digest
+}
+
+// Under is one of the manifests of the holding's tree.
+func (h Holding) Under(manifest digest.Digest) ManifestUnder {
+	return ManifestUnder{h.Name, h.Digest, manifest}
 }
 
 // NewObserved has seen nothing yet.
@@ -41,7 +47,7 @@ func NewObserved() Observed {
 	return Observed{
 		Tags: map[string]digest.Digest{}, Graph: image.Graph{}, Vouched: map[TagOf]bool{},
 		Whole: map[digest.Digest]bool{}, Damaged: map[digest.Digest]bool{},
-		Signed:   map[ManifestOf]bool{},
+		Signed:   map[ManifestUnder]bool{},
 		Contents: map[digest.Digest]Content{}, Attached: map[string]digest.Digest{}, Awaited: map[string]string{},
 	}
 }

@@ -116,7 +116,7 @@ func (s *server) setTag(steps *[]Step, step Step) {
 func (s *server) sign(steps *[]Step, h Holding, content Content) {
 	for n := range content.Root.All() {
 		carried := content.Carried[n.Digest]
-		if s.observed.Signed[ManifestOf{h.Name, n.Digest}] || len(h.Identities)+len(carried) == 0 {
+		if s.observed.Signed[h.Under(n.Digest)] || len(h.Identities)+len(carried) == 0 {
 			continue
 		}
 		a := attachmentOn(steps, h, n)

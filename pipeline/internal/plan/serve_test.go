@@ -29,7 +29,7 @@ func (p *publishing) holds(root *image.Node) {
 	p.observed.Whole[root.Digest] = true
 	p.observed.Contents[root.Digest] = Content{Root: root}
 	for n := range root.All() {
-		p.observed.Signed[ManifestOf{"app:1", n.Digest}] = true
+		p.observed.Signed[ManifestUnder{"app:1", root.Digest, n.Digest}] = true
 	}
 }
 
@@ -79,7 +79,7 @@ func TestServe(t *testing.T) {
 			func(p *publishing) {
 				signed(p)
 				p.holds(index)
-				delete(p.observed.Signed, ManifestOf{"app:1", child.Digest})
+				delete(p.observed.Signed, ManifestUnder{"app:1", index.Digest, child.Digest})
 			},
 			"sign index [child: app:1]",
 		},

@@ -77,7 +77,7 @@ func (r *replay) checkTarget(step plan.Step) error {
 		}
 		for _, d := range r.tree(h.Digest) {
 			lacks := func(identity string) bool { return !r.signed[signature{d, identity}] }
-			wasSigned := r.observed.Signed[plan.ManifestOf{Name: h.Name, Digest: d}]
+			wasSigned := r.observed.Signed[h.Under(d)]
 			if !wasSigned && slices.ContainsFunc(h.Identities, lacks) {
 				return fmt.Errorf("would tag %s before it is signed", d)
 			}
