@@ -210,7 +210,8 @@ func TestAnUnchangedRunWithNoLockAsksOnceAboutWhatAttachmentsShare(t *testing.T)
 	equal(w, "a change", w.publish().ok().Changed, false)
 	equal(w, "requests to upstream", len(w.up.Requests()), 32)
 	equal(w, "requests to the mirror", len(w.mirror.Requests()), 39)
-	equal(w, "requests to the replica", len(east.Requests()), 7)
+	// The replica's plan waits for none of its early questions about blobs, so one may never be sent.
+	w.atMost("requests to the replica", len(east.Requests()), 7)
 }
 
 func TestARecheckLooksOnceForTheConfigThatTheAttachmentsOfManyTagsShare(t *testing.T) {
