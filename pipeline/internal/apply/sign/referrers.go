@@ -1,8 +1,10 @@
 package sign
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -79,7 +81,8 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 			return nil, err
 		}
 	}
-	required := s.statements(attach.BundleType, append(s.repairs(), attach.SignStatement(s.Subject.Digest)))
+	signing := attach.SignStatement(s.Subject.Digest)
+	required := s.statements(attach.BundleType, append(s.repairs(), signing))
 	missing, err := findMissing(ctx, required, attach.BundleLayers(current), false)
 	if err != nil {
 		return nil, err
@@ -88,8 +91,29 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]ocispec.Descriptor, len(made))
-	return entries, sched.Each(made, func(i int, layer ocispec.Descriptor) error {
+	// Like a .sig, the bundle that signs comes last, so that it stands for the repair's.
+	signs := func(layer ocispec.Descriptor) bool {
+		return layer.Annotations[attach.PredicateKey] == signing.PredicateType
+	}
+	var repairs, signatures []ocispec.Descriptor
+	pushRepairs := sync.OnceValue(func() (err error) {
+		repairs, err = s.pushBundles(ctx, filter.Without(made, signs), s.mayAttach)
+		return err
+	})
+	afterRepairs := func() error { return cmp.Or(pushRepairs(), s.mayAttach()) }
+	err = sched.All(pushRepairs, func() (err error) {
+		signatures, err = s.pushBundles(ctx, filter.Where(made, signs), afterRepairs)
+		return err
+	})
+	return slices.Concat(repairs, signatures), err
+}
+
+// pushBundles uploads each layer at once, and waits for ready before it attaches one.
+func (s *subjectWork) pushBundles(
+	ctx context.Context, layers []ocispec.Descriptor, ready func() error,
+) ([]ocispec.Descriptor, error) {
+	entries := make([]ocispec.Descriptor, len(layers))
+	return entries, sched.Each(layers, func(i int, layer ocispec.Descriptor) error {
 		annotations := map[string]string{
 			"dev.sigstore.bundle.content": "dsse-envelope",
 			attach.BundlePredicateKey:     layer.Annotations[attach.PredicateKey],
@@ -102,7 +126,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 		if err != nil {
 			return err
 		}
-		if err := s.mayAttach(); err != nil {
+		if err := ready(); err != nil {
 			return err
 		}
 		entries[i] = m.Descriptor()
