@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -31,28 +32,28 @@ type copyIn struct {
 }
 
 // findCopy takes a digest from the first place that has it whole: the repository itself, another mirror, or upstream.
-func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged, needed bool) error {
+func (l *look) findCopy(ctx context.Context, h plan.Holding, tagged bool, how want) error {
 	if _, found := l.Contents[h.Digest]; found {
 		return nil
 	}
-	content, err := l.ownCopy(ctx, h)
-	if err != nil {
-		return err
+	content, ownErr := l.ownCopy(ctx, h)
+	// A registry that blocks unsigned images hides an unfinished copy, which another mirror's can complete.
+	if ownErr != nil && (tagged || !store.HasStatus(ownErr, http.StatusPreconditionFailed)) {
+		return ownErr
 	}
-	l.Whole[h.Digest] = content.Root != nil
-	if content.Root != nil && !tagged {
-		if content.Carried, err = l.missedAttachments(ctx, h); err != nil {
-			return err
-		}
+	if content.Root != nil {
+		return l.useOwnCopy(ctx, h, content, tagged, how)
 	}
-	if content.Root == nil {
-		content = l.othersCopy(ctx, h, needed)
+	content, sure := l.othersCopy(ctx, h, how.needed)
+	if content.Root == nil && ownErr != nil {
+		return ownErr
 	}
-	if content.Root == nil && l.Elsewhere.Upstream != nil && (tagged || needed || l.Depth == Thorough) {
+	if content.Root == nil && l.Elsewhere.Upstream != nil && (tagged || how.needed || l.Depth == Thorough) {
 		content.Root = l.pieceTogether(ctx, h)
+		l.MayLackAttachments[h.Digest] = !sure && !tagged
 	}
 	l.Damaged[h.Digest] = content.Root == nil
-	l.unsure = l.unsure || l.denied && content.Root == nil
+	l.unsure = l.unsure || !sure || l.denied && content.Root == nil
 	if content.Root != nil {
 		l.Contents[h.Digest] = content
 	}
@@ -68,25 +69,22 @@ func (l *look) ownCopy(ctx context.Context, h plan.Holding) (plan.Content, error
 	return content, err
 }
 
-func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) plan.Content {
+// othersCopy is not sure if it has found none, and a mirror that could not be read may have one.
+func (l *look) othersCopy(ctx context.Context, h plan.Holding, patient bool) (_ plan.Content, sure bool) {
 	for _, waits := range []bool{false, true} {
 		others, all := l.Elsewhere.Mirrors(waits)
-		for _, other := range others {
-			content, err := l.copyFrom(ctx, other.Open(other.Address.At(h.Name)), h, false)
+		for _, from := range finishedFirst(ctx, others, h) {
+			content, err := l.copyFrom(ctx, from, h, false)
 			if content.Root != nil {
-				return content
+				return content, true
 			}
 			all = all && err == nil
 		}
-		if all {
-			return plan.Content{}
-		}
-		if !patient {
-			break
+		if all || !patient {
+			return plan.Content{}, all
 		}
 	}
-	l.unsure = true
-	return plan.Content{}
+	return plan.Content{}, false
 }
 
 // pieceTogether takes each part of a digest from wherever it is. It gives nil if one is nowhere, or if that is not

@@ -106,7 +106,7 @@ func (l *look) name(ctx context.Context, name plan.Served) error {
 		return nil
 	}
 	known := found.Locked.Digest == name.Digest || found.Locked.Had(name.Digest)
-	how := want{mayHave: known, checked: name.Follows, needed: true}
+	how := want{mayHave: known, follows: name.Follows, needed: true}
 	how.grown = name.ForeignLayers && (!found.Locked.ForeignLayers || found.Locked.Behind)
 	if err := l.holding(ctx, name.Holding, how); err != nil {
 		return err
@@ -175,8 +175,8 @@ func (l *look) lookUpEither(ctx context.Context, h plan.Holding) error {
 type want struct {
 	// mayHave means that the repository may have the digest, though no tag that was looked up holds it.
 	mayHave bool
-	// checked means that Checked applies, and needed that the plan fails without it.
-	checked, needed bool
+	// follows means that it is a name which follows its source, and needed that the plan fails without it.
+	follows, needed bool
 	// grown means that its signature may be older than the wish for its foreign layers.
 	grown bool
 }
@@ -194,7 +194,7 @@ func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
 	var err error
 	switch {
 	case !fresh:
-		err = l.findCopy(ctx, h, tagged, how.needed)
+		err = l.findCopy(ctx, h, tagged, how)
 	case h.Digest != plan.Unbuilt && (tagged || how.mayHave):
 		l.Contents[h.Digest] = given
 		l.Whole[h.Digest], err = l.holdsWhole(ctx, given.Root)
@@ -210,7 +210,7 @@ func (l *look) holding(ctx context.Context, h plan.Holding, how want) error {
 }
 
 func (l *look) vouches(ctx context.Context, h plan.Holding, how want) (bool, error) {
-	if len(l.Verifiers) == 0 || h.Unsigned || how.checked && l.Depth == Checked {
+	if len(l.Verifiers) == 0 || h.Unsigned || how.follows && l.Depth == Checked {
 		return true, nil
 	}
 	gaps, err := l.Finder.Lacks(ctx, l.from, h.Digest, l.requirement(h, false))

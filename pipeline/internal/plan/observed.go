@@ -20,6 +20,8 @@ type Observed struct {
 	Signed map[ManifestUnder]bool
 	// Contents has what can be copied, from the source or from a mirror.
 	Contents map[digest.Digest]Content
+	// MayLackAttachments has the trees of which a mirror that could not be read may have more attachments.
+	MayLackAttachments map[digest.Digest]bool
 
 	// Attached has the subject of each tag that holds an attachment, as its content shows.
 	Attached map[string]digest.Digest
@@ -47,7 +49,7 @@ func NewObserved() Observed {
 	return Observed{
 		Tags: map[string]digest.Digest{}, Graph: image.Graph{}, Vouched: map[TagOf]bool{},
 		Whole: map[digest.Digest]bool{}, Damaged: map[digest.Digest]bool{},
-		Signed:   map[ManifestUnder]bool{},
+		MayLackAttachments: map[digest.Digest]bool{}, Signed: map[ManifestUnder]bool{},
 		Contents: map[digest.Digest]Content{}, Attached: map[string]digest.Digest{}, Awaited: map[string]string{},
 	}
 }

@@ -97,6 +97,9 @@ func (s *server) hold(steps *[]Step, h Holding, recheck bool) {
 	if !s.observed.Whole[h.Digest] && !copied {
 		s.Copy = append(s.Copy, Step{Action: Copy, Digest: h.Digest, Name: h.Name, Tree: content.Root})
 	}
+	if s.observed.MayLackAttachments[h.Digest] {
+		s.note("On %s, %s may lack attachments that only a mirror which cannot be read has.", s.Repository, h.Digest)
+	}
 	s.sign(steps, h, content)
 	root := &image.Node{Manifest: content.Root.Manifest}
 	s.setTag(steps, Step{Name: h.Name, Tag: h.Tag, Digest: h.Digest, Root: root, Recheck: recheck})
