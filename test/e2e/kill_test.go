@@ -99,3 +99,19 @@ func TestCtrlCCleansUpAndTheNextRunDoesWhatIsLeft(t *testing.T) {
 	w.run(0, "publish")
 	equal(w, "at most the last config is uploaded", count(w.mirror.Writes(), "PUT", "/blobs/") <= 1, true)
 }
+
+func TestAReplicaThatRefusedAnAttestationGetsItInTheNextRun(t *testing.T) {
+	w := newWorld(t)
+	replica := w.newRegistry("")
+	w.up.Push("app:1", mislabelled("new"))
+	w.signed("images: ${UP}/app:1", "replicas: "+replica.Host)
+	replica.SetHook(when(deny, "PUT ", ".att"))
+	w.run(3, "publish")
+	replica.SetHook(nil)
+	w.run(0, "publish")
+	w.run(0, "verify")
+	w.has(w.repairAttestation(w.cosign2, replica.Host+"/app:1"), "config-mismatch")
+	replica.Requests()
+	w.run(0, "publish", "--recheck")
+	equal(w, "a recheck's writes to the replica", len(replica.Writes()), 0)
+}
