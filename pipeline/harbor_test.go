@@ -43,7 +43,7 @@ func TestEveryCommandWorksOnAHarborThatBlocksUnsignedImages(t *testing.T) {
 	healthy, sbom := w.onStrictHarbor()
 	w.has(w.publish().is(pipeline.Mended).runNotes(), withheldNote)
 	repaired := w.mirror.Digest("app:1")
-	equal(w, "layers that attest the repair", len(w.mirror.Pull(attestationsOf(repaired)).Blobs)-1, 1)
+	equal(w, "layers that attest the repair", layersOf(w.mirror, attestationsOf(repaired)), 1)
 	equal(w, "upstream's", w.mirror.Digest(attestationsOf(healthy.Digest)), w.up.Digest(attestationsOf(healthy.Digest)))
 	equal(w, "the referrer", w.mirror.Digest("app:"+sbom.Digest.String()), sbom.Digest)
 	w.verify().ok()

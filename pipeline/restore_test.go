@@ -37,7 +37,7 @@ func TestRecheckKeepsTheSignaturesOfTagsThatShareAChild(t *testing.T) {
 	}
 	w.signed("images: {source: '${UP}/app', tags: " + numberedTags(tags) + "}")
 	w.recheck().ok()
-	equal(w, "signatures on the shared child", len(w.mirror.Pull(signatureTag(shared.Digest)).Blobs)-1, tags)
+	equal(w, "signatures on the shared child", layersOf(w.mirror, signatureTag(shared.Digest)), tags)
 	w.verify().ok()
 }
 
@@ -112,7 +112,7 @@ func TestTagsPastCosignsLimitAreRefusedAndTheRestStayGood(t *testing.T) {
 			w.has(result.Error, "cosign", "1000")
 		}
 	}
-	equal(w, "signatures", len(w.mirror.Pull(signatureTag(image.Digest)).Blobs)-1, limit)
+	equal(w, "signatures", layersOf(w.mirror, signatureTag(image.Digest)), limit)
 	publish(10).ok()
 }
 

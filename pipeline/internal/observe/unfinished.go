@@ -78,8 +78,8 @@ func (l *look) wasFinished(ctx context.Context, h plan.Holding) (bool, error) {
 	return anyHolds(ctx, l.from, h, resolve.HistoryTag(h.Tag, h.Digest), resolve.FormerHistoryTag(h.Tag, h.Digest))
 }
 
-// hasOurSig reports whether the root has a .sig, and is signed for some name. A .sig is attached last, and a bundle
-// is not.
+// hasOurSig reports whether the root has a .sig, and is signed for some name. A .sig is attached last, while a
+// bundle may come before upstream's attachments.
 func (l *look) hasOurSig(ctx context.Context, h plan.Holding) (bool, error) {
 	if !l.Formats.Sig || len(l.Verifiers) == 0 || h.Unsigned {
 		return false, nil

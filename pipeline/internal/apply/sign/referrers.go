@@ -91,7 +91,7 @@ func (s *subjectWork) addBundles(ctx context.Context, arriving bool) ([]ocispec.
 	if err != nil {
 		return nil, err
 	}
-	// Like a .sig, the bundle that signs comes last, so that it stands for the repair's.
+	// The bundle that signs comes after the repair's, so that it stands for that too.
 	signs := func(layer ocispec.Descriptor) bool {
 		return layer.Annotations[attach.PredicateKey] == signing.PredicateType
 	}
