@@ -184,8 +184,8 @@ func TestWhatSigningANewManifestCosts(t *testing.T) {
 			w.variables["MIRROR"], w.options.Lock = other.Host, ""
 			w.signed(images)
 			w.publish().ok()
-			// A signed index is also pushed by its digest.
-			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(each*manifests+1)+c.probesForReferrers)
+			// A signed index is also pushed by its digest, and the look before its signature may be repeated.
+			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(each*manifests+2)+c.probesForReferrers)
 		})
 	}
 }

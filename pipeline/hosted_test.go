@@ -34,9 +34,14 @@ func (o outcome) imageNotes() string { return strings.Join(o.Images[0].Notes, "\
 // pushAttachment hangs a manifest on upstream's app under a digest tag.
 func (w *world) pushAttachment(subject digest.Digest, suffix string) (name string, m Manifest) {
 	name = "app:sha256-" + subject.Encoded() + suffix
+	return name, w.up.Push(name, attachmentNamed(name))
+}
+
+// attachmentNamed has one layer, which holds the name.
+func attachmentNamed(name string) Manifest {
 	layer := NewBlob("application/vnd.dev.cosign.simplesigning.v1+json", []byte(name))
 	config := NewBlob(ocispec.MediaTypeImageConfig, []byte("{}"))
-	return name, w.up.Push(name, Artifact(ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest}, config, layer))
+	return Artifact(ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest}, config, layer)
 }
 
 // registry.k8s.io serves .sig and .att by tag, and lists them in one region only:

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -78,8 +77,7 @@ func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Write
 	return &sign.Arrival{Begun: contents, Done: whole}
 }
 
-// sign does the children first, so that the root's signature stands for theirs. The root's is made meanwhile.
-// arrival is nil if the tree is there.
+// sign runs a Sign step. arrival is nil if the tree is there.
 func (d *Delivery) sign(
 	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival *sign.Arrival,
 ) error {
@@ -89,18 +87,13 @@ func (d *Delivery) sign(
 	d.progress.Step("signing")
 	uploader := d.uploader
 	uploader.Wrote = d.wrote
-	isRoot := func(a plan.Attachment) bool { return a.Subject.Digest == step.Digest }
-	root, under := filter.Where(step.Attach, isRoot), filter.Without(step.Attach, isRoot)
-	attachAll := func(due []plan.Attachment, ready func() error) error {
-		return sched.Each(due, func(_ int, a plan.Attachment) error {
-			return d.to.attacher.Attach(ctx, &batch.wanted, sign.Job{
-				Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject,
-				Own: a.Own, Also: a.Also, Ready: ready, Arrival: arrival,
-			})
-		})
-	}
-	children := sync.OnceValue(func() error { return cmp.Or(attachAll(under, nil), context.Cause(ctx)) })
-	if err := sched.All(children, func() error { return attachAll(root, children) }); err != nil {
+	jobs := filter.Map(step.Attach, func(a plan.Attachment) sign.Job {
+		return sign.Job{
+			Uploader: uploader, To: d.to.pool.Writer(repository), Subject: a.Subject,
+			Own: a.Own, Also: a.Also, Arrival: arrival,
+		}
+	})
+	if err := d.to.attacher.AttachTree(ctx, &batch.wanted, step.Digest, jobs); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)

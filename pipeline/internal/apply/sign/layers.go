@@ -49,7 +49,7 @@ func (s *subjectWork) rewrite(
 		if err := ready(); err != nil {
 			return err
 		}
-		if done, err := s.replace(ctx, tag, seen, *wanted); done || err != nil {
+		if done, err := s.replace(ctx, suffix, seen, *wanted); done || err != nil {
 			return err
 		}
 	}
@@ -59,14 +59,24 @@ func (s *subjectWork) rewrite(
 
 // replace writes a tag if it still holds what was seen. It is not done if somebody else has written it meanwhile.
 func (s *subjectWork) replace(
-	ctx context.Context, tag string, seen digest.Digest, wanted store.Manifest,
+	ctx context.Context, suffix string, seen digest.Digest, wanted store.Manifest,
 ) (done bool, err error) {
-	latest, err := store.Lookup(ctx, s.To, tag)
+	tag := digesttag.Of(s.Subject.Digest, suffix)
+	look := func() (digest.Digest, error) { return store.Lookup(ctx, s.To, tag) }
+	var latest digest.Digest
+	if suffix == attach.Signatures && s.children != nil {
+		latest, err = s.children.thenLook(look)
+	} else {
+		latest, err = look()
+	}
 	if err != nil || latest != seen {
 		return false, err
 	}
 	err = s.Uploader.Manifest(ctx, s.To, tag, wanted)
-	now, lookErr := store.Lookup(ctx, s.To, tag)
+	if suffix == attach.Signatures && s.written != nil {
+		s.written()
+	}
+	now, lookErr := look()
 	if errors.Is(lookErr, store.ErrWithheld) {
 		return true, err
 	}

@@ -49,10 +49,13 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Ready is waited for before a signature is attached, while it is made and its blobs are uploaded. It may be nil.
-	Ready func() error
 	// Arrival is set if the subject's tree is new, and still on its way.
 	Arrival *Arrival
+
+	// children is set for a tree's root. Its signatures are made and their blobs uploaded while it waits for them.
+	children *children
+	// written is set for a child, which calls it once it has written its .sig.
+	written func()
 }
 
 // Arrival is the upload of a tree's manifests.
@@ -69,12 +72,12 @@ func (j Job) arrived() error {
 	return j.Arrival.Done()
 }
 
-// mayAttach returns once the job is ready and its tree has arrived.
+// mayAttach returns once the tree has arrived and, for its root, the children are signed.
 func (j Job) mayAttach() error {
-	if j.Ready == nil {
+	if j.children == nil {
 		return j.arrived()
 	}
-	return cmp.Or(j.Ready(), j.arrived())
+	return cmp.Or(j.children.signed(), j.arrived())
 }
 
 // subjectWork is a job at work.
@@ -162,7 +165,7 @@ func (s *subjectWork) run(ctx context.Context) error {
 			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.arrived) },
 		)
 	}()
-	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.mayAttach()) })
+	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.arrived()) })
 	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
 }
 
