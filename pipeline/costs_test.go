@@ -3,7 +3,6 @@ package pipeline_test
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strings"
@@ -114,8 +113,7 @@ func TestASharedSignatureIsReadAndWrittenOnceForAllItsTags(t *testing.T) {
 
 func TestANewRepositoryIsAskedOnlyAboutLargeBlobs(t *testing.T) {
 	w := newWorld(t)
-	noise := make([]byte, 200<<10)
-	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	noise := Noise(0, 200<<10)
 	large := TinyImage(arm64, "a")
 	large.Layers = append(large.Layers, Layer(Data("noise", noise)))
 	w.up.Push("app:1", List(TinyImage(amd64, "a").Build(), large.Build()))

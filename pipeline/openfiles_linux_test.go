@@ -2,7 +2,6 @@ package pipeline_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"syscall"
@@ -43,8 +42,7 @@ func TestMorePartsThanOpenFilesAreImported(t *testing.T) {
 		return
 	}
 	w := newWorld(t)
-	noise := make([]byte, 410_000)
-	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	noise := Noise(0, 410_000)
 	image := TinyImage(amd64, "1")
 	image.Layers = append(image.Layers, Layer(Data("noise", noise)))
 	pushed := w.up.Push("app:1", List(image.Build()))

@@ -179,8 +179,8 @@ func (s stages) diagnose(
 	// The survey has many requests, and lets those for the first layers go ahead.
 	reading := make(chan struct{})
 	begin := sync.OnceFunc(func() { close(reading) })
+	inspector.UnderWay = begin
 	inspector.Sinks = func(leaf *image.Node) (layers, config blob.Sink) {
-		defer begin()
 		forLayers, forConfig := plan.EarlyUploads(leaf, policy, source.Tags)
 		if len(s.resolver.Config.Replicas) > 0 {
 			forConfig = nil // it is in memory, so only the plans need wait for it

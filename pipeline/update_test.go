@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -24,8 +23,7 @@ const baseBytes = 200_000
 
 // onBigBase is a release of an image whose first layer is large, and the same in every release.
 func onBigBase(release string) Manifest {
-	noise := make([]byte, baseBytes)
-	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	noise := Noise(0, baseBytes)
 	image := TinyImage(amd64, release)
 	image.Layers = append([]Blob{Layer(Data("base", noise))}, image.Layers...)
 	return List(image.Build())

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -18,8 +17,7 @@ import (
 // In this file Distribution is real. What stands before it plays a proxy or a hosted registry, which cannot be had.
 
 func withLargeLayer(seed byte) Manifest {
-	noise := make([]byte, 600_000)
-	Must(rand.NewChaCha8([32]byte{seed}).Read(noise))
+	noise := Noise(seed, 600_000)
 	return right(amd64, Data("noise", noise))
 }
 

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -126,8 +125,7 @@ func TestServePassesTheConformanceSuite(t *testing.T) {
 
 func TestServeEndsAPullBeforeItStops(t *testing.T) {
 	w := newWorld(t)
-	noise := make([]byte, 24<<20) // more than the sockets hold
-	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	noise := Noise(0, 24<<20) // more than the sockets hold
 	layer := NewBlob("application/octet-stream", noise)
 	w.up.Push("data:1", Artifact(ocispec.Manifest{}, NewBlob("application/x-data", []byte("{}")), layer))
 	w.config("images: ${UP}/data:1")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,8 +10,7 @@ import (
 
 func TestUpdatesAndPartsCrossTheGap(t *testing.T) {
 	w := newWorld(t)
-	noise := make([]byte, 300_000)
-	Must(rand.NewChaCha8([32]byte{}).Read(noise))
+	noise := Noise(0, 300_000)
 	push := func(name, release string) Manifest {
 		image := TinyImage("linux/amd64", release)
 		image.Layers = append([]Blob{Layer(Data("base", noise))}, image.Layers...)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,11 +13,7 @@ import (
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 )
 
-func noise(size int) []byte {
-	content := make([]byte, size)
-	Must(rand.NewChaCha8([32]byte{byte(size)}).Read(content))
-	return content
-}
+func noise(size int) []byte { return Noise(byte(size), size) }
 
 func concatenated(whole string) (content []byte) {
 	for _, part := range Must(filepath.Glob(whole + ".[0-9]*")) {

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -60,8 +59,7 @@ func newSite(t *testing.T, options Options) *site {
 }
 
 func randomBlob(seed byte, size int) fixture.Blob {
-	content := make([]byte, size)
-	fixture.Must(rand.NewChaCha8([32]byte{seed}).Read(content))
+	content := fixture.Noise(seed, size)
 	return fixture.NewBlob(fixture.DockerLayer, content)
 }
 
