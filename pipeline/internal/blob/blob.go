@@ -65,15 +65,6 @@ type Source struct {
 	ocispec.Descriptor
 	From     store.Reader
 	Progress spool.Progress
-	// UnderWay, if set, is called by Scan once the download has begun, or is known not to be needed, or has failed.
-	// It may be called again.
-	UnderWay func()
-}
-
-func (s Source) underWay() {
-	if s.UnderWay != nil {
-		s.UnderWay()
-	}
 }
 
 // Sink takes a blob's bytes, if it wants them. That is how uploads start before a verdict.
@@ -88,7 +79,7 @@ func (f *Fetcher) Scan(ctx context.Context, layer Source, sink Sink) (facts *sca
 		var sinkErr error
 		err := sched.All(
 			func() (err error) {
-				facts, downloaded, err = f.facts(ctx, lease, layer)
+				facts, downloaded, err = f.facts(ctx, lease, layer.Descriptor)
 				return err
 			},
 			func() error {
@@ -138,9 +129,8 @@ func (f *Fetcher) withLease(blob Source, work func(*spool.Lease) error) error {
 
 // facts also reports whether the layer came from the lease's own repository just now.
 func (f *Fetcher) facts(
-	ctx context.Context, lease *spool.Lease, layer Source,
+	ctx context.Context, lease *spool.Lease, layer ocispec.Descriptor,
 ) (facts *scan.Layer, downloaded bool, err error) {
-	defer layer.underWay()
 	// Only a download shows that a manifest has a layer's size wrong, so facts hold for one size alone.
 	key := digest.FromString(fmt.Sprint(layer.Digest, " ", layer.Size, f.keySuffix))
 	facts, err = f.scans.Do(ctx, key, func() (_ *scan.Layer, err error) {
@@ -150,7 +140,6 @@ func (f *Fetcher) facts(
 		}
 		scanned, err := f.scan(ctx, func() (scan.Download, error) {
 			body, err := lease.Open(ctx)
-			layer.underWay()
 			return scan.Download{Reader: body, Ended: lease.Ended()}, err
 		})
 		if err == nil {

@@ -33,7 +33,7 @@ func TestAPanicInAScanFailsOnlyThoseWhoWantThatLayer(t *testing.T) {
 	layers := []fixture.Blob{bad, good, bad, good}
 	failures := make([]error, len(layers))
 	_ = sched.Each(layers, func(i int, layer fixture.Blob) error {
-		_, failures[i] = fetcher.Scan(t.Context(), Source{Descriptor: layer.Descriptor, From: from, Progress: func(_, _ int64) {}}, nil)
+		_, failures[i] = fetcher.Scan(t.Context(), Source{layer.Descriptor, from, func(_, _ int64) {}}, nil)
 		return nil
 	})
 	for i, err := range failures {

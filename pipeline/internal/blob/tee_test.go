@@ -36,7 +36,7 @@ func TestAMirrorThatHangsKeepsOnlyHalfOfTheSpool(t *testing.T) {
 		blob := fixture.NewBlob("", fmt.Appendf(nil, "%*d", size, i))
 		fixture.WriteFiles(dir, fixture.Data(layout.BlobPath(blob.Digest), blob.Content))
 		both := fetcher.Tee([]Sink{hanging, healthy}, ignore)
-		fixture.Check(fetcher.Pass(t.Context(), Source{Descriptor: blob.Descriptor, From: from, Progress: ignore}, both))
+		fixture.Check(fetcher.Pass(t.Context(), Source{blob.Descriptor, from, ignore}, both))
 	}
 	if received != blobs*size {
 		t.Errorf("the healthy mirror got %d bytes", received)

@@ -27,7 +27,7 @@ type Inspector struct {
 	Policy   diagnose.Policy
 	// Sinks says where a leaf's blobs go while they are read. It may be nil, and may give nil.
 	Sinks func(leaf *image.Node) (layers, config blob.Sink)
-	// UnderWay, if set, is called for each leaf once its layers need no more of a head start.
+	// UnderWay, if set, is called for each image once its layers have had their head start.
 	UnderWay func()
 	// OfMirror makes damaged content a finding, where a source's is a failure.
 	OfMirror bool

@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/internal/limits"
 	"github.com/fixarch/fixarch/pipeline/config"
 	"github.com/fixarch/fixarch/pipeline/finding"
@@ -95,19 +94,14 @@ func (in Inspector) readBlobs(ctx context.Context, leaf *image.Node) ([]*scan.La
 		layerSink, configSink = in.Sinks(leaf)
 	}
 	blobs := leaf.Blobs()
-	var scanned []ocispec.Descriptor
-	if leaf.Kind == image.Image && len(blobs) > 0 {
-		scanned = filter.Where(blobs[:len(blobs)-1], image.IsFileSystem)
-	}
-	underWay, begin := in.headStart(scanned)
 	layers := make([]*scan.Layer, len(blobs))
 	err := sched.EachUpTo(image.AtOnce, blobs, func(i int, desc ocispec.Descriptor) (err error) {
 		switch {
 		case leaf.Kind == image.Image && i == len(blobs)-1:
-			<-underWay
+			in.giveHeadStart(ctx, blobs[:i])
 			return about("the config", desc, in.readConfig(ctx, leaf, configSink))
 		case leaf.Kind == image.Image && image.IsFileSystem(desc):
-			layer := blob.Source{Descriptor: desc, From: leaf.From, Progress: in.Progress.Downloaded, UnderWay: begin}
+			layer := blob.Source{Descriptor: desc, From: leaf.From, Progress: in.Progress.Downloaded}
 			layers[i], err = in.Fetcher.Scan(ctx, layer, layerSink)
 			return about("the layer", desc, err)
 		}
@@ -116,22 +110,16 @@ func (in Inspector) readBlobs(ctx context.Context, leaf *image.Node) ([]*scan.La
 	return slices.DeleteFunc(layers, func(l *scan.Layer) bool { return l == nil }), err
 }
 
-// headStart leaves the open connections to a leaf's layers, since a new one takes several round trips. The channel is
-// closed by begin, or at once if no layer is long enough to gain.
-func (in Inspector) headStart(layers []ocispec.Descriptor) (underWay <-chan struct{}, begin func()) {
-	// A layer of this size outlasts the round trips of its config.
-	const long = 4 << 20
-	begun := make(chan struct{})
-	begin = sync.OnceFunc(func() {
-		close(begun)
-		if in.UnderWay != nil {
-			in.UnderWay()
-		}
-	})
-	if !slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool { return layer.Size >= long }) {
-		begin()
+// giveHeadStart lets the request for a long layer take one of the open connections, since a new one costs several round
+// trips. It waits for no answer, so a layer that is shared, queued or hung holds up nothing else.
+func (in Inspector) giveHeadStart(ctx context.Context, layers []ocispec.Descriptor) {
+	const long, headStart = 2 << 20, 15 * time.Millisecond
+	if slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool { return layer.Size >= long }) {
+		_ = sched.Sleep(ctx, headStart) // the next request reports a context that has ended
 	}
-	return begun, begin
+	if in.UnderWay != nil {
+		in.UnderWay()
+	}
 }
 
 // awaitMemory holds back an image whose manifests or configs are far larger than builders write.

@@ -70,8 +70,15 @@ func (l *Limiter) HasWaiters() bool {
 	return len(l.waiting) > 0
 }
 
-// AcquireAll takes a slot of each limiter, in order. release is due even after an error.
-func AcquireAll(ctx context.Context, limiters []*Limiter) (release func(), err error) {
+// IsMostlyFree reports whether less than a quarter of the slots are taken.
+func (l *Limiter) IsMostlyFree() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return 4*l.inFlight < l.limit
+}
+
+// AcquireAll takes a slot of each limiter, in order and at one rank. release is due even after an error.
+func AcquireAll(ctx context.Context, limiters []*Limiter, rank int64) (release func(), err error) {
 	var releases []func()
 	release = func() {
 		for _, releaseOne := range releases {
@@ -79,7 +86,7 @@ func AcquireAll(ctx context.Context, limiters []*Limiter) (release func(), err e
 		}
 	}
 	for _, l := range limiters {
-		releaseOne, err := l.Acquire(ctx)
+		releaseOne, err := l.AcquireAt(ctx, rank)
 		if err != nil {
 			return release, err
 		}

@@ -99,7 +99,7 @@ func (h *host) lookUpEarly(ctx context.Context, r request) (early *earlyLookUp, 
 
 // sendAnonymously is for a HEAD, whose answer has no body to keep open.
 func (h *host) sendAnonymously(ctx context.Context, r *request, base *url.URL) (*http.Response, error) {
-	release, err := sched.AcquireAll(ctx, r.slots)
+	release, err := sched.AcquireAll(ctx, r.slots, 0)
 	defer release()
 	if err != nil {
 		return nil, err

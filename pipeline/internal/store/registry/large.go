@@ -19,6 +19,15 @@ const (
 	bytesToKeepTurn = 1 << 20
 )
 
+// rankOf puts a large upload ahead of the requests that wait, while there are few uploads. The link would otherwise be
+// idle behind questions about other blobs. With many it takes its turn, so that manifests and tags get through.
+func (h *host) rankOf(r *request) int64 {
+	if r.size >= largeBlob && h.uploads.IsMostlyFree() {
+		return -1
+	}
+	return 0
+}
+
 // largeDownloads gives a host's large blobs their turns, one repository after another. If all shared the link at once,
 // all images would end together, and none could be signed and tagged while the link is still at work.
 type largeDownloads struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
+	"github.com/fixarch/fixarch/pipeline/internal/sched"
 )
 
 func TestLargeDownloadsGoOneRepositoryAfterAnother(t *testing.T) {
@@ -92,4 +94,42 @@ func TestOnlyLargeDownloadsWaitForATurnAndEachGivesItBack(t *testing.T) {
 		s.succeeds(body.Close())
 	}
 	s.succeeds(fixture.Must(s.reader().Blob(s.Context(), large.Descriptor)).Close())
+}
+
+func TestALargeUploadGoesAheadOnlyWhileThereAreFew(t *testing.T) {
+	for name, c := range map[string]struct {
+		size     int64
+		underWay int
+		first    string
+	}{
+		"a large one":      {largeBlob, 0, "upload"},
+		"a small one":      {largeBlob - 1, 0, "question"},
+		"one of very many": {largeBlob, defaultConcurrency / 4, "question"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := &host{limiter: sched.NewLimiter(1), uploads: sched.NewLimiter(defaultConcurrency)}
+			for range c.underWay {
+				fixture.Must(h.uploads.Acquire(t.Context()))
+			}
+			free := fixture.Must(h.limiter.Acquire(t.Context()))
+			var order []string
+			wait := func(what string, r request) {
+				r.url = &url.URL{Host: "storage.example"} // it needs no token
+				r.streak = h.outages.others.streak("app")
+				go func() {
+					release, _, _ := h.admit(t.Context(), &r, &url.URL{})
+					defer release()
+					order = append(order, what)
+				}()
+				synctest.Wait()
+			}
+			wait("question", request{slots: []*sched.Limiter{h.limiter}})
+			wait("upload", request{slots: []*sched.Limiter{h.uploads, h.limiter}, size: c.size})
+			free()
+			synctest.Wait()
+			if order[0] != c.first {
+				t.Errorf("%s: got %v, want the %s first", name, order, c.first)
+			}
+		})
+	}
 }

@@ -154,7 +154,7 @@ func (h *host) sendAuthorized(
 
 // admit waits for a request's slots and its token. release is due even after an error.
 func (h *host) admit(ctx context.Context, r *request, base *url.URL) (release func(), authorization string, err error) {
-	release, err = sched.AcquireAll(ctx, r.slots)
+	release, err = sched.AcquireAll(ctx, r.slots, h.rankOf(r))
 	if err := cmp.Or(err, r.streak.givenUp()); err != nil || !sameOrigin(r.url, base) {
 		return release, "", err
 	}
