@@ -128,3 +128,16 @@ func TestASignatureTagThatCosignCannotReadFailsVerifyAndPublish(t *testing.T) {
 	w.has(w.verify().is(pipeline.Faulty).finding(finding.MissingSignature).Message, "cosign")
 	w.has(w.noWrites(w.publish).is(pipeline.Faulty).Images[0].Error, "cosign", "delete")
 }
+
+func TestAFoldersManifestOfTheWrongSizeIsWrittenAgain(t *testing.T) {
+	w := newWorld(t)
+	w.variables["MIRROR"] = "oci:" + w.path("out")
+	child := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0]
+	w.config("images: ${UP}/app:1")
+	w.publish().ok()
+	w.write("out/blobs/sha256/"+child.Digest.Encoded(), "")
+	w.up.Push("app:2", List(child, TinyImage(arm64, "b").Build()))
+	w.config("images: ${UP}/app:2")
+	w.publish().ok()
+	w.verify().ok()
+}

@@ -55,6 +55,10 @@ func (g *Gaps) NoteBlob(mirror Reader, blob ocispec.Descriptor) {
 // LookUp is Lookup for a manifest by its digest, and notes a gap.
 func (g *Gaps) LookUp(ctx context.Context, mirror Reader, manifest ocispec.Descriptor) (found bool, _ error) {
 	_, err := mirror.Resolve(ctx, manifest.Digest.String())
+	if err == nil && mirror.Name().Host == "" {
+		// In a folder a manifest is a file like any blob, and one of the wrong size is as good as none.
+		err = requireBlob(ctx, mirror, manifest)
+	}
 	if errors.Is(err, ErrNotFound) {
 		g.note(mirror, manifest)
 	}
@@ -62,6 +66,13 @@ func (g *Gaps) LookUp(ctx context.Context, mirror Reader, manifest ocispec.Descr
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func requireBlob(ctx context.Context, mirror Reader, blob ocispec.Descriptor) error {
+	if has, err := mirror.HasBlob(ctx, blob); has || err != nil {
+		return err
+	}
+	return ErrNotFound
 }
 
 // Unfilled reads a repository as if none of its gaps had been filled.
