@@ -349,3 +349,32 @@ func TestAnAttachmentThatOnlyAFailedEndpointHasIsToldOf(t *testing.T) {
 	w.lacks(w.recheck().ok().String(), "pull-from")
 	equal(w, "the signature", w.mirror.Digest(missed), attached.Digest)
 }
+
+func TestOneRefusedListOfReferrersIsNotTakenForAnEmptyOne(t *testing.T) {
+	w := newWorld(t)
+	w.up = fake.NewRegistryWithReferrers(t)
+	w.variables["UP"] = w.up.Host
+	child := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0]
+	sbom := referrerOf(child, "application/spdx+json", NewBlob("application/spdx+json", []byte("{ }")))
+	w.up.Push("app:"+sbom.Digest.String(), sbom)
+	w.config("images: ${UP}/app:1")
+	// The first answer shows that the repository has the API.
+	w.up.SetHook(fake.On("/referrers/", fake.After(1, fake.On(child.Digest.String(), fake.Status(http.StatusForbidden)))))
+	w.has(w.publish().is(pipeline.Failed).String(), "refuses those of "+child.Digest.String(), "403", "attachments: false")
+	w.up.SetHook(nil)
+	w.publish().ok()
+	equal(w, "the referrer is carried", w.mirror.Contents("app").Manifests[sbom.Digest] != nil, true)
+}
+
+func TestTheReferrersOfAManifestThatIsGoneMayBeRefused(t *testing.T) {
+	w := newWorld(t)
+	w.up = fake.NewRegistryWithReferrers(t)
+	w.variables["UP"] = w.up.Host
+	gone := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0].Digest.String()
+	w.config("platforms: [linux/arm64]", "images: ${UP}/app:1")
+	w.up.SetHook(fake.Chain(
+		fake.On("/manifests/"+gone, fake.Status(http.StatusForbidden)),
+		fake.On("/referrers/", fake.After(1, fake.On(gone, fake.Status(http.StatusForbidden)))),
+	))
+	w.publish().ok()
+}

@@ -218,7 +218,10 @@ func nextLink(response *http.Response) (link *url.URL, more bool) {
 func (r *repository) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
 	referrers, link, err := r.referrersPage(ctx, subject, nil)
 	// Registries without the API refuse the path in many ways.
-	if store.Refused(err) || errors.Is(err, errWebPage) || errors.Is(err, store.ErrNoReferrersAPI) {
+	if store.Refused(err) {
+		return nil, fmt.Errorf("%w: %w", store.ErrNoReferrersAPI, err)
+	}
+	if errors.Is(err, errWebPage) || errors.Is(err, store.ErrNoReferrersAPI) {
 		return nil, store.ErrNoReferrersAPI
 	}
 	for seen := map[string]bool{}; err == nil && link != nil; {
