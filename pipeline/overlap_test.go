@@ -120,19 +120,20 @@ func TestARootsSignatureThatArrivesWhileAChildIsCheckedIsKept(t *testing.T) {
 	index := w.up.Push("app:1", TinyList("a", amd64))
 	w.signed("images: ${UP}/app:1")
 	theirs := signatureOf("app", index.Digest)
-	began, looked := time.Now(), w.newGate()
+	looked := w.newGate()
 	rootsLook := func(response http.ResponseWriter, r *http.Request, next http.Handler) {
+		time.Sleep(600 * time.Millisecond) // as if it had been queued, which earns its answer no longer life
 		next.ServeHTTP(response, r)
 		looked.reach()
 	}
 	childsCheck := func(response http.ResponseWriter, r *http.Request, next http.Handler) {
 		<-looked.reached
 		w.mirror.Push(theirs, attachmentNamed(theirs))
-		time.Sleep(time.Since(began) + 100*time.Millisecond) // longer than the root's look can have taken
+		time.Sleep(250 * time.Millisecond)
 		next.ServeHTTP(response, r)
 	}
 	w.mirror.SetHook(fake.Chain(
-		fake.On("^HEAD .*"+index.Digest.Encoded()+`\.sig`, rootsLook),
+		fake.On("^HEAD .*"+index.Digest.Encoded()+`\.sig`, fake.First(1, rootsLook)),
 		fake.On("^HEAD .*"+index.Children[0].Digest.Encoded()+`\.sig`, fake.After(1, fake.First(1, childsCheck))),
 	))
 	w.publish().ok()

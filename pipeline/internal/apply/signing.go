@@ -93,7 +93,7 @@ func (d *Delivery) sign(
 			Own: a.Own, Also: a.Also, Arrival: arrival,
 		}
 	})
-	if err := d.to.attacher.AttachTree(ctx, &batch.wanted, step.Digest, jobs); err != nil {
+	if err := d.to.attacher.Attach(ctx, &batch.wanted, step.Digest, jobs); err != nil {
 		return fmt.Errorf("storing signatures: %w", err)
 	}
 	return context.Cause(ctx)

@@ -143,7 +143,7 @@ func readLinks(ctx context.Context, from store.Reader, d digest.Digest, guessed 
 }
 
 func isManifest(mediaType string) bool {
-	return isIndex(mediaType) || mediaType == ocispec.MediaTypeImageManifest || mediaType == store.DockerManifest
+	return IsIndex(mediaType) || mediaType == ocispec.MediaTypeImageManifest || mediaType == store.DockerManifest
 }
 
 var anyDigest = regexp.MustCompile(`sha(256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})`)
@@ -167,7 +167,7 @@ func LinksOf(m store.Manifest) Links {
 		Manifests, Layers []link
 	}
 	understood := json.Unmarshal(m.Raw, &body) == nil && isManifest(m.MediaType)
-	links := Links{Subject: body.Subject.Digest, IsIndex: understood && isIndex(m.MediaType)}
+	links := Links{Subject: body.Subject.Digest, IsIndex: understood && IsIndex(m.MediaType)}
 	if !understood || !links.IsIndex && body.Config.Digest == "" {
 		isSubject := func(d digest.Digest) bool { return d == links.Subject }
 		mentioned := slices.DeleteFunc(digestsIn(m.Raw), isSubject)

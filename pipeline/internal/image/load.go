@@ -76,7 +76,7 @@ func (n *Node) load(ctx context.Context, ref string, depth int, entries *atomic.
 	); err != nil {
 		return err
 	}
-	lists := filter.Where(n.Children, func(c *Node) bool { return isIndex(c.Entry.MediaType) })
+	lists := filter.Where(n.Children, func(c *Node) bool { return IsIndex(c.Entry.MediaType) })
 	return sched.EachUpTo(AtOnce, lists, func(_ int, list *Node) error {
 		err := list.load(ctx, list.Entry.Digest.String(), depth+1, entries)
 		if errors.Is(err, store.ErrNotFound) {
@@ -116,7 +116,8 @@ func (n *Node) Prefetch(ctx context.Context) {
 	go func() { _, _ = get() }() // Read gets the error
 }
 
-func isIndex(mediaType string) bool {
+// IsIndex reports whether a media type is that of a manifest list, in either format.
+func IsIndex(mediaType string) bool {
 	return mediaType == ocispec.MediaTypeImageIndex || mediaType == store.DockerList
 }
 
@@ -129,7 +130,7 @@ func (n *Node) Read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if isIndex(m.MediaType) {
+	if IsIndex(m.MediaType) {
 		return malformed("the entry %s says %s, but it is an index", n.Entry.Digest, n.Entry.MediaType)
 	}
 	return n.Parse(m)
@@ -152,7 +153,7 @@ func (n *Node) Parse(m store.Manifest) error {
 	if err := json.Unmarshal(m.Raw, &body); err != nil {
 		return malformedPiece("manifest", m.Digest, "is not valid: %v", err)
 	}
-	list := isIndex(m.MediaType)
+	list := IsIndex(m.MediaType)
 	named := append(slices.Clone(body.Layers), body.Config)
 	switch {
 	case len(body.Manifests) > 0 && (!list || len(body.Layers) > 0):

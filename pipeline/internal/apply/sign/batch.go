@@ -30,6 +30,8 @@ type wantedSignatures struct {
 	signatures []ocispec.Descriptor
 	met        int
 	workedOn   bool
+	// copied is how many of the carried attachments a job that signs nothing has put on the mirror.
+	copied int
 }
 
 func (d wantedSignatures) attachments() int { return len(d.Repairs) + len(d.Carry) }
@@ -87,6 +89,13 @@ func (b *Batch) current(at store.Place) wantedSignatures {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return *b.wantedOn(at)
+}
+
+// recordCopies is record for work that has only carried attachments.
+func (b *Batch) recordCopies(at store.Place, done wantedSignatures) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.wanted[at].copied = len(done.Carry)
 }
 
 // record notes that what was wanted when the work began is on the mirror.

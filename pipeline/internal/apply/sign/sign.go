@@ -91,27 +91,12 @@ type subjectWork struct {
 	signed []ocispec.Descriptor
 }
 
-// Attach adds what a batch wants on the job's digest. It writes the .sig tag last, so that it stands for the rest.
-func (a *Attacher) Attach(ctx context.Context, batch *Batch, job Job) error {
-	// An attachment's own attachments are copied, and not signed.
-	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
-		if err := job.arrived(); err != nil {
-			return err
-		}
-		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
-		if err := a.attachLocked(ctx, batch, copying, nil); err != nil {
-			return err
-		}
-	}
-	return a.attachLocked(ctx, batch, job, a.Settings.Signers)
-}
-
-func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, signers []attach.Signer) error {
+// attach adds what a batch wants on the job's digest. It writes the .sig tag last, so that it stands for the rest.
+func (a *Attacher) attach(ctx context.Context, batch *Batch, job Job) error {
 	key := store.In(job.To, job.Subject.Digest)
 	work := &subjectWork{Job: job, Settings: a.Settings}
-	// An original is signed for no name, and so gets no bundle of ours either.
-	copiesOnly := len(job.Own) == 0 && len(signers) > 0
-	work.Signers = signers
+	// An original or an attachment is signed for no name, and so gets no bundle of ours either.
+	copiesOnly := len(job.Own) == 0
 	if copiesOnly {
 		work.Signers = nil
 	}
@@ -121,6 +106,9 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	}
 	defer lock.Release(1)
 	wanted := batch.current(key)
+	if copiesOnly && wanted.copied == len(wanted.Carry) {
+		return nil
+	}
 	if wanted.workedOn && wanted.met == wanted.attachments() && work.isSignedIn(ctx, wanted.signatures) {
 		return nil
 	}
@@ -131,9 +119,11 @@ func (a *Attacher) attachLocked(ctx context.Context, batch *Batch, job Job, sign
 	if err := work.run(ctx); err != nil {
 		return err
 	}
-	if !copiesOnly { // another tree may share the digest, and want it signed
-		batch.record(key, wanted, work.signed)
+	if copiesOnly { // another tree may share the digest, and want it signed
+		batch.recordCopies(key, wanted)
+		return nil
 	}
+	batch.record(key, wanted, work.signed)
 	return nil
 }
 

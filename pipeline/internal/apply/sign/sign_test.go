@@ -46,7 +46,7 @@ func (m *mirror) sign(key fake.Signer, identities ...string) error {
 	batch := &sign.Batch{}
 	batch.Add(m.to.Name(), m.subject.Digest, attach.Wanted{Identities: identities})
 	job := sign.Job{Uploader: uploader, To: m.to, Subject: m.subject.Descriptor, Own: identities[:1]}
-	return (&sign.Attacher{Settings: settings}).Attach(m.t.Context(), batch, job)
+	return (&sign.Attacher{Settings: settings}).Attach(m.t.Context(), batch, m.subject.Digest, []sign.Job{job})
 }
 
 func (m *mirror) mustBeSigned(key fake.Signer, identities ...string) {

@@ -7,32 +7,65 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/internal/filter"
+	"github.com/fixarch/fixarch/pipeline/internal/image"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// AttachTree does the children's jobs first, so that the root's signature stands for theirs. The root's is made
-// meanwhile.
-func (a *Attacher) AttachTree(ctx context.Context, batch *Batch, root digest.Digest, jobs []Job) error {
+// Attach adds what a batch wants on a tree's digests. An index comes after its children in jobs, and is signed after
+// them, so that its signature stands for theirs. The root's is made meanwhile.
+func (a *Attacher) Attach(ctx context.Context, batch *Batch, root digest.Digest, jobs []Job) error {
+	// This comes first, since the root holds its lock while it waits, and may itself be attached to a child.
+	if err := sched.Each(jobs, func(_ int, job Job) error { return a.copyNested(ctx, batch, job) }); err != nil {
+		return err
+	}
 	isRoot := func(job Job) bool { return job.Subject.Digest == root }
 	under := filter.Without(jobs, isRoot)
 	var first children
 	first.unwritten.Add(len(under))
-	first.signed = sync.OnceValue(func() error {
-		err := sched.Each(under, func(_ int, job Job) error {
-			job.written = sync.OnceFunc(first.unwritten.Done)
-			defer job.written()
-			return a.Attach(ctx, batch, job)
-		})
-		return cmp.Or(err, context.Cause(ctx))
-	})
+	for i := range under {
+		under[i].written = sync.OnceFunc(first.unwritten.Done)
+	}
+	first.signed = sync.OnceValue(func() error { return cmp.Or(a.attachChildren(ctx, batch, under), context.Cause(ctx)) })
 	return sched.All(first.signed, func() error {
 		return sched.Each(filter.Where(jobs, isRoot), func(_ int, job Job) error {
 			job.children = &first
-			return a.Attach(ctx, batch, job)
+			return a.attach(ctx, batch, job)
 		})
 	})
+}
+
+// attachChildren does the platforms side by side, and then each inner index, which may be another image's root.
+func (a *Attacher) attachChildren(ctx context.Context, batch *Batch, jobs []Job) error {
+	isIndex := func(job Job) bool { return image.IsIndex(job.Subject.MediaType) }
+	err := sched.Each(filter.Without(jobs, isIndex), func(_ int, job Job) error {
+		defer job.written()
+		return a.attach(ctx, batch, job)
+	})
+	for _, job := range filter.Where(jobs, isIndex) {
+		if err == nil {
+			err = a.attach(ctx, batch, job)
+		}
+		job.written()
+	}
+	return err
+}
+
+// copyNested copies what is attached to a digest's attachments, which is not signed.
+func (a *Attacher) copyNested(ctx context.Context, batch *Batch, job Job) error {
+	for _, nested := range batch.current(store.In(job.To, job.Subject.Digest)).nested {
+		if err := job.arrived(); err != nil {
+			return err
+		}
+		copying := Job{Uploader: job.Uploader, To: job.To, Subject: ocispec.Descriptor{Digest: nested}}
+		if err := a.attach(ctx, batch, copying); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // children are the jobs that a root's waits for.
@@ -54,7 +87,9 @@ func (c *children) thenLook(look func() (digest.Digest, error)) (digest.Digest, 
 	if err := c.signed(); err != nil {
 		return "", err
 	}
-	if time.Since(answered) > answered.Sub(asked)/2 {
+	// A look that was queued or tried again has taken longer than a round trip.
+	const maxAge = 25 * time.Millisecond
+	if time.Since(answered) > min(answered.Sub(asked)/2, maxAge) {
 		return look()
 	}
 	return latest, lookErr
