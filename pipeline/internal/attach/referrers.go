@@ -68,7 +68,8 @@ func (f *Finder) referrers(
 // one that is there, a refusal must not pass for an empty list.
 func listWithAPI(ctx context.Context, from store.Reader, subject digest.Digest) ([]ocispec.Descriptor, error) {
 	isRefusal := func(err error) bool {
-		return errors.Is(err, store.ErrNoReferrersAPI) && store.Refused(err) && !store.HasStatus(err, http.StatusNotFound)
+		isMissing := store.HasStatus(err, http.StatusNotFound)
+		return errors.Is(err, store.ErrNoReferrersAPI) && store.Refused(err) && !isMissing
 	}
 	entries, listErr := from.Referrers(ctx, subject)
 	if !isRefusal(listErr) {

@@ -29,7 +29,7 @@ func (a *Attacher) Attach(ctx context.Context, batch *Batch, root digest.Digest,
 	for i := range under {
 		under[i].written = sync.OnceFunc(first.unwritten.Done)
 	}
-	first.signed = sync.OnceValue(func() error { return cmp.Or(a.attachChildren(ctx, batch, under), context.Cause(ctx)) })
+	first.signed = sync.OnceValue(func() error { return a.attachChildren(ctx, batch, under) })
 	return sched.All(first.signed, func() error {
 		return sched.Each(filter.Where(jobs, isRoot), func(_ int, job Job) error {
 			job.children = &first
@@ -51,7 +51,7 @@ func (a *Attacher) attachChildren(ctx context.Context, batch *Batch, jobs []Job)
 		}
 		job.written()
 	}
-	return err
+	return cmp.Or(err, context.Cause(ctx))
 }
 
 // copyNested copies what is attached to a digest's attachments, which is not signed.
