@@ -14,8 +14,7 @@ const noAttestations = "attestations: false"
 
 // pushAttested gives upstream's app:1 two platforms, and an attestation in each of BuildKit's forms.
 func (w *world) pushAttested() Manifest {
-	w.up = fake.NewRegistryWithReferrers(w.T)
-	w.variables["UP"] = w.up.Host
+	w.giveUpstreamReferrers()
 	first, second := TinyImage(amd64, "1").Build(), TinyImage(arm64, "1").Build()
 	referrer := referrerOf(second, "application/vnd.docker.attestation.manifest.v1+json",
 		NewBlob("application/vnd.in-toto+json", []byte("{ }"))).As("unknown/unknown")

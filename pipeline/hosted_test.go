@@ -37,6 +37,12 @@ func (w *world) pushAttachment(subject digest.Digest, suffix string) (name strin
 	return name, w.up.Push(name, attachmentNamed(name))
 }
 
+// giveUpstreamReferrers replaces upstream with an empty registry that has the referrers API.
+func (w *world) giveUpstreamReferrers() {
+	w.up = fake.NewRegistryWithReferrers(w.T)
+	w.variables["UP"] = w.up.Host
+}
+
 // attachmentNamed has one layer, which holds the name.
 func attachmentNamed(name string) Manifest {
 	layer := NewBlob("application/vnd.dev.cosign.simplesigning.v1+json", []byte(name))
@@ -352,8 +358,7 @@ func TestAnAttachmentThatOnlyAFailedEndpointHasIsToldOf(t *testing.T) {
 
 func TestOneRefusedListOfReferrersIsNotTakenForAnEmptyOne(t *testing.T) {
 	w := newWorld(t)
-	w.up = fake.NewRegistryWithReferrers(t)
-	w.variables["UP"] = w.up.Host
+	w.giveUpstreamReferrers()
 	child := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0]
 	sbom := referrerOf(child, "application/spdx+json", NewBlob("application/spdx+json", []byte("{ }")))
 	w.up.Push("app:"+sbom.Digest.String(), sbom)
@@ -368,8 +373,7 @@ func TestOneRefusedListOfReferrersIsNotTakenForAnEmptyOne(t *testing.T) {
 
 func TestTheReferrersOfAManifestThatIsGoneMayBeRefused(t *testing.T) {
 	w := newWorld(t)
-	w.up = fake.NewRegistryWithReferrers(t)
-	w.variables["UP"] = w.up.Host
+	w.giveUpstreamReferrers()
 	gone := w.up.Push("app:1", TinyList("a", amd64, arm64)).Children[0].Digest.String()
 	w.config("platforms: [linux/arm64]", "images: ${UP}/app:1")
 	w.up.SetHook(fake.Chain(

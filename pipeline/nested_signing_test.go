@@ -8,7 +8,6 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/testkit/fake"
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline"
 )
@@ -54,8 +53,7 @@ func TestARootThatIsAttachedToAChildIsSigned(t *testing.T) {
 		for _, formats := range []string{"sig", "bundle"} {
 			t.Run(name+", "+formats, func(t *testing.T) {
 				w := newWorld(t)
-				w.up = fake.NewRegistryWithReferrers(t)
-				w.variables["UP"] = w.up.Host
+				w.giveUpstreamReferrers()
 				lines := []string{"signing: {key: cosign.key, formats: [" + formats + "]}", "images:"}
 				for tag, root := range roots {
 					attachTo(w.up, w.up.Push("app:"+tag, root).Digest, ".sig", 1)

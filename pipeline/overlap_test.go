@@ -2,6 +2,7 @@ package pipeline_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"path"
 	"regexp"
@@ -112,6 +113,25 @@ func TestTheRootIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T) {
 	w.has(w.publish().is(pipeline.Failed).String(), "does not keep")
 	equal(w, "the root's signature", w.mirror.Digest(signatureOf("app", index.Digest)), "")
 	equal(w, "the tag", w.mirror.Digest("app:1"), "")
+}
+
+func TestARootThatANameHoldsIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T) {
+	for _, lostConfigs := range []int{0, 1, 2} {
+		t.Run(fmt.Sprint(lostConfigs, " configs lost"), func(t *testing.T) {
+			w := newWorld(t)
+			index := w.up.Push("app:1", TinyList("a", amd64, arm64))
+			w.config("images: ${UP}/app:1")
+			w.publish().ok()
+			for _, child := range index.Children[:lostConfigs] {
+				w.mirror.Delete("app/blobs/" + child.Blobs[0].Digest.String())
+			}
+			w.signed("images: ${UP}/app:1")
+			childsSignature := "^PUT .*" + index.Children[0].Digest.Encoded() + `\.sig`
+			w.mirror.SetHook(fake.On(childsSignature, fake.Status(http.StatusCreated)))
+			w.has(w.publish().is(pipeline.Failed).String(), "does not keep")
+			equal(w, "the root's signature", w.mirror.Digest(signatureOf("app", index.Digest)), "")
+		})
+	}
 }
 
 // The look before the root's signature goes beside the look after a child's, which may take much longer.
