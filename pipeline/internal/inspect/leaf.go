@@ -110,11 +110,11 @@ func (in Inspector) readBlobs(ctx context.Context, leaf *image.Node) ([]*scan.La
 	return slices.DeleteFunc(layers, func(l *scan.Layer) bool { return l == nil }), err
 }
 
-// giveHeadStart lets the request for a long layer take one of the open connections, since a new one costs several round
-// trips. It waits for no answer, so a layer that is shared, queued or hung holds up nothing else.
+// giveHeadStart lets the request for a large layer take one of the open connections, since a new one costs several
+// round trips. It waits for no answer, so a layer that is shared, queued or hung holds up nothing else.
 func (in Inspector) giveHeadStart(ctx context.Context, layers []ocispec.Descriptor) {
-	const long, headStart = 2 << 20, 15 * time.Millisecond
-	if slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool { return layer.Size >= long }) {
+	const headStart = 15 * time.Millisecond
+	if slices.ContainsFunc(layers, func(layer ocispec.Descriptor) bool { return layer.Size >= store.LargeBlob }) {
 		_ = sched.Sleep(ctx, headStart) // the next request reports a context that has ended
 	}
 	if in.UnderWay != nil {

@@ -11,7 +11,8 @@
 //     slot to finish judging their image (run.Job), which needs no further slot.
 //  3. One of the builder's four slots (repair/build).
 //  4. Memory for unusually large manifests and configs (Budget.Documents).
-//  5. The lock on one digest's signatures in one repository (apply/sign).
+//  5. The lock on one digest's signatures in one repository (apply/sign). A root keeps its own while its children take
+//     theirs, which closes no circle, since a tree has none.
 //  6. A result that another goroutine is computing ([Once]): a scan, an upload, or a repository's answer.
 //  7. Room in the spool, which also bounds its open files ([Room], in blob/spool).
 //  8. A slot for an upload to one host, for a large download from one, or for a write into a folder ([Limiter]).

@@ -25,6 +25,9 @@ func FromBytes(data []byte) Opener {
 // IsLayer tells an image's files from configs, signatures and the like.
 func IsLayer(blob ocispec.Descriptor) bool { return strings.Contains(blob.MediaType, ".tar") }
 
+// LargeBlob is a size at which the link counts for more than the round trips.
+const LargeBlob = 2 << 20
+
 // MaxDamagedReads bounds the tries at content that is damaged on its way.
 const MaxDamagedReads = 4
 

@@ -68,7 +68,7 @@ func (a *Attacher) copyNested(ctx context.Context, batch *Batch, job Job) error 
 	return nil
 }
 
-// children are the jobs that a root's waits for.
+// children are the jobs under a root, which are signed before it.
 type children struct {
 	// unwritten counts those that may yet write a .sig for the first time.
 	unwritten sync.WaitGroup
@@ -87,7 +87,7 @@ func (c *children) thenLook(look func() (digest.Digest, error)) (digest.Digest, 
 	if err := c.signed(); err != nil {
 		return "", err
 	}
-	// A look that was queued or tried again has taken longer than a round trip.
+	// Half of the look's own time is half a round trip, unless it was queued or tried again. So that has a bound.
 	const maxAge = 25 * time.Millisecond
 	if time.Since(answered) > min(answered.Sub(asked)/2, maxAge) {
 		return look()

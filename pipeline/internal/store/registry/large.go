@@ -8,11 +8,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 const (
-	// largeBlob is a size at which the link counts for more than the round trips.
-	largeBlob = 2 << 20
 	// minLargeAtOnce is enough connections to fill most links.
 	minLargeAtOnce = 16
 	// bytesToKeepTurn must arrive each time within the client's patience.
@@ -22,7 +21,7 @@ const (
 // rankOf puts a large upload ahead of the requests that wait, while there are few uploads. The link would otherwise be
 // idle behind questions about other blobs. With many it takes its turn, so that manifests and tags get through.
 func (h *host) rankOf(r *request) int64 {
-	if r.size >= largeBlob && h.uploads.IsMostlyFree() {
+	if r.size >= store.LargeBlob && h.uploads.IsMostlyFree() {
 		return -1
 	}
 	return 0
@@ -44,7 +43,7 @@ func newLargeDownloads(concurrency int, patience time.Duration) *largeDownloads 
 
 // await gives nil at once for a small blob.
 func (l *largeDownloads) await(ctx context.Context, repository string, blob ocispec.Descriptor) (*turn, error) {
-	if blob.Size < largeBlob {
+	if blob.Size < store.LargeBlob {
 		return nil, nil
 	}
 	rank := l.ranks.Get(repository, func() int64 { return l.lastRank.Add(1) })

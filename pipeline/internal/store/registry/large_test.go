@@ -17,11 +17,12 @@ import (
 	"github.com/fixarch/fixarch/internal/testkit/fake"
 	"github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline/internal/sched"
+	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
 func TestLargeDownloadsGoOneRepositoryAfterAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turns, blob := newLargeDownloads(defaultConcurrency, time.Second), ocispec.Descriptor{Size: largeBlob}
+		turns, blob := newLargeDownloads(defaultConcurrency, time.Second), ocispec.Descriptor{Size: store.LargeBlob}
 		var last *turn
 		for range minLargeAtOnce {
 			last = fixture.Must(turns.await(t.Context(), "first", blob))
@@ -47,7 +48,7 @@ func TestADownloadThatIsSlowOrHangsLosesItsTurn(t *testing.T) {
 	const patience, seconds = time.Second, 5
 	for rate, waits := range map[int]bool{0: false, bytesToKeepTurn / 2: false, 2 * bytesToKeepTurn: true} {
 		synctest.Test(t, func(t *testing.T) {
-			turns, blob := newLargeDownloads(defaultConcurrency, patience), ocispec.Descriptor{Size: largeBlob}
+			turns, blob := newLargeDownloads(defaultConcurrency, patience), ocispec.Descriptor{Size: store.LargeBlob}
 			var held []*turn
 			for range minLargeAtOnce {
 				held = append(held, fixture.Must(turns.await(t.Context(), "first", blob)))
@@ -71,7 +72,7 @@ func TestADownloadThatIsSlowOrHangsLosesItsTurn(t *testing.T) {
 func TestOnlyLargeDownloadsWaitForATurnAndEachGivesItBack(t *testing.T) {
 	s := newSite(t, Options{})
 	s.client.host(s.Host).large.patience = time.Hour
-	large := randomBlob(1, largeBlob)
+	large := randomBlob(1, store.LargeBlob)
 	s.Push("app:2", fixture.Image{Entry: "linux/amd64", Layers: []fixture.Blob{large}}.Build())
 	s.SetHook(fake.On("/blobs/", fake.Status(http.StatusNotFound)))
 	for range minLargeAtOnce + 1 {
@@ -102,9 +103,9 @@ func TestALargeUploadGoesAheadOnlyWhileThereAreFew(t *testing.T) {
 		underWay int
 		first    string
 	}{
-		"a large one":      {largeBlob, 0, "upload"},
-		"a small one":      {largeBlob - 1, 0, "question"},
-		"one of very many": {largeBlob, defaultConcurrency / 4, "question"},
+		"a large one":      {store.LargeBlob, 0, "upload"},
+		"a small one":      {store.LargeBlob - 1, 0, "question"},
+		"one of very many": {store.LargeBlob, defaultConcurrency / 4, "question"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := &host{limiter: sched.NewLimiter(1), uploads: sched.NewLimiter(defaultConcurrency)}
