@@ -163,12 +163,12 @@ func TestAFirstPublishNeedsNoMounts(t *testing.T) {
 func TestWhatSigningANewManifestCosts(t *testing.T) {
 	const manifests, each = 4, 8
 	for name, c := range map[string]struct {
-		tags               []string
-		probesForReferrers int
+		tags                           []string
+		probesForReferrers, earlyLooks int
 	}{
-		"in a batch": {[]string{"1", "2"}, 1},
-		// To spare a round trip, no manifest waits for another's probe.
-		"alone": {[]string{"1"}, manifests},
+		"in a batch": {[]string{"1", "2"}, 1, 2},
+		// To spare round trips, no manifest waits for another's probe, or with its look for the tree.
+		"alone": {[]string{"1"}, manifests, manifests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -182,8 +182,9 @@ func TestWhatSigningANewManifestCosts(t *testing.T) {
 			w.variables["MIRROR"], w.options.Lock = other.Host, ""
 			w.signed(images)
 			w.publish().ok()
-			// A signed index is also pushed by its digest, and the look before its signature may be repeated.
-			w.atMost("requests", len(other.Requests()), unsigned+len(c.tags)*(each*manifests+2)+c.probesForReferrers)
+			// A signed index is also pushed by its digest, and an early look before a signature may be repeated.
+			signing := len(c.tags)*(each*manifests+1) + c.probesForReferrers + c.earlyLooks
+			w.atMost("requests", len(other.Requests()), unsigned+signing)
 		})
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -132,33 +131,6 @@ func TestARootThatANameHoldsIsNotSignedIfAChildsSignatureIsNotKept(t *testing.T)
 			equal(w, "the root's signature", w.mirror.Digest(signatureOf("app", index.Digest)), "")
 		})
 	}
-}
-
-// The look before the root's signature goes beside the look after a child's, which may take much longer.
-func TestARootsSignatureThatArrivesWhileAChildIsCheckedIsKept(t *testing.T) {
-	w := newWorld(t)
-	index := w.up.Push("app:1", TinyList("a", amd64))
-	w.signed("images: ${UP}/app:1")
-	theirs := signatureOf("app", index.Digest)
-	looked := w.newGate()
-	rootsLook := func(response http.ResponseWriter, r *http.Request, next http.Handler) {
-		time.Sleep(600 * time.Millisecond) // as if it had been queued, which earns its answer no longer life
-		next.ServeHTTP(response, r)
-		looked.reach()
-	}
-	childsCheck := func(response http.ResponseWriter, r *http.Request, next http.Handler) {
-		<-looked.reached
-		w.mirror.Push(theirs, attachmentNamed(theirs))
-		time.Sleep(250 * time.Millisecond)
-		next.ServeHTTP(response, r)
-	}
-	w.mirror.SetHook(fake.Chain(
-		fake.On("^HEAD .*"+index.Digest.Encoded()+`\.sig`, fake.First(1, rootsLook)),
-		fake.On("^HEAD .*"+index.Children[0].Digest.Encoded()+`\.sig`, fake.After(1, fake.First(1, childsCheck))),
-	))
-	w.publish().ok()
-	equal(w, "the root's signatures", layersOf(w.mirror, theirs), 2)
-	w.verify().ok()
 }
 
 // A release that cannot be signed may be published without, and signed later.

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/config"
@@ -45,41 +44,37 @@ func (d *Delivery) CopyAndSign(
 	if err := d.uploader.Blobs(ctx, copying.Tree, to); err != nil {
 		return err, nil
 	}
-	arrival := d.arrival(ctx, copying.Tree, to)
 	var batch Batch
 	batch.Add(repository, []plan.Step{signing})
-	if !d.uploader.IsAllNew(copying.Tree, to) {
-		if err := arrival.Done(); err != nil {
-			return err, nil
-		}
-		return nil, d.Sign(ctx, repository, signing, &batch)
-	}
-	copyErr = sched.All(arrival.Done, func() error {
+	isAllNew := d.uploader.IsAllNew(copying.Tree, to)
+	arrival := d.startManifests(ctx, copying.Tree, to)
+	if isAllNew {
 		signErr = d.sign(ctx, repository, signing, &batch, arrival)
-		return nil
-	})
-	return copyErr, signErr
+		return arrival.Wait(), signErr
+	}
+	if err := arrival.Wait(); err != nil {
+		return err, nil
+	}
+	return nil, d.Sign(ctx, repository, signing, &batch)
 }
 
-// arrival uploads a tree once, for whoever waits for it first.
-func (d *Delivery) arrival(ctx context.Context, root *image.Node, to store.Writer) *sign.Arrival {
+// startManifests uploads a tree whose blobs are there. An index is near its end once its children are there too.
+func (d *Delivery) startManifests(ctx context.Context, root *image.Node, to store.Writer) sched.Pending {
 	writers := []store.Writer{to}
-	contents := sync.OnceValue(func() error { return d.uploader.Contents(ctx, root, writers) })
-	whole := sync.OnceValue(func() error {
-		if err := contents(); err != nil {
+	return sched.Start(func(nearEnd func()) error {
+		if err := d.uploader.Contents(ctx, root, writers); err != nil {
 			return err
+		}
+		if root.Kind == image.Index {
+			nearEnd()
 		}
 		return d.uploader.Tree(ctx, root, writers)
 	})
-	if root.Kind != image.Index {
-		return &sign.Arrival{Begun: whole, Done: whole}
-	}
-	return &sign.Arrival{Begun: contents, Done: whole}
 }
 
 // sign runs a Sign step. arrival is nil if the tree is there.
 func (d *Delivery) sign(
-	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival *sign.Arrival,
+	ctx context.Context, repository config.Reference, step plan.Step, batch *Batch, arrival sched.Pending,
 ) error {
 	if err := context.Cause(ctx); err != nil {
 		return err

@@ -3,14 +3,12 @@ package sign
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/fixarch/fixarch/internal/digesttag"
 	"github.com/fixarch/fixarch/internal/filter"
 	"github.com/fixarch/fixarch/pipeline/internal/attach"
 	"github.com/fixarch/fixarch/pipeline/internal/image"
@@ -18,82 +16,13 @@ import (
 	"github.com/fixarch/fixarch/pipeline/internal/store"
 )
 
-// maxRounds bounds the tries at a tag that other publishers keep rewriting.
-const maxRounds = 8
-
-// rewrite changes a tag that others may be changing too. Registries have no
-// conditional write, so it looks again just before writing, and afterwards.
-// next gives nil when the tag needs nothing more, and ready is waited for before it is written.
-func (s *subjectWork) rewrite(
-	ctx context.Context, suffix string, ready func() error, next func(current *image.Node) (*store.Manifest, error),
-) error {
-	tag := digesttag.Of(s.Subject.Digest, suffix)
-	for round := range maxRounds {
-		var current *image.Node
-		var err error
-		// The look before writing shows if a new digest has the tag after all.
-		if round > 0 || !s.isNew {
-			current, err = attach.Open(ctx, s.To, tag)
-		}
-		if err != nil {
-			return err
-		}
-		var seen digest.Digest
-		if current != nil {
-			seen = current.Digest
-		}
-		wanted, err := next(current)
-		if err != nil || wanted == nil || wanted.Digest == seen {
-			return err
-		}
-		if err := ready(); err != nil {
-			return err
-		}
-		if done, err := s.replace(ctx, suffix, seen, *wanted); done || err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("the tag %s of %s does not keep what is written to it: "+
-		"check for another publisher, and run again", tag, s.To.Name())
-}
-
-// replace writes a tag if it still holds what was seen. It is not done if somebody else has written it meanwhile.
-func (s *subjectWork) replace(
-	ctx context.Context, suffix string, seen digest.Digest, wanted store.Manifest,
-) (done bool, err error) {
-	tag := digesttag.Of(s.Subject.Digest, suffix)
-	look := func() (digest.Digest, error) { return store.Lookup(ctx, s.To, tag) }
-	var latest digest.Digest
-	if suffix == attach.Signatures && s.children != nil {
-		latest, err = s.children.thenLook(look)
-	} else {
-		latest, err = look()
-	}
-	if err != nil || latest != seen {
-		return false, err
-	}
-	err = s.Uploader.Manifest(ctx, s.To, tag, wanted)
-	if suffix == attach.Signatures && s.written != nil {
-		s.written()
-	}
-	now, lookErr := look()
-	if errors.Is(lookErr, store.ErrWithheld) {
-		return true, err
-	}
-	// An immutable tag refuses the second of two publishers, whose signature may be there all the same.
-	if err != nil && (now == seen || now == "") {
-		return false, err
-	}
-	return now == wanted.Digest, lookErr
-}
-
 // addLayers brings a .sig or .att tag up to date. It leaves one that is withheld, which may have others' layers.
-func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []signedLayer, ready func() error) error {
-	upstream := s.carried(suffix)
+func (s *subjectWork) addLayers(ctx context.Context, write tagWrite, required []signedLayer) error {
+	upstream := s.carried(write.suffix)
 	if len(required)+len(upstream) == 0 {
 		return nil
 	}
-	err := s.rewrite(ctx, suffix, ready, func(current *image.Node) (*store.Manifest, error) {
+	err := s.rewrite(ctx, write, func(current *image.Node) (*store.Manifest, error) {
 		layers, whole, err := s.currentLayers(ctx, current)
 		if err != nil {
 			return nil, err
@@ -106,12 +35,12 @@ func (s *subjectWork) addLayers(ctx context.Context, suffix string, required []s
 		if err != nil {
 			return nil, err
 		}
-		if missing, err = s.withinLimit(suffix, len(layers), missing); err != nil {
+		if missing, err = s.withinLimit(write.suffix, len(layers), missing); err != nil {
 			return nil, err
 		}
 		made, err := signAll(ctx, missing)
 		layers = append(layers, made...)
-		if suffix == attach.Signatures {
+		if write.suffix == attach.Signatures {
 			s.signed = layers
 		}
 		if err != nil || whole && len(layers) == kept {
@@ -135,7 +64,7 @@ func Unsign(ctx context.Context, job Job, identities []string) error {
 		unwanted[attach.SignedNameDigest(identity, job.Subject.Digest)] = true
 	}
 	s := &subjectWork{Job: job}
-	return s.rewrite(ctx, attach.Signatures, s.mayAttach, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, tagWrite{suffix: attach.Signatures}, func(current *image.Node) (*store.Manifest, error) {
 		if current == nil {
 			return nil, nil
 		}

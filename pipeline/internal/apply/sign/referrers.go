@@ -16,8 +16,11 @@ import (
 )
 
 // addReferrers pushes our bundles before upstream's, which would hide our .sig until then.
-func (s *subjectWork) addReferrers(ctx context.Context) error {
+func (s *subjectWork) addReferrers(ctx context.Context, nearEnd func()) error {
 	upstream := s.carried("")
+	if s.Arrival != nil && !s.Formats.Bundle && len(upstream) == 0 {
+		nearEnd() // most likely it only looks for bundles, beside the tree's last round trip
+	}
 	added, err := s.addBundles(ctx, slices.ContainsFunc(upstream, attach.IsBundle))
 	if err != nil || len(added)+len(upstream) == 0 {
 		return err
@@ -37,7 +40,7 @@ func (s *subjectWork) addReferrers(ctx context.Context) error {
 	if api, err := s.Finder.HasReferrersAPI(ctx, s.To, s.Subject.Digest); api || err != nil {
 		return err
 	}
-	return s.rewrite(ctx, "", s.mayAttach, func(current *image.Node) (*store.Manifest, error) {
+	return s.rewrite(ctx, tagWrite{}, func(current *image.Node) (*store.Manifest, error) {
 		entries := attach.EntriesOf(current)
 		missing := filter.Without(added, func(entry ocispec.Descriptor) bool {
 			return slices.ContainsFunc(entries, func(e ocispec.Descriptor) bool { return e.Digest == entry.Digest })
@@ -60,7 +63,7 @@ func (s *subjectWork) currentBundles(ctx context.Context) ([]*image.Node, error)
 		return s.Finder.Bundles(ctx, s.To, s.Subject.Digest)
 	}
 	// Some registries refuse to say what is missing, which only a manifest that they do serve can show.
-	if err := s.Arrival.Begun(); err != nil {
+	if err := s.Arrival.WaitNearEnd(); err != nil {
 		return nil, err
 	}
 	return s.Finder.BundlesOfArriving(ctx, s.To, s.Subject.Digest)

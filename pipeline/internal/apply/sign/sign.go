@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/semaphore"
@@ -49,36 +48,18 @@ type Job struct {
 	Own []string
 	// Also are those of the rest that are worth a write of their own, if nobody has signed them.
 	Also []string
-	// Arrival is set if the subject's tree is new, and still on its way.
-	Arrival *Arrival
+	// Arrival is the upload of the tree's manifests, if it is new and still on its way. Near its end the repository has
+	// some of them. Nothing is attached before it has all.
+	Arrival sched.Pending
 
 	// children is set for a tree's root. Its signatures are made and their blobs uploaded while it waits for them.
-	children *children
+	children sched.Pending
 	// written is set for a child, which calls it once it has written its .sig.
 	written func()
 }
 
-// Arrival is the upload of a tree's manifests.
-type Arrival struct {
-	// Begun returns once the repository has some of them, and Done once it has all. Nothing is attached before that.
-	Begun, Done func() error
-}
-
-// arrived returns once the repository has the subject's tree.
-func (j Job) arrived() error {
-	if j.Arrival == nil {
-		return nil
-	}
-	return j.Arrival.Done()
-}
-
 // mayAttach returns once the tree has arrived and, for its root, the children are signed.
-func (j Job) mayAttach() error {
-	if j.children == nil {
-		return j.arrived()
-	}
-	return cmp.Or(j.children.signed(), j.arrived())
-}
+func (j Job) mayAttach() error { return slices.Concat(j.children, j.Arrival).Wait() }
 
 // subjectWork is a job at work.
 type subjectWork struct {
@@ -147,16 +128,15 @@ func (s *subjectWork) hasAlso(layers []ocispec.Descriptor) bool {
 }
 
 func (s *subjectWork) run(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() {
-		done <- sched.All(
-			func() error { return s.addReferrers(ctx) },
-			func() error { return s.copySBOM(ctx) },
-			func() error { return s.addLayers(ctx, attach.Attestations, s.attestations(), s.arrived) },
-		)
-	}()
-	waitForOthers := sync.OnceValue(func() error { return cmp.Or(<-done, s.arrived()) })
-	return cmp.Or(s.addLayers(ctx, attach.Signatures, s.signatures(), waitForOthers), waitForOthers())
+	referrers := sched.Start(func(nearEnd func()) error { return s.addReferrers(ctx, nearEnd) })
+	sbom := sched.Start(func(func()) error { return s.copySBOM(ctx) })
+	attestations := sched.Start(func(nearEnd func()) error {
+		write := tagWrite{suffix: attach.Attestations, after: s.Arrival, written: nearEnd}
+		return s.addLayers(ctx, write, s.attestations())
+	})
+	others := slices.Concat(referrers, sbom, attestations, s.Arrival)
+	write := tagWrite{suffix: attach.Signatures, after: slices.Concat(others, s.children), written: s.written}
+	return cmp.Or(s.addLayers(ctx, write, s.signatures()), others.Wait())
 }
 
 func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
@@ -172,7 +152,7 @@ func (s *subjectWork) carried(suffix string) (nodes []*image.Node) {
 func (s *subjectWork) copySBOM(ctx context.Context) error {
 	tag := digesttag.Of(s.Subject.Digest, attach.SBOMs)
 	for _, sbom := range s.carried(attach.SBOMs) {
-		if err := s.arrived(); err != nil {
+		if err := s.Arrival.Wait(); err != nil {
 			return err
 		}
 		current, err := store.Lookup(ctx, s.To, tag)
