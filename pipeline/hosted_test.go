@@ -363,8 +363,7 @@ func TestOneRefusedListOfReferrersIsNotTakenForAnEmptyOne(t *testing.T) {
 	sbom := referrerOf(child, "application/spdx+json", NewBlob("application/spdx+json", []byte("{ }")))
 	w.up.Push("app:"+sbom.Digest.String(), sbom)
 	w.config("images: ${UP}/app:1")
-	// The first answer shows that the repository has the API.
-	w.up.SetHook(fake.On("/referrers/", fake.After(1, fake.On(child.Digest.String(), fake.Status(http.StatusForbidden)))))
+	w.up.SetHook(fake.On("/referrers/"+child.Digest.String(), fake.Status(http.StatusForbidden)))
 	w.has(w.publish().is(pipeline.Failed).String(), "refuses those of "+child.Digest.String(), "403", "attachments: false")
 	w.up.SetHook(nil)
 	w.publish().ok()

@@ -134,6 +134,18 @@ func TestPruneDeletesNothingBesideATagThatItCannotRead(t *testing.T) {
 	w.noWrites(w.prune).is(pipeline.Failed)
 }
 
+func TestPruneDoesNotLeaveBehindTheReferrersThatItWasRefused(t *testing.T) {
+	w := newWorld(t)
+	w.mirror = fake.NewRegistryWithReferrers(t)
+	w.variables["MIRROR"] = w.mirror.Host
+	dropped := w.dropOne(bothFormats)
+	w.mirror.SetHook(fake.On("/referrers/"+dropped.Digest.String(), fake.Status(http.StatusForbidden)))
+	w.has(w.noWrites(w.prune).is(pipeline.Failed).String(), "refuses those of "+dropped.Digest.String())
+	w.mirror.SetHook(nil)
+	w.prune().ok()
+	w.expectGone(dropped)
+}
+
 func TestAPruneThatIsStoppedAtAnyPointIsFinishedByTheNext(t *testing.T) {
 	for name, habit := range map[string]rig.Hook{"by tag": fake.First(0, nil), "by digest": onlyByDigest} {
 		const allDeletes = 19

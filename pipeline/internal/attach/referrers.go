@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -53,7 +51,7 @@ func (f *Finder) referrers(
 	case err != nil:
 		return nil, err
 	case api:
-		if entries, err = listWithAPI(ctx, from, subject); !errors.Is(err, store.ErrNoReferrersAPI) {
+		if entries, err = from.Referrers(ctx, subject); !errors.Is(err, store.ErrNoReferrersAPI) {
 			return entries, err
 		}
 	}
@@ -62,28 +60,6 @@ func (f *Finder) referrers(
 	}
 	index, err := Open(ctx, from, digesttag.Of(subject, ""))
 	return EntriesOf(index), err
-}
-
-// listWithAPI is for a repository that has the API. Some refuse to list the referrers of a manifest that they lack. For
-// one that is there, a refusal must not pass for an empty list.
-func listWithAPI(ctx context.Context, from store.Reader, subject digest.Digest) ([]ocispec.Descriptor, error) {
-	isRefusal := func(err error) bool {
-		isMissing := store.HasStatus(err, http.StatusNotFound)
-		return errors.Is(err, store.ErrNoReferrersAPI) && store.Refused(err) && !isMissing
-	}
-	entries, listErr := from.Referrers(ctx, subject)
-	if !isRefusal(listErr) {
-		return entries, listErr
-	}
-	if found, err := store.Lookup(ctx, from, subject.String()); found == "" || err != nil {
-		return nil, cmp.Or(err, listErr)
-	}
-	// The manifest may only just have arrived.
-	if entries, listErr = from.Referrers(ctx, subject); !isRefusal(listErr) {
-		return entries, listErr
-	}
-	return nil, fmt.Errorf("%s lists the referrers of other digests, and refuses those of %s: %w",
-		from.Name(), subject, store.AsError(listErr))
 }
 
 // EntriesOf lists the entries of an index, which may be nil.

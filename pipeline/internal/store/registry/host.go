@@ -53,6 +53,8 @@ type host struct {
 	created sched.Once[string, error]
 	// referrers has the digests, as text, that the referrers API has listed.
 	referrers sync.Map
+	// listsReferrers has, by repository, whether the referrers API answers there.
+	listsReferrers sched.Once[string, bool]
 
 	handshake sync.Mutex
 	// pings counts the tries at the handshake that have ended.
