@@ -7,17 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	. "github.com/fixarch/fixarch/internal/testkit/fixture"
 	"github.com/fixarch/fixarch/pipeline"
 	"github.com/fixarch/fixarch/pipeline/finding"
 )
-
-func signatureTag(subject digest.Digest) string {
-	return "app:sha256-" + subject.Encoded() + ".sig"
-}
 
 // numberedTags lists "v0" and so on, as YAML.
 func numberedTags(count int) string {
@@ -37,7 +32,7 @@ func TestRecheckKeepsTheSignaturesOfTagsThatShareAChild(t *testing.T) {
 	}
 	w.signed("images: {source: '${UP}/app', tags: " + numberedTags(tags) + "}")
 	w.recheck().ok()
-	equal(w, "signatures on the shared child", layersOf(w.mirror, signatureTag(shared.Digest)), tags)
+	equal(w, "signatures on the shared child", layersOf(w.mirror, signatureOf("app", shared.Digest)), tags)
 	w.verify().ok()
 }
 
@@ -49,7 +44,7 @@ func TestWithNoLockAPublishRestoresWhatTheMirrorHasLost(t *testing.T) {
 		"a config": func(*world) string { return "app/blobs/" + child.Blobs[0].Digest.String() },
 		"a layer":  func(*world) string { return "app/blobs/" + child.Blobs[1].Digest.String() },
 		"a signature's blob": func(w *world) string {
-			return "app/blobs/" + w.mirror.Pull(signatureTag(child.Digest)).Blobs[1].Digest.String()
+			return "app/blobs/" + w.mirror.Pull(signatureOf("app", child.Digest)).Blobs[1].Digest.String()
 		},
 	} {
 		t.Run(what, func(t *testing.T) {
@@ -112,7 +107,7 @@ func TestTagsPastCosignsLimitAreRefusedAndTheRestStayGood(t *testing.T) {
 			w.has(result.Error, "cosign", "1000")
 		}
 	}
-	equal(w, "signatures", layersOf(w.mirror, signatureTag(image.Digest)), limit)
+	equal(w, "signatures", layersOf(w.mirror, signatureOf("app", image.Digest)), limit)
 	publish(10).ok()
 }
 
@@ -122,9 +117,9 @@ func TestASignatureTagThatCosignCannotReadFailsVerifyAndPublish(t *testing.T) {
 	image := w.up.Push("app:1", TinyImage(amd64, "1").Build())
 	w.signed("images: ${UP}/app:1")
 	w.publish().ok()
-	signature := w.mirror.Pull(signatureTag(image.Digest))
+	signature := w.mirror.Pull(signatureOf("app", image.Digest))
 	layers := slices.Repeat(signature.Blobs[1:], 1010)
-	w.mirror.Push(signatureTag(image.Digest), Artifact(ocispec.Manifest{}, signature.Blobs[0], layers...))
+	w.mirror.Push(signatureOf("app", image.Digest), Artifact(ocispec.Manifest{}, signature.Blobs[0], layers...))
 	w.has(w.verify().is(pipeline.Faulty).finding(finding.MissingSignature).Message, "cosign")
 	w.has(w.noWrites(w.publish).is(pipeline.Faulty).Images[0].Error, "cosign", "delete")
 }
