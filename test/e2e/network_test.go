@@ -142,6 +142,13 @@ func TestRegistryHabits(t *testing.T) {
 				answer.Code = http.StatusForbidden
 			}
 		})},
+		"a proxy's own page for what is missing": {hook: rewriting(func(_ *http.Request, answer *httptest.ResponseRecorder) {
+			if answer.Code == http.StatusNotFound {
+				clear(answer.Header())
+				answer.Body.Reset()
+				answer.Header().Set("Content-Type", "text/html")
+			}
+		})},
 		"Harbor hides what is not signed": {hook: func(w *world) rig.Hook {
 			return rewriting(func(r *http.Request, answer *httptest.ResponseRecorder) {
 				repository, ref, isManifest := strings.Cut(r.URL.Path[len("/v2/"):], "/manifests/")

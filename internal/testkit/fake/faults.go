@@ -66,3 +66,10 @@ func Chain(hooks ...rig.Hook) rig.Hook {
 		registry.ServeHTTP(w, r)
 	}
 }
+
+// NoRoute is the 404 of a proxy that has lost its way to the registry.
+func NoRoute(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	w.Header().Set("Content-Type", "text/html")
+	w.WriteHeader(http.StatusNotFound)
+	_, _ = w.Write([]byte("<html><body>404 Not Found</body></html>"))
+}

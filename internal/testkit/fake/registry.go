@@ -62,6 +62,7 @@ func (rs *repositories) named(name string) *repository {
 var route = regexp.MustCompile(`^/v2/(.+)/(blobs/uploads|blobs|manifests|tags|referrers)/([^/]*)$`)
 
 func (rs *repositories) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Docker-Distribution-Api-Version", "registry/2.0")
 	match := route.FindStringSubmatch(r.URL.Path)
 	if match == nil {
 		rs.named("").handler.ServeHTTP(w, r)

@@ -112,22 +112,13 @@ func (f *Finder) find(
 	return found, nil
 }
 
-// Open reads one manifest, and gives nil if it is not there.
-func Open(ctx context.Context, from store.Reader, ref string) (*image.Node, error) {
-	n, err := image.Load(ctx, from, ref)
-	if err != nil && store.Absent(ctx, from, ref, err) {
+// Open reads the manifest under a tag, and gives nil if it is not there.
+func Open(ctx context.Context, from store.Reader, tag string) (*image.Node, error) {
+	n, err := image.Load(ctx, from, tag)
+	if err != nil && store.Absent(ctx, from, tag, err) {
 		return nil, nil
 	}
 	return n, err
-}
-
-// load is Open with every manifest under it.
-func load(ctx context.Context, from store.Reader, ref string) (*image.Node, error) {
-	n, err := Open(ctx, from, ref)
-	if n == nil || err != nil {
-		return nil, err
-	}
-	return n, n.ReadAll(ctx)
 }
 
 // BySubject has attachments under the digest that they travel with.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -79,7 +80,7 @@ func LoadEntries(ctx context.Context, from store.Reader, entries []ocispec.Descr
 		if entry.Digest.Validate() != nil {
 			return nil
 		}
-		if nodes[i], err = load(ctx, from, entry.Digest.String()); nodes[i] != nil {
+		if nodes[i], err = loadReferrer(ctx, from, entry.Digest); nodes[i] != nil {
 			nodes[i].Entry = referrerEntry(nodes[i])
 		}
 		return err
@@ -87,6 +88,18 @@ func LoadEntries(ctx context.Context, from store.Reader, entries []ocispec.Descr
 	nodes = slices.DeleteFunc(nodes, func(n *image.Node) bool { return n == nil })
 	slices.SortFunc(nodes, byDigest)
 	return nodes, err
+}
+
+// loadReferrer reads a listed manifest and all under it. It gives nil for one that was deleted, or that a policy hides.
+func loadReferrer(ctx context.Context, from store.Reader, d digest.Digest) (*image.Node, error) {
+	n, err := image.Load(ctx, from, d.String())
+	if store.HasStatus(err, http.StatusPreconditionFailed) || store.ManifestIsGone(ctx, from, err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n, n.ReadAll(ctx)
 }
 
 // referrerEntry describes a manifest as the referrers API would.

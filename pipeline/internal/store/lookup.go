@@ -55,6 +55,22 @@ func BlobIsGone(ctx context.Context, from Reader, blob ocispec.Descriptor) (bool
 	return false, body.Close()
 }
 
+// neverStored is the digest of no manifest.
+var neverStored = digest.FromString("not a manifest")
+
+// ManifestIsGone is for whoever would give something up because reading a digest has failed. A refusal counts only in a
+// repository that serves other manifests, and also refuses one that it cannot have.
+func ManifestIsGone(ctx context.Context, from Reader, err error) bool {
+	if !errors.Is(err, ErrDenied) {
+		return errors.Is(err, ErrNotFound)
+	}
+	if _, err := from.Resolve(ctx, neverStored.String()); !errors.Is(err, ErrDenied) {
+		return false
+	}
+	prover, canProve := from.(manifestServer)
+	return !canProve || prover.ServesManifests(ctx)
+}
+
 // Absent reports whether an error from reading ref shows that it is not there. Some registries refuse to talk
 // about a missing manifest, so a refused tag counts if the tag list can be read and lacks it. A refused digest
 // always counts: Harbor hides a manifest until it is signed, and pushing a digest again does no harm.

@@ -70,6 +70,7 @@ func (h *host) ping(ctx context.Context, base *url.URL) (*url.URL, error) {
 		return nil, h.statusError(response)
 	}
 	h.auth.learn(response, base)
+	h.servesBase.Store(response.StatusCode != http.StatusNotFound)
 	return base, nil
 }
 

@@ -37,6 +37,10 @@ type host struct {
 	pulse   pulse
 	outages outages
 	reached atomic.Bool
+	// servesBase is set unless the ping got a 404.
+	servesBase atomic.Bool
+	// answersBare says, by question, whether a bare 404 is the host's only way to say that something is missing.
+	answersBare sync.Map
 	// refusesBlobHead is set once a GET has got what a HEAD was refused.
 	refusesBlobHead atomic.Bool
 	// lacksDeleteScope is set once the token service has refused to hear of deleting.

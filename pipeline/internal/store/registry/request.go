@@ -43,6 +43,8 @@ type request struct {
 	streak *streak
 	// sentAt is when the last attempt left.
 	sentAt time.Time
+	// bareAnswers counts the attempts that got a bare 404 while the registry could be reached.
+	bareAnswers int
 }
 
 // locate gives the request its url, if it has only a path.
@@ -99,6 +101,9 @@ func (h *host) send(ctx context.Context, r *request) (*http.Response, error) {
 		}
 		failure := h.statusError(response)
 		discard(response)
+		if failure.Status == http.StatusNotFound {
+			return nil, h.confirmMissing(ctx, r, response, failure)
+		}
 		if !h.renewAfter(failure, response, r, used) || renewed {
 			return nil, failure
 		}
