@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -173,12 +172,17 @@ func (d *dropping) untagAlone(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
 	restoreErr := sched.Each(step.Attached, func(i int, tag string) error {
-		if current, err := store.Lookup(ctx, d.from, tag); err != nil || current != "" {
-			return err
+		// What cannot be seen is put back too, since this is the last copy of it.
+		if current, _ := store.Lookup(ctx, d.from, tag); current != "" {
+			return nil
 		}
 		return d.from.PutManifest(ctx, tag, manifests[i+1])
 	})
-	return cmp.Or(restoreErr, deleteErr)
+	if restoreErr != nil {
+		return fmt.Errorf("the signatures of %s may have gone with the tag %s, so run `fixarch publish --recheck`: %w",
+			step.Digest, step.Tag, restoreErr)
+	}
+	return deleteErr
 }
 
 // Use keeps a prune out of a folder mirror, and if alone, every other run. It does nothing for a registry.

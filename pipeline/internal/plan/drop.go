@@ -117,9 +117,17 @@ func (d *dropper) roots() (roots []Release) {
 	for _, stale := range d.going {
 		roots = append(roots, Release{Digest: stale.Digest, Name: stale.Name, Reason: stale.Reason})
 	}
+	// The lock has one list for all mirrors, so it may name what is left alone on this one.
+	var moved []digest.Digest
+	for from := range d.movedAway {
+		moved = append(moved, from.digest)
+	}
+	leftAlone := d.graph.reach(moved)
 	first := d.wanted.Drop[0]
 	for _, manifest := range d.wanted.Unfinished {
-		roots = append(roots, Release{Digest: manifest, Name: first.Name, Reason: first.Reason})
+		if !leftAlone[manifest] {
+			roots = append(roots, Release{Digest: manifest, Name: first.Name, Reason: first.Reason})
+		}
 	}
 	return roots
 }
