@@ -356,6 +356,17 @@ func TestAnAttachmentThatOnlyAFailedEndpointHasIsToldOf(t *testing.T) {
 	equal(w, "the signature", w.mirror.Digest(missed), attached.Digest)
 }
 
+func TestACacheThatIsDownIsPassedOverForAnUpstreamWithoutReferrers(t *testing.T) {
+	w := newWorld(t)
+	listed := listReferrer(w.up, w.up.Push("app:1", TinyList("a", amd64)), "application/spdx+json", "the SBOM")
+	cache := fake.NewRegistry(t)
+	w.variables["CACHE"] = cache.Host
+	cache.Close()
+	w.config("registries: {host: r.example, pull-from: ['${CACHE}', '${UP}']}", "images: r.example/app:1")
+	w.has(w.publish().ok().String(), "pull-from of r.example failed")
+	equal(w, "the SBOM is listed", w.mirror.Contents("app").Reached()[listed.Digest], true)
+}
+
 func TestOneRefusedListOfReferrersIsNotTakenForAnEmptyOne(t *testing.T) {
 	w := newWorld(t)
 	w.giveUpstreamReferrers()

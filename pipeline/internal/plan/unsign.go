@@ -23,7 +23,7 @@ func (d *dropper) unsign() (steps []Step) {
 	needed, signed := d.stayingSignatures(present)
 	at := map[digest.Digest]int{}
 	for _, stale := range d.going {
-		for _, subject := range slices.Sorted(maps.Keys(d.mayHaveHeld(stale.Digest, signed))) {
+		for _, subject := range slices.Sorted(maps.Keys(d.graph.trees(stale.Digest))) {
 			identities := filter.Where(stale.Identities, func(identity string) bool {
 				s := signature{subject, identity}
 				return signed[subject] && present(s) && !needed[s]
@@ -41,17 +41,6 @@ func (d *dropper) unsign() (steps []Step) {
 		}
 	}
 	return steps
-}
-
-// mayHaveHeld is a tree's manifests. If a run that was stopped has deleted a part of it, any other may have been there.
-func (d *dropper) mayHaveHeld(root digest.Digest, others map[digest.Digest]bool) map[digest.Digest]bool {
-	tree := d.graph.trees(root)
-	for manifest := range tree {
-		if !d.graph.has(manifest) {
-			return others
-		}
-	}
-	return tree
 }
 
 // stayingSignatures gives those that the lock's names need, and the manifests that have one and need no other. Nobody

@@ -132,13 +132,22 @@ func firstByRef[T any](ctx context.Context, p *pullThrough, ref string, ask func
 	if !isAttachment || err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrWithheld) {
 		return value, err
 	}
-	for _, endpoint := range lacking {
-		if _, err := endpoint.Resolve(ctx, subject); err == nil {
-			p.unsure()
-			return value, fmt.Errorf("looking up %s in %s: %w", ref, endpoint.Name(), ErrNotFound)
+	holder := holderOf(ctx, lacking, subject)
+	if holder == nil {
+		return value, err
+	}
+	p.unsure()
+	return value, fmt.Errorf("looking up %s in %s: %w", ref, holder.Name(), ErrNotFound)
+}
+
+// holderOf is the first endpoint that has a manifest, or nil.
+func holderOf(ctx context.Context, endpoints []Reader, manifest string) Reader {
+	for _, endpoint := range endpoints {
+		if _, err := endpoint.Resolve(ctx, manifest); err == nil {
+			return endpoint
 		}
 	}
-	return value, err
+	return nil
 }
 
 func (p *pullThrough) Name() config.Reference { return p.name }
@@ -176,6 +185,19 @@ func (p *pullThrough) Tags(ctx context.Context) ([]string, error) {
 // TagsAtOnce gives nothing, since a cache may list only what somebody has pulled through it.
 func (p *pullThrough) TagsAtOnce(context.Context) ([]string, bool) { return nil, false }
 
+// Referrers believes an endpoint that has the subject and lacks the API, as firstByRef does for a tag.
 func (p *pullThrough) Referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
-	return first(p, func(r Reader) ([]ocispec.Descriptor, error) { return r.Referrers(ctx, subject) })
+	var lacking []Reader
+	referrers, err := first(p, func(r Reader) ([]ocispec.Descriptor, error) {
+		referrers, err := r.Referrers(ctx, subject)
+		if errors.Is(err, ErrNoReferrersAPI) {
+			lacking = append(lacking, r)
+		}
+		return referrers, err
+	})
+	if err == nil || errors.Is(err, ErrNoReferrersAPI) || holderOf(ctx, lacking, subject.String()) == nil {
+		return referrers, err
+	}
+	p.unsure()
+	return nil, ErrNoReferrersAPI
 }
