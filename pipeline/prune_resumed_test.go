@@ -61,7 +61,7 @@ func TestTheNextPruneTakesANameOutOfASharedSignature(t *testing.T) {
 	w.mirror.SetHook(fake.On("^GET .*"+strings.TrimPrefix(shared, "app:"), stopping))
 	_, _ = pipeline.Prune(ctx, w.load(), w.options, pipeline.PruneOptions{Delete: true})
 	w.mirror.SetHook(nil)
-	equal(w, "the index, when the run stopped", w.mirror.Digest("app:"+dropped.Digest.String()), "")
+	equal(w, "the tag, when the run stopped", w.mirror.Digest("app:1"), "")
 	equal(w, "signatures, when the run stopped", layersOf(w.mirror, shared), 2)
 
 	w.prune().ok()

@@ -154,7 +154,11 @@ func (d *dropping) untag(ctx context.Context, step plan.Step) error {
 	return err
 }
 
-const restoreTimeout = time.Minute
+const (
+	restoreTimeout = time.Minute
+	// lookTimeout leaves most of that for the write.
+	lookTimeout = restoreTimeout / 4
+)
 
 // untagAlone sees to it that the digest and its attachments outlive the tag. Some registries drop a manifest with its
 // last tag, unless it was also pushed by digest. Quay drops its .sig and .att, which are then put back.
@@ -168,21 +172,30 @@ func (d *dropping) untagAlone(ctx context.Context, step plan.Step) error {
 		return err
 	}
 	deleteErr := d.from.Delete(ctx, step.Tag)
+	if store.Refused(deleteErr) {
+		return deleteErr
+	}
 	// A run that is stopped must not leave the digest unsigned.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
 	restoreErr := sched.Each(step.Attached, func(i int, tag string) error {
-		// What cannot be seen is put back too, since this is the last copy of it.
-		if current, _ := store.Lookup(ctx, d.from, tag); current != "" {
-			return nil
-		}
-		return d.from.PutManifest(ctx, tag, manifests[i+1])
+		return d.putBack(ctx, tag, manifests[i+1])
 	})
 	if restoreErr != nil {
 		return fmt.Errorf("the signatures of %s may have gone with the tag %s, so run `fixarch publish --recheck`: %w",
 			step.Digest, step.Tag, restoreErr)
 	}
 	return deleteErr
+}
+
+// putBack also writes a tag that it cannot see, since the run may have the last copy of it.
+func (d *dropping) putBack(ctx context.Context, tag string, m store.Manifest) error {
+	looking, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	if current, _ := store.Lookup(looking, d.from, tag); current != "" {
+		return nil
+	}
+	return d.from.PutManifest(ctx, tag, m)
 }
 
 // Use keeps a prune out of a folder mirror, and if alone, every other run. It does nothing for a registry.

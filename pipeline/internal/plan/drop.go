@@ -206,7 +206,8 @@ func (d *dropper) addSteps(needed map[digest.Digest]bool) {
 	for _, steps := range [][]Step{names, attachments} {
 		slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(position[a.Digest], position[b.Digest]) })
 	}
-	d.Drop = slices.Concat(names, attachments, deletes, d.unsign())
+	// Only an index can tell the next run which manifests a name was signed on, so it goes after the signatures.
+	d.Drop = slices.Concat(names, attachments, d.unsign(), deletes)
 }
 
 func (d *dropper) untag(name, tag string, needed map[digest.Digest]bool) Step {

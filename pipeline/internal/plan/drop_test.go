@@ -36,7 +36,8 @@ func TestDrop(t *testing.T) {
 			"untag 1, untag OWN.sig, delete old, delete own, delete signature",
 		},
 		"the name leaves the signature of a shared child": {
-			func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1", "app:2") }, all + ", unsign shared for app:1",
+			func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1", "app:2") },
+			"untag 1, unsign shared for app:1, delete old, delete own",
 		},
 		"unless the child would then have no name": {func(_ *Wanted, o *Observed) { sign(o, shared, signature, "app:1") }, all},
 		"or a tag that the lock does not know may need it": {
