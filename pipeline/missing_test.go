@@ -47,6 +47,32 @@ func TestPruneIsNotMisledByAProxys404(t *testing.T) {
 	}
 }
 
+func TestPruneStopsWhereA404InTheRegistrysOwnFormIsContradicted(t *testing.T) {
+	missing := fake.Status(http.StatusNotFound)
+	for name, fault := range map[string]func(wanted Manifest) rig.Hook{
+		"a wanted index, once": func(m Manifest) rig.Hook { return fake.On(m.Digest.String(), fake.First(1, missing)) },
+		"a wanted index":       func(m Manifest) rig.Hook { return fake.On(m.Digest.String(), missing) },
+		"a foreign tag, once":  func(Manifest) rig.Hook { return fake.On("/theirs", fake.First(1, missing)) },
+		"all but the first":    func(Manifest) rig.Hook { return fake.On("/app/", fake.After(1, missing)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.mirror.Push("app:theirs", List(w.dropOne().Children[1]))
+			w.mirror.SetHook(fault(w.mirror.Pull("app:2")))
+			equal(w, "prune passed", w.noWrites(w.prune).passed(), false)
+			w.has(w.read("images.lock"), "app:1")
+		})
+	}
+}
+
+func TestPruneForgetsNoNameWhileTheRouteIsLost(t *testing.T) {
+	w := newWorld(t)
+	w.dropOne()
+	w.mirror.SetHook(fake.NoRoute)
+	w.has(errorsOf(w.prune()), "not a registry's own", "proxy")
+	w.has(w.read("images.lock"), "app:1")
+}
+
 func TestAnExportHasTheSBOMThatAProxyHidForAMoment(t *testing.T) {
 	w := newWorld(t)
 	attachTo(w.up, w.up.Push("app:1", TinyList("a", amd64)).Digest, ".sbom", 1)
@@ -94,10 +120,17 @@ func TestVerifyDoesNotPassOverABundleThatItMayNotRead(t *testing.T) {
 }
 
 func TestADeletedReferrerIsLeftOutWhereAllThatIsMissingIsRefused(t *testing.T) {
-	w := newWorld(t)
-	deleted := listReferrer(w.up, w.up.Push("app:1", TinyList("a", amd64)), "application/spdx+json", "the SBOM")
-	w.up.SetHook(fake.Chain(refusingToRead(deleted), fake.On("/manifests/", forbidMissing)))
-	w.config("images: ${UP}/app:1")
-	w.publish().ok()
-	equal(w, "tags", tagsOf(w.mirror, "app"), "1")
+	root := TinyList("a", amd64)
+	for name, pin := range map[string]string{"by tag": "", "by digest": "@" + root.Digest.String()} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.giveUpstreamReferrers()
+			w.up.Push("app:1", root)
+			deleted := listReferrer(w.up, root, "application/spdx+json", "the SBOM")
+			w.up.SetHook(fake.Chain(refusingToRead(deleted), fake.On("/manifests/", forbidMissing)))
+			w.config("images: ${UP}/app:1" + pin)
+			w.publish().ok()
+			equal(w, "tags", tagsOf(w.mirror, "app"), "1")
+		})
+	}
 }

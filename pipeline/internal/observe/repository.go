@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -36,7 +37,7 @@ func Repository(ctx context.Context, from store.Reader, wanted plan.Wanted) (pla
 	for _, h := range wanted.Stay {
 		staying = append(staying, h.Digest)
 	}
-	tags, unlisted := from.Tags(ctx)
+	listed, unlisted := from.Tags(ctx)
 	if unlisted != nil {
 		for _, d := range stale {
 			observed.Graph[d] = image.Links{Gone: true}
@@ -44,7 +45,7 @@ func Repository(ctx context.Context, from store.Reader, wanted plan.Wanted) (pla
 		return observed, unlessEmpty(ctx, from, named, stale, unlisted)
 	}
 	// A listing may lag behind.
-	tags = filter.SortedSet(tags, named)
+	tags := filter.SortedSet(listed, named)
 	tagged, err := lookUpAll(ctx, from, tags)
 	if err != nil {
 		return observed, err
@@ -61,7 +62,7 @@ func Repository(ctx context.Context, from store.Reader, wanted plan.Wanted) (pla
 		return observed, err
 	}
 	observed.Attached = Attachments(observed.Tags, observed.Graph)
-	return observed, nil
+	return observed, confirmMissing(ctx, from, observed, listed, stale)
 }
 
 // lookUpAll passes over attachments that are withheld. Their digests are not known, so they stay.
@@ -90,6 +91,9 @@ func unlessEmpty(ctx context.Context, from store.Reader, tags []string, digests 
 	found, err := lookUpAll(ctx, from, refs)
 	if cmp.Or(found...) != "" {
 		return unlisted
+	}
+	if err == nil && from.Name().Host != "" && !store.IsUnknownRepository(unlisted) {
+		return fmt.Errorf("%w; that answer is not a registry's own, so check the address and any proxy", unlisted)
 	}
 	return err
 }

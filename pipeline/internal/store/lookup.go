@@ -113,14 +113,14 @@ func presenceOf(ctx context.Context, mirror Reader, tag string, err error) prese
 	switch {
 	case errors.Is(err, ErrDenied):
 		return hidden
-	case err == nil && !slices.Contains(tags, tag), isUnknownRepository(err):
+	case err == nil && !slices.Contains(tags, tag), IsUnknownRepository(err):
 		return absent
 	}
 	return mayExist
 }
 
-// isUnknownRepository tells a registry's own word from the 404 of a proxy that serves no tag lists.
-func isUnknownRepository(err error) bool {
+// IsUnknownRepository tells a registry's own word from the 404 of a proxy that serves no tag lists.
+func IsUnknownRepository(err error) bool {
 	e := AsError(err)
 	return e != nil && e.Status == http.StatusNotFound && e.Code != "" && e.Code != "UNSUPPORTED"
 }

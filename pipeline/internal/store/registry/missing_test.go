@@ -16,14 +16,7 @@ var readsOfContent = map[string]func(s *site) error{
 	"a tag":      func(s *site) error { _, err := s.reader().Resolve(s.Context(), "1"); return err },
 	"a manifest": func(s *site) error { _, err := s.reader().Manifest(s.Context(), s.image.Digest.String()); return err },
 	"a download": (*site).readLayer,
-	"a blob": func(s *site) error {
-		has, err := s.writer().HasBlob(s.Context(), s.layer.Descriptor)
-		if !has && err == nil {
-			return store.ErrNotFound
-		}
-		return err
-	},
-	"referrers": func(s *site) error { _, err := s.reader().Referrers(s.Context(), s.image.Digest); return err },
+	"referrers":  func(s *site) error { _, err := s.reader().Referrers(s.Context(), s.image.Digest); return err },
 }
 
 func noReferrers(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
@@ -66,6 +59,23 @@ func TestAHostWhoseEvery404IsBareIsDoubtedOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASourcesBare404IsBelievedAtOnce(t *testing.T) {
+	s := newSite(t, Options{})
+	s.SetHook(fake.On("/manifests/", fake.NoRoute))
+	_, err := s.client.Source(s.app).Resolve(t.Context(), "1")
+	equal(s, "it is missing", errors.Is(err, store.ErrNotFound), true)
+	equal(s, "requests", s.count("/manifests/"), 1)
+}
+
+func TestALostRouteIsSeenBehindAProxysOwnLogin(t *testing.T) {
+	s := newSite(t, Options{})
+	s.logIn()
+	s.SetHook(requirePassword)
+	s.succeeds(s.readLayer())
+	s.SetHook(fake.Chain(requirePassword, fake.NoRoute))
+	s.fails(s.readLayer(), "a proxy answers 404")
 }
 
 func TestOneThingThatIsMissingBehindAProxyVouchesForNoOther(t *testing.T) {

@@ -46,6 +46,7 @@ func (r *repository) request(method, path string, accept ...int) *request {
 	return &request{
 		method: method, path: r.name.Repository + "/" + path, accept: accept, slots: []*sched.Limiter{r.host.limiter},
 		repository: r.name.Repository, scopes: []string{scope(r.name.Repository, actions)}, mayWrite: r.mayWrite,
+		toMirror: !r.isSource,
 	}
 }
 
@@ -108,6 +109,9 @@ func (r *repository) Manifest(ctx context.Context, ref string) (store.Manifest, 
 		}
 		m, err := store.CheckedManifest(raw, header.Get("Content-Type"), ref)
 		intact := err == nil && (store.IsDigest(ref) || isIntact(m, header))
+		if intact {
+			r.host.knownManifests.Store(r.name.Repository, m.Digest)
+		}
 		if intact || digest.FromBytes(raw) == previous {
 			return m, r.explain(err, "reading", ref, false)
 		}

@@ -33,6 +33,8 @@ type request struct {
 	repository string
 	scopes     []string
 	mayWrite   bool
+	// toMirror is false for a source, where a cache's 404 must quickly lead on to the next endpoint.
+	toMirror bool
 	// accept has the statuses that mean success.
 	accept []int
 	// blob is the one that is asked for, if any.
@@ -43,7 +45,7 @@ type request struct {
 	streak *streak
 	// sentAt is when the last attempt left.
 	sentAt time.Time
-	// bareAnswers counts the attempts that got a bare 404 while the registry could be reached.
+	// bareAnswers counts the bare 404s since the registry was last out of reach.
 	bareAnswers int
 }
 
